@@ -1,0 +1,33 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint clean
+
+demo: $(VENV)/.runtime
+	$(BIN)/akg build opdefs -o build/demo
+	$(BIN)/python examples/demo.py build/demo
+
+test: lint
+	$(BIN)/pytest -q -n auto
+
+# The checkers cannot follow the package-dir mapping, so they get the installed layout as a tree of links.
+lint: $(VENV)/.test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	tree=$$(mktemp -d) && trap 'rm -r $$tree' EXIT && mkdir $$tree/akg \
+	  && ln -s "$(CURDIR)"/frontend/* "$(CURDIR)"/dsl "$(CURDIR)"/backends "$(CURDIR)"/opdefs $$tree/akg \
+	  && MYPYPATH=$$tree $(BIN)/mypy -p akg \
+	  && PYTHONPATH=$$tree $(BIN)/lint-imports --no-cache
+
+$(VENV)/.runtime: pyproject.toml
+	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install -q -e .
+	touch $@
+
+$(VENV)/.test: $(VENV)/.runtime
+	$(BIN)/pip install -q torch==2.13.0 -e '.[test]'
+	touch $@
+
+clean:
+	rm -rf $(VENV) build *.egg-info

@@ -1,0 +1,43 @@
+"""How a compiled kernel is called.
+
+    int64_t NAME_workspace(const int64_t *sizes, int64_t workers);
+    int32_t NAME(void **tensors, const int64_t *sizes, void *workspace, struct call *call);
+
+    struct call {
+        void (*parallel)(struct call *, void (*task)(void *closure, int64_t begin, int64_t end, int64_t worker),
+                         void *closure, int64_t count);
+        int64_t workers;
+        int64_t site, index, size;
+        void *pool;
+    };
+
+`tensors` and `sizes` follow the Interface. Tensors are dense, row-major and aligned to their element. The workspace
+has `NAME_workspace` bytes, aligned to `ALIGNMENT`, with any contents.
+
+`parallel` runs `task` on ranges that together cover `range(count)` once, and returns when all are done. Ranges that
+run at the same time have different values of `worker`, all below `workers`. It is not used if `workers` is 1.
+
+The caller zeroes `site`. After a failed bounds check, `site` is one more than the check's position in the Interface's
+sites, `index` and `size` are what it compared, and the result is OUT_OF_BOUNDS.
+"""
+
+from enum import IntEnum
+
+ALIGNMENT = 64
+
+
+class CallField(IntEnum):
+    """The position of each eight-byte field of `struct call`."""
+
+    PARALLEL = 0
+    WORKERS = 1
+    SITE = 2
+    INDEX = 3
+    SIZE = 4
+    POOL = 5
+
+
+class Status(IntEnum):
+    DONE = 0
+    OUT_OF_BOUNDS = 1
+    BAD_SIZES = 2  # a size or dimension is negative, or a requirement does not hold

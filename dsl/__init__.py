@@ -1,0 +1,1 @@
+"""From `.akg` text to scheduled kernels. Nothing here knows a device."""

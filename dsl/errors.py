@@ -1,0 +1,80 @@
+"""Every error that akg raises, and the source positions that they point at."""
+
+from __future__ import annotations
+
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    """A stretch of one source line. Lines and columns count from 1."""
+
+    file: str
+    line: int
+    column: int
+    length: int
+    text: str  # the whole line
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}:{self.column}"
+
+    def excerpt(self) -> str:
+        """The line, with carets under this span."""
+        text, start = self.text.replace("\t", " "), self.column - 1
+        carets = " " * _width(text[:start]) + "^" * max(1, _width(text[start : start + self.length]))
+        return f" {self.line} | {text}\n {' ' * len(str(self.line))} | {carets}"
+
+
+def _width(text: str) -> int:
+    return sum(2 if unicodedata.east_asian_width(character) in "WF" else 1 for character in text)
+
+
+@dataclass(frozen=True, slots=True)
+class Diagnostic:
+    """One finding about the user's input."""
+
+    span: Span | None
+    cause: str
+    fix: str = ""
+    notes: tuple[str, ...] = ()
+    severity: Literal["error", "warning"] = "error"
+
+    def __str__(self) -> str:
+        headline = f"{self.severity}: {self.cause}"
+        lines = [f"{self.span}: {headline}", self.span.excerpt()] if self.span else [headline]
+        lines += [f"  note: {note}" for note in self.notes]
+        return "\n".join([*lines, f"  fix: {self.fix}"] if self.fix else lines)
+
+
+class Error(Exception):
+    """The base of everything that akg raises."""
+
+
+class CompileError(Error):
+    """The source is wrong, or the target cannot take it."""
+
+    def __init__(self, diagnostics: Iterable[Diagnostic]) -> None:
+        self.diagnostics = tuple(diagnostics)
+        super().__init__(self.diagnostics)
+
+    @classmethod
+    def at(cls, span: Span | None, cause: str, fix: str = "") -> CompileError:
+        return cls([Diagnostic(span, cause, fix)])
+
+    def __str__(self) -> str:
+        return "\n\n".join(map(str, self.diagnostics))
+
+
+class CallError(Error, ValueError):
+    """The arguments of a call don't fit the operator."""
+
+
+class BoundsError(Error, IndexError):
+    """A subscript that is only known at run time was out of range."""
+
+
+class InternalError(Error):
+    """A bug in akg itself."""

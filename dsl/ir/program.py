@@ -1,0 +1,110 @@
+"""A Program: one instance of an operator, with types and ranks fixed and every call expanded."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from akg.dsl.errors import Span
+from akg.dsl.ir.expression import Axis, Expression, Load, Tensor
+from akg.dsl.ir.index import Site, Symbol
+
+
+@dataclass(frozen=True)
+class Call:
+    """One use of an operator, a built-in or a sign (`add`, `matmul`). The number tells uses apart."""
+
+    name: str
+    number: int
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a statement came from: its source, and the calls that it was expanded out of, outermost first."""
+
+    span: Span
+    calls: tuple[Call, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Assign:
+    """`target = value` at every point of `axes`, whose extents depend only on sizes, loop variables and data.
+
+    All reads happen before any write. With `combine` (an operation such as "add"), each point in turn does
+    `target = combine(target, value)`. Points that share an element take effect in the order of the axes.
+    """
+
+    axes: tuple[Axis, ...]
+    target: Load
+    value: Expression
+    origin: Origin
+    combine: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Loop:
+    """Runs its body for each value of the axis in turn. The extent is evaluated once, on entry."""
+
+    axis: Axis
+    body: tuple[Statement, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Branch:
+    """Chooses by a condition on sizes and loop variables."""
+
+    condition: Expression
+    then: tuple[Statement, ...]
+    otherwise: tuple[Statement, ...]
+
+
+Statement = Assign | Loop | Branch
+
+
+@dataclass(frozen=True)
+class Parameter:
+    tensor: Tensor
+    role: Literal["in", "inout", "out"]
+
+
+@dataclass(frozen=True)
+class Requirement:
+    """A condition on the dynamic sizes. The caller checks it, and everything after may assume it."""
+
+    condition: Expression
+    message: str
+
+
+@dataclass(frozen=True)
+class Interface:
+    """What a caller passes: the tensors in this order (inputs, then outputs), and a value for each size.
+
+    Sizes and dimensions are never negative. No `inout` or `out` tensor overlaps another.
+    """
+
+    name: str
+    parameters: tuple[Parameter, ...]
+    sizes: tuple[Symbol, ...] = ()
+    requirements: tuple[Requirement, ...] = ()
+    sites: tuple[Site, ...] = ()  # of every Checked index; a fault names its site by position
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    """A tensor that is not a parameter is a local. Its shape depends on sizes alone, and it starts undefined."""
+
+    interface: Interface
+    body: tuple[Statement, ...]
+
+
+def assignments(statements: Iterable[Statement]) -> Iterator[Assign]:
+    """Every Assign, in source order."""
+    for statement in statements:
+        match statement:
+            case Assign():
+                yield statement
+            case Loop(_, body):
+                yield from assignments(body)
+            case Branch(_, then, otherwise):
+                yield from assignments(then + otherwise)

@@ -1,0 +1,43 @@
+"""What the scheduler knows about a machine."""
+
+from __future__ import annotations
+
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt
+
+from akg.dsl.ir.types import Type
+
+
+class _Frozen(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class Memory(_Frozen):
+    """A level of on-chip memory, as one parallel unit sees it."""
+
+    name: str
+    bytes: PositiveInt
+    bytes_per_cycle: PositiveFloat
+
+
+class MatrixUnit(_Frozen):
+    """The block of results that a contraction computes at once, for four-byte elements."""
+
+    rows: PositiveInt
+    columns: PositiveInt
+
+
+class Target(_Frozen):
+    """Everything here is part of the key under which a compiled kernel is cached."""
+
+    name: str
+    units: PositiveInt = 1  # how many tasks run at once
+    vector_bytes: PositiveInt = 4
+    memories: tuple[Memory, ...] = Field((Memory(name="cache", bytes=1 << 18, bytes_per_cycle=16),), min_length=1)
+    """On-chip memories, fastest first."""
+    spills: bool = True
+    """Whether a task's buffers may outgrow the last of them or have a dynamic size, as they may behind a cache."""
+    bytes_per_cycle: PositiveFloat = 4  # between main memory and one unit
+    launch_cycles: PositiveInt = 4000  # to start a kernel on several units
+    matrix: MatrixUnit | None = None  # without one, contractions arrive as ordinary reductions
+    types: tuple[Type, ...] = tuple(Type)
+    features: tuple[str, ...] = ()  # whatever else changes the backend's output

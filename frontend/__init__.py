@@ -1,0 +1,1 @@
+"""An automatic kernel generator for deep learning."""

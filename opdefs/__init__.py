@@ -1,0 +1,1 @@
+"""The operator library and the default fusion rules, written in `.akg`."""
