@@ -9,7 +9,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
-from typing import Any
+from typing import Any, TypeAlias
 
 import islpy as isl
 
@@ -47,7 +47,8 @@ from akg.dsl.ir.index import (
 from akg.dsl.ir.traversal import walk
 from akg.dsl.ir.types import Type
 
-Set = Map = Any  # islpy's classes, which the type checker does not see
+Set: TypeAlias = Any  # islpy's classes, which the type checker does not see
+Map: TypeAlias = Any
 
 CONTEXT = isl.Context()
 LOCK = threading.RLock()  # an isl context serves one thread at a time: hold this around any pass that uses it

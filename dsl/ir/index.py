@@ -96,7 +96,7 @@ class Index(Node):
         """The atom, if that is all there is."""
         match self.terms, self.constant:
             case [[[atom], 1]], 0:
-                return atom  # type: ignore[no-any-return]
+                return atom
         return None
 
     @cached_property
