@@ -1,0 +1,113 @@
+"""LLVM text to machine code, and machine code into this process."""
+
+from __future__ import annotations
+
+import itertools
+import struct
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from llvmlite import binding
+
+from akg.backends.cpu.targets import MODEL, find_target, host_features
+from akg.dsl.errors import InternalError
+from akg.dsl.target import Target
+
+if TYPE_CHECKING:
+    from akg.backends.cpu.builder import Unit
+
+# Kernels arrive vectorised and unrolled, so they need only tidying. Instruction selection shares common
+# subexpressions and hoists invariants out of loops by itself.
+_PASSES = ("always_inliner", "sroa", "instruction_combine", "simplify_cfg", "global_dead_code_eliminate")
+
+_library_numbers = itertools.count()
+
+
+def compile_object(unit: Unit, target: Target, imports: Collection[str] = ()) -> bytes:
+    """An object file, which needs no symbol from outside but `imports`."""
+    with _optimised(unit, target) as (module, machine):
+        code: bytes = machine.emit_object(module)
+    if unexpected := [name for name in imported_symbols(code) if name not in imports]:
+        raise InternalError(f"the code for {target.name} calls {', '.join(unexpected)}, which it may not")
+    return code
+
+
+def assembly(unit: Unit, target: Target) -> str:
+    with _optimised(unit, target) as (module, machine):
+        return str(machine.emit_assembly(module))
+
+
+class Library:
+    """An object file, linked into this process for as long as this lives."""
+
+    def __init__(self, code: bytes, exports: Iterable[str]) -> None:
+        builder = binding.JITLibraryBuilder().add_object_img(code).add_current_process()
+        for name in exports:
+            builder.export_symbol(name)
+        self._tracker = builder.link(_linker(), f"akg{next(_library_numbers)}")
+
+    def __getitem__(self, name: str) -> int:
+        """The address of an export."""
+        return int(self._tracker[name])
+
+
+def imported_symbols(code: bytes) -> list[str]:
+    """The undefined symbols of an ELF object. Other formats are not inspected."""
+    if not code.startswith(b"\x7fELF"):
+        return []
+    table, count = struct.unpack_from("<Q12xH", code, 0x28)
+    sections = [struct.unpack_from("<4xI16xQQI", code, table + 64 * number) for number in range(count)]
+    symbol_table = 2
+    _, start, size, link = next(section for section in sections if section[0] == symbol_table)
+    names = sections[link][1]
+    return [
+        code[names + name : code.index(0, names + name)].decode()
+        for name, section in struct.iter_unpack("<I2xH16x", code[start : start + size])
+        if name and not section
+    ]
+
+
+@contextmanager
+def _optimised(unit: Unit, target: Target) -> Iterator[tuple[Any, Any]]:
+    """The module after our passes, in a context of its own so that its constants are freed with it."""
+    machine = _machine(target.name, target.features)
+    with binding.create_context() as context:
+        header = f'target triple = "{machine.triple}"\ntarget datalayout = "{machine.target_data}"\n'
+        try:
+            module = binding.parse_assembly(header + str(unit), context)
+            module.verify()
+        except RuntimeError as error:
+            raise InternalError(f"the LLVM code for {target.name} is invalid: {error}") from None
+        with module, binding.create_new_module_pass_manager() as passes:
+            for name in _PASSES:
+                getattr(passes, f"add_{name}_pass")()
+            passes.run(module, binding.create_pass_builder(machine, binding.create_pipeline_tuning_options(2)))
+            yield module, machine
+
+
+@cache
+def _machine(name: str, features: tuple[str, ...]) -> Any:
+    return _new_machine(name, features)
+
+
+def _new_machine(name: str, features: tuple[str, ...]) -> Any:
+    binding.initialize_all_targets()
+    binding.initialize_all_asmprinters()
+    model = next(feature for feature in features if feature.startswith(MODEL))
+    flags = [f"+{feature}" for feature in features if feature != model]
+    if name == "cpu":
+        # A virtual machine may hide features that its processor's name implies.
+        flags = [f"-{feature}" for feature in sorted(host_features()) if feature not in features] + flags
+        triple = binding.get_process_triple()
+    else:
+        triple = f"{'aarch64' if 'neon' in features else 'x86_64'}-unknown-linux-gnu"
+    return binding.Target.from_triple(triple).create_target_machine(
+        model.removeprefix(MODEL), ",".join(flags), opt=2, reloc="pic", codemodel="small"
+    )
+
+
+@cache
+def _linker() -> Any:
+    return binding.create_lljit_compiler(_new_machine("cpu", find_target("cpu").features), use_jit_link=True)

@@ -1,0 +1,99 @@
+"""The machines that this backend compiles for, as Targets."""
+
+from __future__ import annotations
+
+import os
+import platform
+from functools import cache
+from pathlib import Path
+
+from akg.dsl.target import MatrixUnit, Memory, Target
+
+MODEL = "model="  # starts the one feature that is not LLVM's: its name for the processor
+
+_V2 = ("cmov", "cx16", "cx8", "fxsr", "mmx", "popcnt", "sahf", "sse", "sse2", "sse3", "sse4.1", "sse4.2", "ssse3")
+_V3 = (*_V2, "avx", "avx2", "bmi", "bmi2", "f16c", "fma", "lzcnt", "movbe", "xsave")
+_V4 = (*_V3, "avx512bw", "avx512cd", "avx512dq", "avx512f", "avx512vl")
+_PORTABLE = {
+    "cpu:x86-64-v2": ("x86-64-v2", _V2),
+    "cpu:x86-64-v3": ("x86-64-v3", _V3),
+    "cpu:x86-64-v4": ("x86-64-v4", _V4),
+    "cpu:aarch64": ("generic", ("fp-armv8", "neon")),
+}
+NAMES = ("cpu", *_PORTABLE)
+
+_PORTABLE_UNITS = 8  # a portable build must not depend on the machine that makes it
+_USUAL_CACHES = {1: 32 << 10, 2: 512 << 10, 3: 2 << 20}  # bytes for one core, by level
+_BYTES_PER_CYCLE = {1: 64, 2: 32, 3: 12}
+_MEMORY_BYTES_PER_CYCLE = 5
+
+# By the feature that brings them: the bytes of a vector, and the rows and vectors of a register tile. The tile leaves
+# registers for one row of the right operand and a spread element of the left, and for a product where there is no FMA.
+_REGISTERS = {"avx512f": (64, 12, 2), "avx": (32, 6, 2), "neon": (16, 8, 2), "sse2": (16, 4, 2)}
+
+
+@cache
+def find_target(name: str) -> Target:
+    """The Target for one of `NAMES`."""
+    if name in _PORTABLE:
+        return _target(name, *_PORTABLE[name], _PORTABLE_UNITS, _USUAL_CACHES)
+    from llvmlite import binding
+
+    features = tuple(feature for feature, present in host_features().items() if present)
+    return _target(name, binding.get_host_cpu_name(), features, os.cpu_count() or 1, _host_caches())
+
+
+@cache
+def host_features() -> dict[str, bool]:
+    """Every feature that LLVM can detect here, and whether this machine has it."""
+    from llvmlite import binding
+
+    try:
+        found = dict(binding.get_host_cpu_features())
+    except RuntimeError:
+        found = {}
+    baseline = ("fp-armv8", "neon") if platform.machine() in ("aarch64", "arm64") else ("sse", "sse2")
+    return found | dict.fromkeys(baseline, True)
+
+
+def missing_features(features: tuple[str, ...]) -> list[str]:
+    """Those of a Target's features that this machine lacks."""
+    return [name for name in features if not name.startswith(MODEL) and not host_features().get(name)]
+
+
+def _target(name: str, model: str, features: tuple[str, ...], units: int, caches: dict[int, int]) -> Target:
+    vector_bytes, rows, vectors = next(row for feature, row in _REGISTERS.items() if feature in features)
+    return Target(
+        name=name,
+        units=units,
+        vector_bytes=vector_bytes,
+        memories=tuple(
+            Memory(name=f"L{level}", bytes=size, bytes_per_cycle=_BYTES_PER_CYCLE[level])
+            for level, size in sorted(caches.items())
+        ),
+        bytes_per_cycle=_MEMORY_BYTES_PER_CYCLE,
+        matrix=MatrixUnit(rows=rows, columns=vectors * vector_bytes // 4),
+        features=(MODEL + model, *sorted(features)),
+    )
+
+
+def _host_caches() -> dict[int, int]:
+    """One core's share of each level of data cache, as Linux reports it."""
+    caches = dict(_USUAL_CACHES)
+    core = Path("/sys/devices/system/cpu/cpu0")
+    for folder in sorted(core.glob("cache/index*")):
+        try:
+            level, kind, size = ((folder / name).read_text().strip() for name in ("level", "type", "size"))
+            cores = _count_processors(folder / "shared_cpu_map") // _count_processors(core / "topology/thread_siblings")
+            share = int(size.removesuffix("K")) * 1024 // max(1, cores)
+            if kind != "Instruction" and int(level) in caches and share > 0:
+                caches[int(level)] = share
+        except (OSError, ValueError):
+            continue
+    caches[2] = max(caches[1], caches[2])
+    caches[3] = max(caches[2], caches[3])
+    return caches
+
+
+def _count_processors(mask: Path) -> int:
+    return max(1, int(mask.read_text().replace(",", ""), 16).bit_count())
