@@ -1,0 +1,141 @@
+"""An Interface as JSON. Manifests hold this form, so it may gain things but never change: see docs/builds.md."""
+
+from __future__ import annotations
+
+from functools import reduce
+from typing import Any
+
+from akg.dsl.errors import Span
+from akg.dsl.ir.expression import (
+    Apply,
+    Cast,
+    Constant,
+    Expression,
+    IndexValue,
+    Select,
+    Tensor,
+    apply,
+    cast,
+    constant,
+    index_of,
+    select,
+    value_of,
+)
+from akg.dsl.ir.index import (
+    REBUILD,
+    Atom,
+    Checked,
+    Data,
+    Greatest,
+    Index,
+    Least,
+    Quotient,
+    Remainder,
+    Site,
+    Symbol,
+    index,
+    symbol,
+)
+from akg.dsl.ir.program import Interface, Parameter, Requirement
+from akg.dsl.ir.types import Type
+
+Term = Any  # an integer, a size's name, or a list of an operation and its operands
+
+_ATOMS: dict[type, str] = {Quotient: "floordiv", Remainder: "mod", Least: "min", Greatest: "max"}
+_ON_INDICES = {"add": Index.__add__, "mul": Index.__mul__} | {name: REBUILD[kind] for kind, name in _ATOMS.items()}
+
+
+def write_signature(interface: Interface) -> dict[str, Any]:
+    return {
+        "name": interface.name,
+        "parameters": [
+            {
+                "name": parameter.tensor.name,
+                "role": parameter.role,
+                "type": str(parameter.tensor.type),
+                "shape": [_index_term(size) for size in parameter.tensor.shape],
+            }
+            for parameter in interface.parameters
+        ],
+        "sizes": [size.name for size in interface.sizes],
+        "requirements": [{"condition": _term(r.condition), "message": r.message} for r in interface.requirements],
+        "sites": [
+            {"tensor": site.tensor, "dimension": site.dimension}
+            | {field: getattr(site.span, field) for field in Span.__match_args__}
+            for site in interface.sites
+        ],
+    }
+
+
+def read_signature(signature: dict[str, Any]) -> Interface:
+    """Raises KeyError, TypeError or ValueError for what `write_signature` did not write."""
+    return Interface(
+        signature["name"],
+        tuple(
+            Parameter(Tensor(p["name"], Type(p["type"]), tuple(index_of(_value(n)) for n in p["shape"])), p["role"])
+            for p in signature["parameters"]
+        ),
+        tuple(map(Symbol, signature["sizes"])),
+        tuple(Requirement(_value(r["condition"]), r["message"]) for r in signature["requirements"]),
+        tuple(
+            Site(Span(*(site[field] for field in Span.__match_args__)), site["tensor"], site["dimension"])
+            for site in signature["sites"]
+        ),
+    )
+
+
+def _index_term(size: Index) -> Term:
+    products = [_chain("mul", [n] * (n != 1) + [_atom_term(atom) for atom in atoms]) for atoms, n in size.terms]
+    return _chain("add", products + [size.constant] * (size.constant != 0 or not products))
+
+
+def _chain(operation: str, operands: list[Term]) -> Term:
+    return reduce(lambda left, right: [operation, left, right], operands)
+
+
+def _atom_term(atom: Atom) -> Term:
+    match atom:
+        case Symbol(name):
+            return name
+        case Data(value):
+            return _term(value)
+        case Checked():
+            raise ValueError("a signature cannot hold a bounds check")
+    return [_ATOMS[type(atom)], _index_term(atom.left), _index_term(atom.right)]
+
+
+def _term(value: Expression) -> Term:
+    match value:
+        case Constant(number, Type.I64):
+            return number
+        case Constant(number, type):
+            return ["constant", str(type), repr(number) if type.is_float else int(number)]
+        case IndexValue(size):
+            return _index_term(size)
+        case Cast(operand, type):
+            return ["cast", str(type), _term(operand)]
+        case Select():
+            return ["select", *map(_term, value.parts)]
+        case Apply(operation, operands):
+            return [operation, *map(_term, operands)]
+    raise ValueError(f"a signature cannot hold {value}")
+
+
+def _value(term: Term) -> Expression:
+    match term:
+        case int():
+            return value_of(index(term))
+        case str():
+            return value_of(symbol(term))
+        case ["constant", type, number]:
+            return constant(float(number) if Type(type).is_float else number, Type(type))
+        case ["cast", type, operand]:
+            return cast(_value(operand), Type(type))
+        case ["select", condition, then, otherwise]:
+            return select(_value(condition), _value(then), _value(otherwise))
+        case [str(operation), first, *others]:
+            operands = [_value(operand) for operand in (first, *others)]
+            if operation in _ON_INDICES and operands[0].type is Type.I64:
+                return value_of(_ON_INDICES[operation](*map(index_of, operands)))
+            return apply(operation, *operands)
+    raise ValueError(f"{term!r} is not a term")
