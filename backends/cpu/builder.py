@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -41,6 +41,14 @@ class Value:
 
     def __str__(self) -> str:
         return f"{self.llvm} {self.text}"
+
+    @property
+    def known(self) -> Scalar | None:
+        """The number in every lane, if this came from `Function.constant`."""
+        text = self.text.removesuffix(")").rpartition(" ")[2] if self.text.startswith("splat") else self.text
+        if text.startswith("0x"):
+            return float(struct.unpack(">d", bytes.fromhex(text[2:]))[0])
+        return int(text) if text.removeprefix("-").isdigit() else {"true": True, "false": False}.get(text)
 
     def binary(self, other: Operand, signed: str, unsigned: str = "", floating: str = "") -> Value:
         left, right = self.function.align(self, other)
@@ -155,6 +163,11 @@ class Value:
     def lane(self, number: int | Value) -> Value:
         position = number if isinstance(number, Value) else f"i32 {number}"
         return self if self.lanes == 1 else self.function.emit(self.element, 1, f"extractelement {self}, {position}")
+
+    def with_lane(self, number: Value, value: Value) -> Value:
+        if self.lanes == 1:
+            return value
+        return self.function.emit(self.element, self.lanes, f"insertelement {self}, {value}, {number}")
 
     def offset(self, count: Value | int, element: Type | None = Type.U8) -> Value:
         """This pointer, moved on by a number of elements. A vector of counts gives a vector of pointers."""
@@ -315,6 +328,19 @@ class Function:
         self.label(then)
         yield
         self.jump(after)
+        self.label(after)
+
+    @contextmanager
+    def repeat(self, condition: Callable[[], Value]) -> Iterator[None]:
+        """A `while` loop."""
+        test = self.fresh("test")
+        self.jump(test)
+        self.label(test)
+        body, after = self.fresh("loop"), self.fresh("after")
+        self.branch(condition(), body, after)
+        self.label(body)
+        yield
+        self.jump(test)
         self.label(after)
 
     @contextmanager

@@ -20,7 +20,7 @@ _PORTABLE = {
     "cpu:x86-64-v4": ("x86-64-v4", _V4),
     "cpu:aarch64": ("generic", ("fp-armv8", "neon")),
 }
-NAMES = ("cpu", *_PORTABLE)
+VARIANTS = tuple(name.removeprefix("cpu:") for name in _PORTABLE)
 
 _PORTABLE_UNITS = 8  # a portable build must not depend on the machine that makes it
 _USUAL_CACHES = {1: 32 << 10, 2: 512 << 10, 3: 2 << 20}  # bytes for one core, by level
@@ -34,7 +34,7 @@ _REGISTERS = {"avx512f": (64, 12, 2), "avx": (32, 6, 2), "neon": (16, 8, 2), "ss
 
 @cache
 def find_target(name: str) -> Target:
-    """The Target for one of `NAMES`."""
+    """The Target `cpu`, or `cpu:` and one of `VARIANTS`."""
     if name in _PORTABLE:
         return _target(name, *_PORTABLE[name], _PORTABLE_UNITS, _USUAL_CACHES)
     from llvmlite import binding
