@@ -25,6 +25,10 @@ class MatrixUnit(_Frozen):
     rows: PositiveInt
     columns: PositiveInt
 
+    def width(self, type: Type) -> int:
+        """The columns for elements of any type."""
+        return max(1, self.columns * 4 // max(4, type.bytes))
+
 
 class Target(_Frozen):
     """Everything here is part of the key under which a compiled kernel is cached."""
@@ -32,7 +36,9 @@ class Target(_Frozen):
     name: str
     units: PositiveInt = 1  # how many tasks run at once
     vector_bytes: PositiveInt = 4
-    memories: tuple[Memory, ...] = Field((Memory(name="cache", bytes=1 << 18, bytes_per_cycle=16),), min_length=1)
+    memories: tuple[Memory, ...] = Field(
+        default=(Memory(name="cache", bytes=1 << 18, bytes_per_cycle=16),), min_length=1
+    )
     """On-chip memories, fastest first."""
     spills: bool = True
     """Whether a task's buffers may outgrow the last of them or have a dynamic size, as they may behind a cache."""
