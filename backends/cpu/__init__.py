@@ -1,1 +1,60 @@
 """The CPU backend: SIMD code through llvmlite."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from akg.backends.api import Artifact, Backend, Executable, Lacks, hookimpl
+from akg.backends.cpu.targets import VARIANTS, find_target, missing_features
+from akg.dsl.errors import Error
+
+if TYPE_CHECKING:
+    from akg.dsl.ir.kernel import Module
+    from akg.dsl.target import Target
+
+AKG_API_VERSION = 1
+
+
+class Cpu(Backend):
+    name = "cpu"
+    variants = VARIANTS
+
+    def __init__(self) -> None:
+        import llvmlite
+
+        self.version = f"llvmlite {llvmlite.__version__}"
+
+    def target(self, name: str) -> Target:
+        return find_target(name)
+
+    def lacks(self, target: Target) -> Lacks:
+        missing = missing_features(target.features)
+        return Lacks(to_run=(f"a processor with {', '.join(missing)}",) if missing else ())
+
+    def generate(self, module: Module, target: Target, symbol: str) -> Artifact:
+        from akg.backends.cpu.codegen import emit_module
+        from akg.backends.cpu.machine import compile_object
+
+        code = compile_object(emit_module(module, target, symbol), target)
+        return Artifact(symbol, module.interface, {f"{symbol}.o": code}, {"features": list(target.features)})
+
+    def load(self, artifact: Artifact) -> Executable:
+        from akg.backends.cpu.executable import Loaded
+
+        if missing := missing_features(artifact.metadata["features"]):
+            raise Error(
+                f"{artifact.interface.name} was built for a processor with {', '.join(missing)}, which this one lacks;"
+                " build it for the target cpu on this machine, or for an older variant"
+            )
+        return Loaded(artifact)
+
+    def bundle(self, artifacts: Sequence[Artifact], target: Target) -> Mapping[str, bytes]:
+        from akg.backends.cpu.deploy import bundle
+
+        return bundle(artifacts, target)
+
+
+@hookimpl
+def akg_backends() -> list[Backend]:
+    return [Cpu()]

@@ -41,3 +41,4 @@ class Status(IntEnum):
     DONE = 0
     OUT_OF_BOUNDS = 1
     BAD_SIZES = 2  # a size or dimension is negative, or a requirement does not hold
+    NO_MEMORY = 3  # for the workspace; only the launcher returns this

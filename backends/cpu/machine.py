@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import struct
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 from typing import TYPE_CHECKING, Any
@@ -42,8 +42,10 @@ def assembly(unit: Unit, target: Target) -> str:
 class Library:
     """An object file, linked into this process for as long as this lives."""
 
-    def __init__(self, code: bytes, exports: Iterable[str]) -> None:
+    def __init__(self, code: bytes, exports: Iterable[str], imports: Mapping[str, int] | None = None) -> None:
         builder = binding.JITLibraryBuilder().add_object_img(code).add_current_process()
+        for name, address in (imports or {}).items():
+            builder.import_symbol(name, address)
         for name in exports:
             builder.export_symbol(name)
         self._tracker = builder.link(_linker(), f"akg{next(_library_numbers)}")

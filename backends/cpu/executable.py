@@ -1,0 +1,151 @@
+"""Calling a compiled kernel from Python."""
+
+from __future__ import annotations
+
+import ctypes
+import math
+import os
+import struct
+import threading
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from typing import Any, NoReturn
+
+import numpy as np
+
+from akg.backends.api import Artifact, Executable, Fault
+from akg.backends.cpu import buffers
+from akg.backends.cpu.abi import Status
+from akg.backends.cpu.machine import Library, compile_object
+from akg.backends.cpu.runtime import entry, launch, pool
+from akg.backends.cpu.runtime.entry import Plan, Slot
+from akg.backends.cpu.targets import find_target
+from akg.dsl.errors import CallError, Error
+from akg.dsl.ir.index import evaluate
+from akg.dsl.ir.types import Type
+
+_METH_FASTCALL = 0x80
+_NEW_FROM_DESCR = 94  # its place in NumPy's table of C functions
+_ADDRESS, _OBJECT = ctypes.c_void_p, ctypes.py_object
+
+
+class Runtime:
+    """The native code that all kernels share. Its threads outlive any kernel, so it is never unloaded."""
+
+    def __init__(self) -> None:
+        target = find_target("cpu")
+        unit = launch.runtime_unit(target, watch_forks=False)
+        entry.emit_entry(unit)
+        python = {name: _address(getattr(ctypes.pythonapi, name)) for name in entry.IMPORTS}
+        code = compile_object(unit, target, (*launch.IMPORTS, *python))
+        self.library = Library(code, (launch.LAUNCH, pool.FORGET, entry.ENTRY), python)
+        ctypes.pythonapi.Py_IncRef(_OBJECT(self))
+        os.register_at_fork(after_in_child=ctypes.PYFUNCTYPE(None)(self.library[pool.FORGET]))
+        signature = ctypes.CFUNCTYPE(ctypes.c_int32, *[_ADDRESS] * 4, ctypes.c_int64, _ADDRESS)
+        self.launch = signature(self.library[launch.LAUNCH])
+        self._name = ctypes.create_string_buffer(b"kernel")
+        self._method = _words([_address(self._name), self.library[entry.ENTRY], _METH_FASTCALL, 0])
+        self.new_array = _numpy_function(_NEW_FROM_DESCR) if entry.layout_is_known() else None
+
+    def bind(self, table: Sequence[int], *referents: object) -> Callable[..., Any]:
+        """The entry as a Python function, which keeps alive whatever its table points at."""
+        create = ctypes.PYFUNCTYPE(_OBJECT, _ADDRESS, _OBJECT, _ADDRESS)(("PyCFunction_NewEx", ctypes.pythonapi))
+        function: Callable[..., Any] = create(self._method, (bytes(_words(table)), referents), None)
+        return function
+
+
+_starting = threading.Lock()
+_start = cache(Runtime)
+
+
+class Loaded(Executable):
+    def __init__(self, artifact: Artifact) -> None:
+        self._interface = artifact.interface
+        names = artifact.symbol, f"{artifact.symbol}_workspace"
+        try:
+            self._library = Library(artifact.files[f"{artifact.symbol}.o"], names)
+        except (KeyError, RuntimeError) as error:
+            raise Error(f"the code of {self._interface.name} cannot be loaded ({error}); build it again") from None
+        self._kernel, self._measure = (self._library[name] for name in names)
+        with _starting:
+            self._runtime = _start()
+
+    def run(self, arrays: Sequence[Any], sizes: Sequence[int], threads: int) -> Fault | None:
+        tensors, fault = _words([array.ctypes.data for array in arrays]), _words([0, 0, 0])
+        status = self._runtime.launch(self._kernel, self._measure, tensors, _words(sizes), threads, fault)
+        return self._interpret(status, *fault) if status else None
+
+    def allocate(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
+        return buffers.allocate(shape, dtype)
+
+    def fast_path(
+        self, sizes: Sequence[int], threads: int, fail: Callable[[int, int, int], NoReturn]
+    ) -> Callable[..., Any] | None:
+        if self._runtime.new_array is None:
+            return None
+
+        def report(outcome: bytes) -> NoReturn:
+            fail(*self._interpret(*struct.unpack("4q", outcome)))
+
+        parameters, size_words = self._interface.parameters, _words(sizes)
+        plan = {
+            Plan.KERNEL: self._kernel,
+            Plan.MEASURE: self._measure,
+            Plan.SIZES: _address(size_words),
+            Plan.THREADS: threads,
+            Plan.INPUTS: sum(parameter.role != "out" for parameter in parameters),
+            Plan.TENSORS: len(parameters),
+            Plan.REPORT: id(report),
+            Plan.NEW_ARRAY: self._runtime.new_array,
+            Plan.NDARRAY: id(np.ndarray),
+            Plan.NONE: id(None),
+            Plan.NOT_IMPLEMENTED: id(NotImplemented),
+        }
+        table, referents = [plan[field] for field in Plan], []
+        values = dict(zip(self._interface.sizes, sizes, strict=True))
+        for parameter in parameters:
+            shape = tuple(evaluate(size, values) for size in parameter.tensor.shape)
+            dtype, shape_words = _dtype(parameter.tensor.type), _words(shape)
+            size, allocate = math.prod(shape) * dtype.itemsize, partial(buffers.allocate, shape, dtype)
+            slot = {
+                Slot.DTYPE: id(dtype),
+                Slot.RANK: len(shape),
+                Slot.SHAPE: _address(shape_words),
+                Slot.BYTES: size,
+                Slot.FLAGS: entry.DENSE | (entry.WRITABLE if parameter.role == "inout" else 0),
+                Slot.ALLOCATE: id(allocate) if size >= buffers.RECYCLED_BYTES else 0,
+            }
+            table += [slot[field] for field in Slot]
+            referents.append((dtype, shape_words, allocate))
+        return self._runtime.bind(table, report, size_words, referents)
+
+    def _interpret(self, status: int, site: int, index: int, size: int) -> Fault:
+        """The fault behind a status other than DONE. Raises if it is not a fault."""
+        if status == Status.NO_MEMORY:
+            raise MemoryError(f"there is no memory for the workspace of {self._interface.name}")
+        if status == Status.BAD_SIZES:
+            raise CallError(f"the sizes in this call of {self._interface.name} are out of range")
+        return Fault(site, index, size)
+
+
+def _words(numbers: Sequence[int]) -> ctypes.Array[ctypes.c_int64]:
+    return (ctypes.c_int64 * len(numbers))(*numbers)
+
+
+def _address(pointer: Any) -> int:
+    return ctypes.addressof(pointer) if isinstance(pointer, ctypes.Array) else ctypes.cast(pointer, _ADDRESS).value or 0
+
+
+def _numpy_function(place: int) -> int:
+    from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
+
+    unwrap = ctypes.PYFUNCTYPE(_ADDRESS, _OBJECT, _ADDRESS)(("PyCapsule_GetPointer", ctypes.pythonapi))
+    return ctypes.c_int64.from_address(unwrap(_multiarray_umath._ARRAY_API, None) + 8 * place).value
+
+
+def _dtype(type: Type) -> np.dtype[Any]:
+    if type is Type.BF16:
+        import ml_dtypes
+
+        return np.dtype(ml_dtypes.bfloat16)
+    return np.dtype(f"{type[0]}{type.bytes}")

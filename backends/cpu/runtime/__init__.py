@@ -1,0 +1,1 @@
+"""The native code around kernels: the thread pool, the launcher, and the entry from Python."""
