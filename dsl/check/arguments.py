@@ -1,0 +1,20 @@
+"""What a caller says about the arguments of an operator."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from akg.dsl.ir.index import Index
+from akg.dsl.ir.types import Type
+
+
+@dataclass(frozen=True)
+class TensorSpec:
+    """A tensor without its data. A dimension is a number, the name of a dynamic size, or an expression of such sizes."""
+
+    type: Type
+    shape: tuple[int | str | Index, ...]
+
+
+Attribute = bool | int | float | str | tuple[int, ...] | None  # any sequence of integers serves as a tuple
+Argument = TensorSpec | Attribute

@@ -1,0 +1,51 @@
+"""The names in scope within one use of an operator."""
+
+from __future__ import annotations
+
+import math
+from collections import ChainMap
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+from akg.dsl.check.builder import Builder
+from akg.dsl.check.faults import AlreadyReported, Fault, suggestion
+from akg.dsl.check.values import Shape, Value
+from akg.dsl.errors import Span
+from akg.dsl.ir.types import Type
+
+if TYPE_CHECKING:
+    from akg.dsl.check.operator import Operator
+    from akg.dsl.check.rewrites import Rule
+    from akg.dsl.check.unit import Unit
+
+FAILED = object()  # what a name stands for if its definition failed
+_GLOBALS = {"pi": math.pi, **{type.value: type for type in Type}}
+
+
+@dataclass(frozen=True)
+class Frame:
+    builder: Builder
+    unit: Unit  # where operators are looked up
+    names: ChainMap[str, Value] = field(default_factory=ChainMap)
+    stack: tuple[Operator, ...] = ()
+    rules: tuple[Rule, ...] = ()
+    on_rewrite: Callable[[str, Span], None] | None = None
+    is_elementwise: bool = False  # within an element statement or a reduction
+    is_inlined: bool = False  # within an operator that is applied to single elements
+    dots: Shape | None = None  # the multi-index that `...` stands for
+    outputs: tuple[str, ...] = ()
+
+    def lookup(self, name: str) -> Value:
+        if name not in self.names and name not in _GLOBALS:
+            close = suggestion(name, [*self.names, *_GLOBALS])
+            if self.is_elementwise:
+                hint = f"if it is an index, put it in the target or reduce it: `sum(... for {name})`"
+                raise Fault(f"`{name}` is not defined", f"{close} Or, {hint}" if close else hint)
+            raise Fault(f"`{name}` is not defined", close)
+        if (value := self.names.get(name, _GLOBALS.get(name))) is FAILED:
+            raise AlreadyReported
+        return value
+
+    def nested(self) -> Frame:
+        return replace(self, names=self.names.new_child())

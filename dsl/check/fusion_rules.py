@@ -1,0 +1,97 @@
+"""Checks `fuse` and `split` rules, and compiles their guards into tests on ranges of values."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Mapping
+
+from akg.dsl.check import calls, reductions, rewrites
+from akg.dsl.check.faults import suggestion
+from akg.dsl.check.numbers import PREFIXES, SIGNS
+from akg.dsl.check.unit import Unit
+from akg.dsl.errors import CompileError, Diagnostic
+from akg.dsl.rules import CLASSES, MEASURES, Estimate, FusionRule
+from akg.dsl.syntax import nodes
+
+_ARITHMETIC: dict[str, Callable[[float, float], float]] = {"+": operator.add, "-": operator.sub, "*": operator.mul}
+_ARITHMETIC |= {"/": operator.truediv, "**": math.pow, "<<": lambda a, b: a * math.pow(2, b)}
+_OPPOSITE = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "==": "!=", "!=": "=="}
+_ANYTHING = Estimate(-math.inf, math.inf)
+
+
+def fusion_rule(unit: Unit, node: nodes.Fusion, user: Unit) -> FusionRule:
+    """The rule of one unit, as it applies to another. A file of rules alone may name the operators of any file."""
+    known = [*CLASSES, *SIGNS.values(), *PREFIXES.values(), *reductions.KINDS, *calls.builtin_names(), "cast"]
+    known += [*unit.visible_names(), *user.visible_names()]
+    faults = [
+        Diagnostic(step.span, f"`{step.name}` is no operator or class", suggestion(step.name, known))
+        for choices in node.chain
+        for step in choices
+        if step.name not in known
+    ]
+    if len(node.chain) < 2:
+        faults.append(Diagnostic(node.span, "a chain needs at least two steps", "write `producer -> consumer`"))
+    if faults:
+        raise CompileError(faults)
+
+    def guard(target: str, measures: Mapping[str, Estimate]) -> bool:
+        return node.guard is None or _surely(node.guard, True, target, measures)
+
+    guard(
+        "", dict.fromkeys(MEASURES, _ANYTHING)
+    )  # Every part of a guard is always evaluated, so this finds its faults.
+    chain = tuple(tuple(step.name for step in choices) for choices in node.chain)
+    priority = rewrites.priority_of(unit, node.priority)
+    return FusionRule(
+        "fuse" if node.verdict == "fuse" else "split", node.name, node.span, chain, guard, priority, unit.is_library
+    )
+
+
+def _surely(node: nodes.Node, wanted: bool, target: str, measures: Mapping[str, Estimate]) -> bool:
+    match node:
+        case nodes.Literal(value=bool(truth)):
+            return truth == wanted
+        case nodes.Operation(sign="not", operands=[operand]):
+            return _surely(operand, not wanted, target, measures)
+        case nodes.Operation(sign="and" | "or" as sign, operands=operands):
+            return (all if (sign == "and") == wanted else any)([_surely(o, wanted, target, measures) for o in operands])
+        case nodes.Operation(
+            sign="==" | "!=" as sign,
+            operands=[nodes.Name(name="target"), nodes.Literal(value=str(name))]
+            | [nodes.Literal(value=str(name)), nodes.Name(name="target")],
+        ):
+            return (name in (target, target.partition(":")[0])) == ((sign == "==") == wanted)
+        case nodes.Operation(sign=sign, operands=operands) if sign in _OPPOSITE:
+            a, b = (_estimate(operand, measures) for operand in operands)
+            outcomes = {"<": a.high < b.low, "<=": a.high <= b.low, ">": a.low > b.high, ">=": a.low >= b.high}
+            outcomes |= {"==": outcomes["<="] and outcomes[">="], "!=": outcomes["<"] or outcomes[">"]}
+            return outcomes[sign if wanted else _OPPOSITE[sign]]
+    raise CompileError.at(node.span, "a guard is made of comparisons, joined by `and`, `or` and `not`")
+
+
+def _estimate(node: nodes.Node, measures: Mapping[str, Estimate]) -> Estimate:
+    match node:
+        case nodes.Literal(value=int(number) | float(number)):
+            return Estimate(number, number)
+        case nodes.Name(name=name) if name in MEASURES:
+            return measures.get(name, _ANYTHING)
+        case nodes.Name(name=name):
+            raise CompileError.at(
+                node.span,
+                f"`{name}` is not a measure",
+                suggestion(name, MEASURES) or f"use one of {', '.join(MEASURES)}",
+            )
+        case nodes.Operation(sign="-", operands=[operand]):
+            inner = _estimate(operand, measures)
+            return Estimate(-inner.high, -inner.low)
+        case nodes.Operation(sign=sign, operands=[left, right]) if sign in _ARITHMETIC:
+            a, b = _estimate(left, measures), _estimate(right, measures)
+            if (sign == "/" and b.low <= 0 <= b.high) or (sign == "**" and a.low < 0):
+                return _ANYTHING
+            try:
+                corners = [_ARITHMETIC[sign](x, y) for x in (a.low, a.high) for y in (b.low, b.high)]
+            except (OverflowError, ValueError):
+                return _ANYTHING
+            return _ANYTHING if any(map(math.isnan, corners)) else Estimate(min(corners), max(corners))
+    raise CompileError.at(node.span, "expected a measure, a number, or `+ - * / ** <<` of those")

@@ -1,0 +1,54 @@
+"""Half-width results. They are elaborated as `f32` shadows, which are dropped wherever that changes no value."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from akg.dsl.ir.expression import Axis, Expression, Load, Tensor, apply, cast
+from akg.dsl.ir.program import Assign, Branch, Loop, Statement
+from akg.dsl.ir.traversal import Replacement
+from akg.dsl.ir.types import Type
+
+
+def accumulates(statements: Sequence[Statement], tensor: Tensor) -> bool:
+    """Whether an element of the tensor may be accumulated into more than once."""
+    updates = list(_updates(statements, tensor, ()))
+    return len(updates) > 1 or not all(updates)
+
+
+def _updates(statements: Sequence[Statement], tensor: Tensor, loops: tuple[Axis, ...]) -> Iterator[bool]:
+    for statement in statements:
+        match statement:
+            case Assign(axes, target, combine=combine) if combine and target.tensor is tensor:
+                yield all(axis.index in target.subscripts for axis in loops + axes)
+            case Loop(axis, body):
+                yield from _updates(body, tensor, (*loops, axis))
+            case Branch(_, then, otherwise):
+                yield from _updates(then + otherwise, tensor, loops)
+
+
+def redirected(statements: Sequence[Statement], homes: dict[Tensor, Tensor]) -> tuple[Statement, ...]:
+    """The statements with each of some locals stored in a parameter, which may be of half the width."""
+
+    def moved(node: Expression) -> Expression:
+        if isinstance(node, Load) and node.tensor in homes:
+            return cast(Load(homes[node.tensor], node.subscripts), node.type)
+        return node
+
+    change = Replacement(moved)
+
+    def rebuilt(statement: Statement) -> Statement:
+        match statement:
+            case Loop(axis, body):
+                return Loop(Axis(axis.symbol, change(axis.extent)), tuple(map(rebuilt, body)))
+            case Branch(condition, then, otherwise):
+                return Branch(condition, tuple(map(rebuilt, then)), tuple(map(rebuilt, otherwise)))
+        tensor = homes.get(statement.target.tensor, statement.target.tensor)
+        target, value = Load(tensor, tuple(map(change, statement.target.subscripts))), change(statement.value)
+        axes, combine = tuple(Axis(axis.symbol, change(axis.extent)) for axis in statement.axes), statement.combine
+        if combine and tensor.type.is_half:
+            value, combine = apply(combine, cast(target, Type.F32), value), None
+        return replace(statement, axes=axes, target=target, value=cast(value, tensor.type), combine=combine)
+
+    return tuple(map(rebuilt, statements)) if homes else tuple(statements)

@@ -1,0 +1,108 @@
+"""The ranges of indices: written out, or inferred from the dimensions where they stand bare."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from akg.dsl.check import expressions, subscripts
+from akg.dsl.check.faults import Fault
+from akg.dsl.check.frame import Frame
+from akg.dsl.check.numbers import truth
+from akg.dsl.check.values import Shape, Variable, as_constant, as_index, from_index, is_tensor, shape_of
+from akg.dsl.errors import CompileError
+from akg.dsl.ir.expression import Axis, compare
+from akg.dsl.ir.index import ZERO, Index, ceiling
+from akg.dsl.syntax import nodes
+
+
+def explicit(frame: Frame, name: str, values: nodes.Node) -> tuple[Axis, Index]:
+    """An axis from 0 in steps of 1 for `range(...)`, and the index's value along it."""
+    if not (isinstance(values, nodes.Call) and values.name == "range" and 1 <= len(values.arguments) <= 3):
+        raise CompileError.at(values.span, "expected `range(stop)`, `range(start, stop)` or `range(start, stop, step)`")
+    arguments = [expressions.evaluate(frame, argument) for argument in values.arguments]
+    step = as_constant(arguments.pop(), "a range's step") if len(arguments) == 3 else 1
+    if step == 0:
+        raise Fault("a step cannot be 0")
+    start, stop = [ZERO, *(as_index(argument, "a range's bound") for argument in arguments)][-2:]
+    axis = frame.builder.axis(name, ceiling(stop - start if step > 0 else start - stop, abs(step)))
+    return axis, start + axis.index * step
+
+
+def bare_uses(frame: Frame, name: str, *roots: nodes.Node | None) -> Iterator[tuple[nodes.Subscript, Shape]]:
+    """Each subscript in which an index (or `...`) stands bare, with the dimensions that it covers there."""
+    stack = [root for root in reversed(roots) if root]
+    while stack:
+        node = stack.pop()
+        if isinstance(node, nodes.Generator) and any(part.name == name for part in node.ranges):
+            continue
+        stack += reversed(_live_children(frame, node))
+        if not isinstance(node, nodes.Subscript):
+            continue
+        items = [item for item in node.items if not subscripts.is_new_axis(item)]
+        if not any(isinstance(item, nodes.Name | nodes.Dots) and item.name == name for item in items):
+            continue
+        if (shape := _shape(frame, node.value)) is None:
+            continue
+        covered, dimension = subscripts.dots_length(node, len(shape)), 0
+        for item in items:
+            width = covered if isinstance(item, nodes.Dots) else 1
+            if isinstance(item, nodes.Name | nodes.Dots) and item.name == name:
+                yield node, shape[dimension : dimension + width]
+            dimension += width
+
+
+def _live_children(frame: Frame, node: nodes.Node) -> list[nodes.Node]:
+    """Leaves out the arm that attributes rule out."""
+    if isinstance(node, nodes.Operation) and node.sign == "if":
+        known = [frame.names.get(name, frame) for name in nodes.names_in(node.operands[0])]
+        is_plain = not any(isinstance(part, nodes.Generator) for part in nodes.walk(node.operands[0]))
+        if is_plain and all(isinstance(value, int | float | str | tuple | None) for value in known):
+            return [node.operands[1 if truth(expressions.evaluate(frame, node.operands[0])) else 2]]
+    return list(nodes.children(node))
+
+
+def _shape(frame: Frame, node: nodes.Node) -> Shape | None:
+    value = expressions.operand(frame, node)
+    if isinstance(value, tuple):
+        return (ZERO + len(value),)
+    return shape_of(value) if is_tensor(value) or isinstance(value, Variable) else None
+
+
+def inferred(frame: Frame, name: str, target: nodes.Subscript | None, *reads: nodes.Node | None) -> Shape:
+    """The range of an index (one size) or of `...` (any number)."""
+    builder = frame.builder
+    own, others = list(bare_uses(frame, name, target)), list(bare_uses(frame, name, *reads))
+    in_target = [shape for node, shape in own if node is target]
+    if name == "...":
+        shapes = in_target + [shape for _, shape in own + others]
+        common = builder.broadcast(*shapes)
+        if in_target and (
+            len(common) > len(in_target[0])
+            or any(a.known == 1 != b.known for a, b in zip(in_target[0], common, strict=True))
+        ):
+            raise Fault("the target's `...` is smaller than that of the right side", "reduce it: `sum(... for ...)`")
+        return in_target[0] if in_target else common
+    if in_target:
+        return in_target[0]
+    if not (uses := own + others):
+        raise Fault(
+            f"the index `{name}` has no range",
+            f"use it bare in a read, declare the target's shape, or write `{name} in range(...)`",
+        )
+    (first, (size,)), *rest = uses
+    for node, (other,) in rest:
+        message = f"`{name}` runs over {size} in {nodes.text_of(first)}, but over {other} in {nodes.text_of(node)}"
+        builder.require(compare("eq", size, other), message)
+    return (size,)
+
+
+def bind(frame: Frame, name: str, shape: Shape, beside: Sequence[Axis] = ()) -> tuple[Frame, tuple[Axis, ...]]:
+    """Binds an index or `...`, in a frame that is the statement's own."""
+    if name == "...":
+        with frame.builder.within(beside):
+            axes = frame.builder.axes(shape, "d")
+        return replace(frame, dots=tuple(axis.index for axis in axes)), axes
+    axis = frame.builder.axis(name, shape[0], beside)
+    frame.names[name] = from_index(axis.index)
+    return frame, (axis,)

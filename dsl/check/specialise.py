@@ -1,0 +1,146 @@
+"""Makes the Program for one instance of an operator."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping
+from numbers import Integral, Real
+
+import numpy as np
+
+from akg.dsl.check import halves, rewrites, signature, statements
+from akg.dsl.check.arguments import Argument, TensorSpec
+from akg.dsl.check.builder import Builder
+from akg.dsl.check.faults import Fault, Misfit
+from akg.dsl.check.frame import Frame
+from akg.dsl.check.operator import Operator
+from akg.dsl.check.values import Array, Shape, Value, held, settled, view_of
+from akg.dsl.errors import CompileError, Span
+from akg.dsl.ir.expression import Load, Tensor, cast
+from akg.dsl.ir.index import ZERO, Checked, Symbol, index, symbol
+from akg.dsl.ir.program import Assign, Interface, Loop, Parameter, Program, Statement, assignments
+from akg.dsl.ir.traversal import Part, loads, walk
+
+
+def specialise(
+    operator: Operator,
+    arguments: Mapping[str, Argument],
+    *,
+    guarded: Collection[str] = (),
+    name: str | None = None,
+    on_rewrite: Callable[[str, Span], None] | None = None,
+) -> Program:
+    if faults := [fault for unit in operator.unit.sources for fault in unit.load_faults]:
+        raise CompileError(faults)
+    frame = Frame(
+        Builder(operator.span),
+        operator.unit,
+        stack=(operator,),
+        rules=rewrites.rules_of(operator.unit),
+        on_rewrite=on_rewrite,
+    )
+    frame.builder.prover.guarded = set(map(Symbol, guarded))
+    return elaborate(frame, arguments, name or operator.name)
+
+
+def elaborate(frame: Frame, arguments: Mapping[str, Argument], name: str) -> Program:
+    operator = frame.stack[0]
+    try:
+        return _elaborate(frame, operator, operator.bind((), arguments), name)
+    except Misfit as misfit:
+        raise operator.refusal(misfit) from None
+    except Fault as fault:
+        raise CompileError.at(operator.span, fault.cause, fault.fix) from None
+    except OverflowError as error:
+        raise CompileError.at(operator.span, str(error)) from None
+    except RecursionError:
+        raise CompileError.at(
+            operator.span, "expressions and calls are nested too deeply", "name parts in locals"
+        ) from None
+
+
+def shape_in(builder: Builder, spec: TensorSpec) -> Shape:
+    """The shape as indices, with its sizes made known to the prover."""
+    shape = tuple(symbol(size) if isinstance(size, str) else index(size) for size in spec.shape)
+    builder.prover.sizes |= dict.fromkeys(node for node in walk(*shape) if isinstance(node, Symbol))
+    return tuple(builder.dimension(size, "an argument", Misfit) for size in shape)
+
+
+def attribute_value(value: object) -> Value:
+    """NumPy's numbers and any sequence of numbers, as Python's numbers and tuples."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, list | tuple | range):
+        return tuple(map(attribute_value, value))
+    return value if isinstance(value, Integral) or not isinstance(value, Real) else float(value)
+
+
+def _elaborate(frame: Frame, operator: Operator, arguments: Mapping[str, Argument], name: str) -> Program:
+    builder = frame.builder
+    parameters: list[Parameter] = []
+    shadows: dict[Tensor, Parameter] = {}
+    values = {key: attribute_value(value) for key, value in arguments.items()}
+    for declared in operator.parameters:
+        if isinstance(spec := arguments.get(declared.name), TensorSpec):
+            tensor = builder.tensor(declared.name, spec.type, shape_in(builder, spec))
+            parameters.append(Parameter(tensor, "inout" if declared.inout else "in"))
+            if declared.inout and tensor.type.is_half:
+                shadows[shadow := builder.tensor(tensor.name, held(tensor.type), tensor.shape)] = parameters[-1]
+                values[declared.name] = settled(view_of(shadow, tensor.type))
+            else:
+                values[declared.name] = settled(_widened(tensor))
+    builder.names.update(output.name for output in operator.outputs)
+    signature.fit(frame, operator.syntax, values)
+    results = statements.run_operator(frame, operator.syntax)
+    builder.finish()
+    for output, result in zip(operator.outputs, results, strict=True):
+        parameters.append(Parameter(Tensor(output.name, result.type, result.shape), "out"))
+        shadows[loads(result.at((ZERO,) * len(result.shape)))[-1].tensor] = parameters[-1]
+    body = _with_results_stored(builder, shadows)
+    sites = dict.fromkeys(node.site for node in walk(*_parts(body)) if isinstance(node, Checked))
+    requirements = builder.prover.interface_requirements()
+    return Program(Interface(name, tuple(parameters), tuple(builder.prover.sizes), requirements, tuple(sites)), body)
+
+
+def _widened(tensor: Tensor) -> Array:
+    return Array(tensor.type, tensor.shape, lambda at: cast(Load(tensor, at), held(tensor.type)))
+
+
+def _with_results_stored(builder: Builder, shadows: dict[Tensor, Parameter]) -> tuple[Statement, ...]:
+    """Each result's local becomes the parameter itself, unless it must stay wide until the end."""
+    body, homes = builder.statements, {}
+    before: list[Statement] = []
+    after: list[Statement] = []
+    for shadow, parameter in shadows.items():
+        tensor, axes = parameter.tensor, builder.axes(shadow.shape)
+        stays_wide = tensor.type.is_half and (
+            halves.accumulates(body, shadow)
+            if parameter.role == "inout"
+            else any(
+                load.tensor is shadow
+                for a in assignments(body)
+                for load in loads(a.value, *[a.target] * bool(a.combine))
+            )
+        )
+        if not stays_wide:
+            homes[shadow] = tensor
+            continue
+        at = tuple(axis.index for axis in axes)
+        for statements_, target, origin in [(before, shadow, tensor)] * (parameter.role == "inout") + [
+            (after, tensor, shadow)
+        ]:
+            with builder.setting(statements=statements_):
+                builder.emit(axes, Load(target, at), cast(Load(origin, at), target.type))
+    return halves.redirected([*before, *body, *after], homes)
+
+
+def _parts(body: tuple[Statement, ...]) -> list[Part]:
+    parts: list[Part] = []
+    for statement in body:
+        match statement:
+            case Assign(axes, target, value):
+                parts += [target, value, *(axis.extent for axis in axes)]
+            case Loop(axis, inner):
+                parts += [axis.extent, *_parts(inner)]
+            case _:
+                parts += _parts(statement.then + statement.otherwise)
+    return parts

@@ -1,0 +1,163 @@
+"""Subscripts and slices, on either side of a statement."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import cast
+
+from akg.dsl.check import expressions
+from akg.dsl.check.faults import Fault, listed
+from akg.dsl.check.frame import Frame
+from akg.dsl.check.numbers import as_array, choose, operate
+from akg.dsl.check.proofs import Witness, is_plainly_natural
+from akg.dsl.check.values import Array, Shape, Value, as_constant, as_index, describe, from_index, is_tensor, settled
+from akg.dsl.errors import CompileError
+from akg.dsl.ir.expression import compare
+from akg.dsl.ir.index import ONE, ZERO, Index, Site, ceiling, index
+from akg.dsl.ir.traversal import loads
+from akg.dsl.syntax import nodes
+
+
+@dataclass(frozen=True)
+class _Run:
+    """A dimension that a slice keeps, or that `None` adds (which has no start)."""
+
+    start: Index | None
+    step: int
+    length: Index
+
+
+def is_new_axis(item: nodes.Node) -> bool:
+    return isinstance(item, nodes.Literal) and item.value is None
+
+
+def dots_length(node: nodes.Subscript, rank: int) -> int:
+    """How many dimensions the subscript's `...` covers, after checking that the subscripts match the rank."""
+    dots = sum(isinstance(item, nodes.Dots) for item in node.items)
+    count = sum(not is_new_axis(item) for item in node.items) - dots
+    if dots > 1:
+        raise CompileError.at(node.span, "a subscript may hold only one `...`")
+    if count > rank or (count < rank and not dots):
+        cause = f"`{nodes.text_of(node.value)}` has rank {rank}, but {count} subscript{'s' * (count != 1)}"
+        raise CompileError.at(node.span, cause, "`...` stands for all the remaining dimensions" * (count < rank))
+    return rank - count
+
+
+def read(frame: Frame, node: nodes.Subscript) -> Value:
+    base = expressions.operand(frame, node.value)
+    if isinstance(base, tuple):
+        return _item(frame, base, node)
+    if not is_tensor(base):
+        raise Fault(f"{describe(base)} takes no subscripts")
+    return settled(view(frame, as_array(base), node, "reads"))
+
+
+def _item(frame: Frame, items: tuple[Value, ...], node: nodes.Subscript) -> Value:
+    match node.items:
+        case [nodes.Slice(start=start, stop=stop, step=step)]:
+            bounds = [p and as_constant(expressions.evaluate(frame, p), "a list's slice") for p in (start, stop, step)]
+            if bounds[2] == 0:
+                raise Fault("a step cannot be 0")
+            return items[slice(*bounds)]
+        case [only]:
+            position = as_index(chosen := expressions.evaluate(frame, only))
+            if position.known is None and items:
+                site = Site(node.span, nodes.text_of(node.value), 0)
+                inside = frame.builder.bounded(
+                    position, index(len(items)), site, lambda at: f"the list has no item {at(position)}"
+                )
+                chosen, result = from_index(inside), items[-1]
+                for n, item in enumerate(items):
+                    result = choose(operate("eq", chosen, n), item, result)
+                return result
+            if not -len(items) <= position.constant < len(items):
+                raise Fault(f"a list of length {len(items)} has no item {position}")
+            return items[position.constant]
+    raise Fault("a list takes one subscript")
+
+
+def view(frame: Frame, base: Array, node: nodes.Subscript, verb: str) -> Array:
+    """The part of `base` that the subscripts select."""
+    name, covered = nodes.text_of(node.value), dots_length(node, len(base.shape))
+    parts: list[Index | _Run] = []
+    positions: list[Index | str] = []  # for messages: one for each dimension
+    for item in node.items:
+        dimension = len(positions)
+        if is_new_axis(item):
+            parts.append(_Run(None, 1, ONE))
+        elif isinstance(item, nodes.Dots):
+            spanned = _dots(frame, base.shape[dimension : dimension + covered])
+            parts += spanned
+            positions += [part if isinstance(part, Index) else ":" for part in spanned]
+        elif isinstance(item, nodes.Slice):
+            parts.append(_slice(frame, item, base.shape[dimension], Site(node.span, name, dimension)))
+            positions.append(":")
+        else:
+            position = as_index(expressions.evaluate(frame, item))
+            positions.append(position)
+
+            def explain(at: Witness, position: Index = position) -> str:
+                element = listed(at(part) if isinstance(part, Index) else part for part in positions)
+                side = "before the start" if at(position).constant < 0 else "past the end"
+                return f"{nodes.text_of(node)} {verb} {name}{element}, {side}"
+
+            parts.append(
+                frame.builder.bounded(position, base.shape[dimension], Site(node.span, name, dimension), explain)
+            )
+
+    def locate(subscripts: Shape) -> Shape:
+        rest = iter(subscripts)
+        placed = [(part, next(rest)) if isinstance(part, _Run) else (_Run(part, 0, ONE), ZERO) for part in parts]
+        return tuple(
+            run.start + own * run.step if run.step else run.start for run, own in placed if run.start is not None
+        )
+
+    shape = tuple(part.length for part in parts if isinstance(part, _Run))
+    return replace(base, shape=shape, at=lambda subscripts: base.at(locate(subscripts)), recipe=None)
+
+
+def _dots(frame: Frame, sizes: Shape) -> list[Index | _Run]:
+    if frame.dots is None:
+        return [_Run(ZERO, 1, size) for size in sizes]
+    if len(sizes) > len(frame.dots):
+        raise Fault("this `...` has more dimensions than the target's", "reduce it: `sum(... for ...)`")
+    own = frame.dots[len(frame.dots) - len(sizes) :]
+    return [ZERO if size is ONE else position for size, position in zip(sizes, own, strict=True)]
+
+
+def _slice(frame: Frame, node: nodes.Slice, size: Index, site: Site) -> _Run:
+    builder, text = frame.builder, nodes.text_of(node)
+    step = as_constant(expressions.evaluate(frame, node.step), "a slice's step") if node.step else 1
+    if step == 0:
+        raise Fault("a step cannot be 0")
+    start, stop = (part and _bound(frame, part, size) for part in (node.start, node.stop))
+    if step < 0:
+        start, stop = stop and stop + 1, start and start + 1
+    low, high = cast(Index, start or ZERO), cast(Index, stop or size)
+    width = high - low
+    if loads(width):
+        raise Fault("the length of a slice cannot depend on data")
+
+    def explain(at: Witness) -> str:
+        return f"the slice {text} is {at(low)}:{at(high)}, but {site.tensor} has {at(size)} elements there"
+
+    builder.assume_filled(width)
+    if not is_plainly_natural(width):
+        builder.bounded(
+            width, size + 1, site, explain
+        ) if width.symbols - builder.prover.sizes.keys() or width.known else builder.require(
+            compare("le", 0, width), f"the slice {text} of {site.tensor} ends before it starts"
+        )
+    first = builder.bounded(low, size - width + 1, site, explain)
+    return _Run(first if step > 0 else first + width - 1, step, ceiling(width, abs(step)))
+
+
+def _bound(frame: Frame, node: nodes.Node, size: Index) -> Index:
+    position = as_index(expressions.evaluate(frame, node), "a slice's bound")
+    while isinstance(node, nodes.Operation) and len(node.operands) == 2:
+        node = node.operands[0]
+    if not (isinstance(node, nodes.Operation) and node.sign == "-"):
+        return position
+    if not loads(position):
+        frame.builder.require(compare("ne", position, 0), "a slice's bound is `-0`, which does not mean the end")
+    return size + position

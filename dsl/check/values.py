@@ -1,0 +1,159 @@
+"""What an expression stands for while an operator is elaborated."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from akg.dsl.check.faults import Fault
+from akg.dsl.ir.expression import Constant, Expression, IndexValue, Load, Tensor, constant, index_of
+from akg.dsl.ir.index import ONE, ZERO, Index
+from akg.dsl.ir.types import Type
+
+Shape = tuple[Index, ...]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The call that made a value, for rewrites to match. It holds until the Builder's epoch moves on."""
+
+    callee: object  # the name of a sign or built-in, or an Operator
+    operands: tuple[Any, ...]
+    epoch: int
+
+
+@dataclass(frozen=True)
+class Weak:
+    """A run-time number made of sizes and indices alone. Like a literal, it takes the type of the tensor it meets."""
+
+    expression: Expression
+
+
+@dataclass(frozen=True)
+class Element:
+    """One element of `type`, computed in `held(type)`."""
+
+    expression: Expression
+    type: Type
+    recipe: Recipe | None = field(default=None, compare=False)
+
+
+@dataclass(frozen=True)
+class Array:
+    """A tensor, as the expression for its element at any subscripts."""
+
+    type: Type
+    shape: Shape
+    at: Callable[[Shape], Expression]
+    recipe: Recipe | None = field(default=None, compare=False)
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A named tensor. A writable one has a view whose elements are plain Loads."""
+
+    view: Array
+    writable: bool
+
+
+# Beside these, a value may be a Python bool, int, float, str or None, a Type, or a tuple of values.
+Value = Any
+
+
+def held(type: Type) -> Type:
+    return Type.F32 if type.is_half else type
+
+
+def view_of(tensor: Tensor, type: Type, shape: Shape | None = None) -> Array:
+    return Array(type, tensor.shape if shape is None else shape, lambda subscripts: Load(tensor, subscripts))
+
+
+def settled(array: Array) -> Array | Element:
+    """A rank-0 tensor is an Element."""
+    return array if array.shape else Element(array.at(()), array.type, array.recipe)
+
+
+def weak(expression: Expression) -> Value:
+    return expression.value if isinstance(expression, Constant) else Weak(expression)
+
+
+def from_index(position: Index) -> Value:
+    return Weak(IndexValue(position)) if position.terms else position.constant
+
+
+def is_tensor(value: Value) -> bool:
+    return isinstance(value, Array | Element)
+
+
+def is_number(value: Value) -> bool:
+    return isinstance(value, int | float | Weak)
+
+
+def shape_of(value: Value) -> Shape:
+    return value.shape if isinstance(value, Array) else ()
+
+
+def describe(value: Value) -> str:
+    if is_tensor(value):
+        return f"a tensor of {value.type}"
+    if isinstance(value, tuple):
+        return "a list"
+    return f"`{value.expression}`" if isinstance(value, Weak) else f"`{value!r}`"
+
+
+def type_of(value: Value) -> Type:
+    match value:
+        case Array() | Element():
+            return value.type
+        case Weak(expression):
+            return expression.type
+        case bool():
+            return Type.BOOL
+        case int():
+            return Type.I64
+        case float():
+            return Type.F64
+    raise Fault(f"expected a number or a tensor, not {describe(value)}")
+
+
+def expression_of(value: Value) -> Expression:
+    return value.expression if isinstance(value, Weak | Element) else constant(value, type_of(value))
+
+
+def element_of(value: Value, subscripts: Sequence[Index]) -> Value:
+    """The element that broadcasting pairs with these subscripts."""
+    if not isinstance(value, Array):
+        return value
+    own = subscripts[len(subscripts) - len(value.shape) :]
+    return Element(value.at(tuple(ZERO if n is ONE else s for n, s in zip(value.shape, own, strict=True))), value.type)
+
+
+def as_index(value: Value, what: str = "a subscript") -> Index:
+    """An integer, which may come from data."""
+    if isinstance(value, Array) or not (is_number(value) or is_tensor(value)) or not type_of(value).is_integer:
+        raise Fault(f"{what} must be one integer, not {describe(value)}")
+    return index_of(expression_of(value))
+
+
+def as_size(value: Value, what: str = "a size") -> Index:
+    if is_tensor(value):
+        raise Fault(f"{what} cannot depend on data")
+    return as_index(value, what)
+
+
+def as_constant(value: Value, what: str) -> int:
+    if (known := as_size(value, what).known) is None:
+        raise Fault(f"{what} must be known at compile time")
+    return known
+
+
+def as_axis(value: Value, rank: int) -> int:
+    axis = as_constant(value, "an axis")
+    if not -rank <= axis < rank:
+        raise Fault(f"axis {axis} is out of range for a tensor of rank {rank}")
+    return axis % rank
+
+
+def as_tuple(value: Value) -> tuple[Value, ...]:
+    return value if isinstance(value, tuple) else (value,)

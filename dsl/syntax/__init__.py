@@ -1,0 +1,1 @@
+"""The grammar of `.akg`, and the tree that it parses into."""

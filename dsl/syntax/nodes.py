@@ -1,0 +1,223 @@
+"""The syntax tree. Every node knows where it stands in the source."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any, TypeVar, dataclass_transform
+
+from pydantic import ConfigDict, InstanceOf
+from pydantic.dataclasses import dataclass
+
+from akg.dsl.errors import Span
+
+Class = TypeVar("Class")
+
+
+@dataclass_transform(frozen_default=True)
+def node(cls: type[Class]) -> type[Class]:
+    return dataclass(frozen=True, eq=False, config=ConfigDict(defer_build=True), kw_only=False)(cls)  # type: ignore[return-value]
+
+
+@node
+class Node:
+    span: InstanceOf[Span]
+
+
+Expression = InstanceOf[Node]
+Block = tuple[InstanceOf[Node], ...]
+
+
+@node
+class Literal(Node):
+    value: bool | int | float | str | None
+
+
+@node
+class Name(Node):
+    name: str
+
+
+@node
+class Dots(Node):
+    """`...`, or in a type `*name`."""
+
+    name: str = "..."
+
+
+@node
+class Sequence(Node):
+    items: tuple[Expression, ...]
+
+
+@node
+class Operation(Node):
+    """A sign with its operands. A conditional has the sign `if` and the operands (condition, then, otherwise)."""
+
+    sign: str
+    operands: tuple[Expression, ...]
+
+
+@node
+class Keyword(Node):
+    name: str
+    value: Expression
+
+
+@node
+class Call(Node):
+    name: str
+    arguments: tuple[Expression, ...]
+
+
+@node
+class Range(Node):
+    """`name in values`, where the name may be `...` and the values may be left to inference."""
+
+    name: str
+    values: Expression | None
+
+
+@node
+class Generator(Node):
+    name: str
+    value: Expression
+    ranges: tuple[Range, ...]
+    where: Expression | None
+
+
+@node
+class Slice(Node):
+    start: Expression | None
+    stop: Expression | None
+    step: Expression | None
+
+
+@node
+class Subscript(Node):
+    value: Expression
+    items: tuple[Expression, ...]
+
+
+@node
+class Annotation(Node):
+    name: str
+    shape: tuple[Expression, ...] | None
+
+
+@node
+class Assignment(Node):
+    targets: tuple[Expression, ...]
+    sign: str | None  # the `+` of `+=`
+    value: Expression
+
+
+@node
+class Local(Node):
+    name: str
+    annotation: Annotation
+    value: Expression | None
+
+
+@node
+class Loop(Node):
+    ranges: tuple[Range, ...]
+    body: Block
+
+
+@node
+class Branch(Node):
+    condition: Expression
+    then: Block
+    otherwise: Block
+
+
+@node
+class Require(Node):
+    condition: Expression
+    message: str | None
+
+
+@node
+class Parameter(Node):
+    name: str
+    inout: bool
+    annotation: Annotation | None
+    default: Expression | None
+
+
+@node
+class Generic(Node):
+    name: str
+    kind: str
+
+
+@node
+class Operator(Node):
+    name: str
+    generics: tuple[Generic, ...]
+    parameters: tuple[Parameter, ...]
+    outputs: tuple[Parameter, ...]
+    body: Block
+
+
+@node
+class Kernel(Node):
+    name: str
+    operator: Name
+    bindings: tuple[Parameter, ...]
+
+
+@node
+class Example(Node):
+    claim: Expression
+
+
+@node
+class Rewrite(Node):
+    name: str
+    generics: tuple[Generic, ...]
+    parameters: tuple[Parameter, ...]
+    guard: Expression | None
+    priority: Expression | None
+    pattern: Expression
+    replacement: Expression
+
+
+@node
+class Fusion(Node):
+    verdict: str
+    name: str
+    chain: tuple[tuple[Name, ...], ...]
+    guard: Expression | None
+    priority: Expression | None
+
+
+@node
+class Import(Node):
+    path: str
+
+
+def children(parent: Node) -> Iterator[Node]:
+    fields: list[Any] = list(vars(parent).values())
+    for field in fields:
+        if isinstance(field, Node):
+            yield field
+        elif isinstance(field, tuple):
+            fields += field
+
+
+def walk(*roots: Node | None) -> Iterator[Node]:
+    """Every node under the roots, parents first."""
+    stack = [root for root in reversed(roots) if root]
+    while stack:
+        yield (parent := stack.pop())
+        stack += reversed(list(children(parent)))
+
+
+def names_in(*roots: Node | None) -> list[str]:
+    return list(dict.fromkeys(part.name for part in walk(*roots) if isinstance(part, Name)))
+
+
+def text_of(part: Node) -> str:
+    """The source under a node's span."""
+    return part.span.text[part.span.column - 1 :][: part.span.length]
