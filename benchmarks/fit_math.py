@@ -46,15 +46,15 @@ def minimax(function, weight, low, high, degree, points=400):
         rows = [[grid[p] ** k for k in range(degree + 1)] + [mp.mpf(-1) ** n / weights[p]] for n, p in enumerate(picks)]
         *coefficients, _ = mp.lu_solve(rows, [values[p] for p in picks])
         errors = [(mp.polyval(coefficients[::-1], x) - y) * w for x, y, w in zip(grid, values, weights, strict=True)]
-        runs = itertools.groupby(range(points), lambda p: errors[p] > 0)
-        picks = [max(run, key=lambda p: abs(errors[p])) for _, run in runs]
+        runs = itertools.groupby(enumerate(errors), lambda point: point[1] > 0)
+        picks = [max(run, key=lambda point: abs(point[1]))[0] for _, run in runs]
         while len(picks) > degree + 2:
             picks.pop(0 if abs(errors[picks[0]]) < abs(errors[picks[-1]]) else -1)
     return coefficients
 
 
 def erf_odds(above, below):
-    """P and Q of these degrees with erf(a) = N / (N + (ERF_LIMIT - a) Q(a)), N = a P(a), P(0) = 1, by Lawson's method."""
+    """Lawson's fit of erf(a) = N / (N + (ERF_LIMIT - a) Q(a)), where N = a P(a) and P(0) = 1: the error, P and Q."""
     a = ERF_LIMIT * (1 - np.cos(np.linspace(0.002, np.pi, 3000))) / 2
     erf, erfc = np.vectorize(math.erf)(a), np.vectorize(math.erfc)(a)
     top = a[:, None] ** np.arange(1, above + 2)

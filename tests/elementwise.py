@@ -17,11 +17,17 @@ TYPES = {dtype: type for type, dtype in DTYPES.items()}
 
 HOST = find_target("cpu")
 # Without FMA, F16C and rounding instructions.
-PLAIN = HOST.model_copy(update={"features": ("model=x86-64", "64bit", "sse", "sse2")}) if "sse2" in HOST.features else HOST
+PLAIN = (
+    HOST.model_copy(update={"features": ("model=x86-64", "64bit", "sse", "sse2")}) if "sse2" in HOST.features else HOST
+)
 
-EXACT = {name: getattr(np, name) for name in "sqrt exp exp2 expm1 log log2 log1p sin cos tan sinh cosh tanh".split()}
-EXACT |= {name: getattr(np, name) for name in "asin acos atan asinh acosh atanh".split()}
-EXACT |= {name: lambda x, f=getattr(math, name): np.vectorize(f)(x.astype(float)) for name in ("erf", "erfc")}
+EXACT = {
+    name: getattr(np, name)
+    for name in ["sqrt", "exp", "exp2", "expm1", "log", "log2", "log1p", "sin", "cos", "tan", "sinh", "cosh", "tanh"]
+}
+EXACT |= {name: getattr(np, name) for name in ["asin", "acos", "atan", "asinh", "acosh", "atanh"]}
+EXACT["erf"] = lambda x: np.vectorize(math.erf)(x.astype(float))
+EXACT["erfc"] = lambda x: np.vectorize(math.erfc)(x.astype(float))
 EXACT["rsqrt"] = lambda x: 1 / np.sqrt(x)
 
 
@@ -30,7 +36,8 @@ def emit_loop(unit, name, compute, types, lanes):
     function = Function(unit, name, "void", [Type.I64] + [POINTER] * (1 + len(types)), linkage="")
     count, output, *inputs = function.parameters
     with function.loop(0, count, lanes) as i:
-        values = [p.offset(i * t.bytes).load(Type.U8 if t is Type.BOOL else t, lanes) for p, t in zip(inputs, types)]
+        stored = [Type.U8 if t is Type.BOOL else t for t in types]
+        values = [p.offset(i, t).load(t, lanes) for p, t in zip(inputs, stored, strict=True)]
         result = compute(*(v.differs(0) if t is Type.BOOL else v for v, t in zip(values, types, strict=True)))
         output.offset(i * result.type.bytes).store(result.resize(Type.U8) if result.type is Type.BOOL else result)
     function.leave()

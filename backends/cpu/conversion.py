@@ -20,7 +20,9 @@ def convert(value: Value, type: Type) -> Value:
     if type is Type.BOOL:
         return value.differs(0)
     if source.is_float:
-        return value.convert("fpext" if type is Type.F64 else "fptrunc", type) if type.is_float else _saturate(value, type)
+        return (
+            value.convert("fpext" if type is Type.F64 else "fptrunc", type) if type.is_float else _saturate(value, type)
+        )
     if type.is_float:
         return value.convert("sitofp" if source.is_signed else "uitofp", type)
     return value.resize(type)

@@ -35,7 +35,9 @@ def bundle(artifacts: Sequence[Artifact], target: Target) -> dict[str, bytes]:
     files = {HEADER: write_header(artifacts, target).encode()}
     if not runtime.startswith(b"\x7fELF"):
         return files | {"akgrt.o": runtime}
-    members = [_Member(f"{a.symbol}.o", a.files[f"{a.symbol}.o"], (a.symbol, f"{a.symbol}_workspace")) for a in artifacts]
+    members = [
+        _Member(f"{a.symbol}.o", a.files[f"{a.symbol}.o"], (a.symbol, f"{a.symbol}_workspace")) for a in artifacts
+    ]
     files[STATIC] = _archive([*members, _Member("akgrt.o", runtime, (launch.LAUNCH,))])
     if shared := _link(files[STATIC], target):
         files[SHARED] = shared

@@ -148,4 +148,5 @@ def _dtype(type: Type) -> np.dtype[Any]:
         import ml_dtypes
 
         return np.dtype(ml_dtypes.bfloat16)
-    return np.dtype(f"{type[0]}{type.bytes}")
+    dtype: np.dtype[Any] = np.dtype(f"{type[0]}{type.bytes}")
+    return dtype

@@ -3,7 +3,7 @@
     int32_t akgrt_launch(kernel, kernel_workspace, void **tensors, const int64_t *sizes, int64_t threads,
                          int64_t fault[3]);
 
-No `threads` means one for each processor. `fault` may be null; else it gets a failed check's site, index and size.
+A `threads` of 0 means one for each processor. `fault` may be null; else it gets a failed check's site, index and size.
 """
 
 from __future__ import annotations

@@ -105,9 +105,9 @@ def _emit_parallel(unit: Unit) -> None:
 
     mine = function.call("pool.work", Type.I64, 1, zero, workers)
     spins = Variable(zero)
-    with function.repeat(lambda: observe(word(pool, _Pool.DONE)) + mine < pieces):
-        with function.when(_spin(spins), rare=True):
-            function.call("sched_yield", Type.I32, 1)
+    done = word(pool, _Pool.DONE)
+    with function.repeat(lambda: observe(done) + mine < pieces), function.when(_spin(spins), rare=True):
+        function.call("sched_yield", Type.I32, 1)
     publish(word(pool, _Pool.BUSY), 0)
     function.leave()
 
