@@ -17,7 +17,7 @@ A Unit
     `files`: the paths of all that it depends on (itself, its imports, the rule files and the library).
     `fingerprint`: a hash of the text of all those, for a cache's key.
 
-An Operator has a `name`, `doc`, `span`, `signature` (text), `parameters` and `outputs`. Each of those is a Declared, with
+An Operator has a `name`, `doc`, `span`, `signature` (text), `parameters` and `outputs`. Each is a Declared, with
 a `name`, `kind` ("tensor" or "attribute"), `inout`, `optional` and `text`. A Kernel has a `name`, `operator`, `span`,
 `doc` and `arguments` (TensorSpecs and attributes, by name). An Example has an `operator`, `span`, `arguments` (arrays
 and attributes, by name) and `expected` (an array for each `inout` parameter, then for each output).

@@ -10,7 +10,7 @@ from akg.dsl.ir.types import Type
 
 @dataclass(frozen=True)
 class TensorSpec:
-    """A tensor without its data. A dimension is a number, the name of a dynamic size, or an expression of such sizes."""
+    """A tensor without its data. A dimension is a number, the name of a dynamic size, or an expression of those."""
 
     type: Type
     shape: tuple[int | str | Index, ...]

@@ -141,11 +141,16 @@ def _assign_elements(
             view = subscripts.view(inner, view, target, "writes")
             if view.shape:
                 raise Fault("a target cannot have both free indices and slices", "use an index for each dimension")
-            if axes and not operation and isinstance(load := view.at(()), Load):
-                if not all(axis.index in load.subscripts for axis in axes) and is_affine(*load.subscripts):
-                    builder.claims.append(
-                        distinctness(nodes.text_of(base), load.subscripts, axes, builder.place, target.span)
-                    )
+            if (
+                axes
+                and not operation
+                and isinstance(load := view.at(()), Load)
+                and not all(axis.index in load.subscripts for axis in axes)
+                and is_affine(*load.subscripts)
+            ):
+                builder.claims.append(
+                    distinctness(nodes.text_of(base), load.subscripts, axes, builder.place, target.span)
+                )
     if not is_new:
         return _store(frame, base, axes, view, operation, value)
     name, array = nodes.text_of(base), as_array(value)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 
-from akg.dsl.check import fusion_rules, instances, statements
+from akg.dsl.check import fusion_rules, instances, statements, trials
 from akg.dsl.check.declarations import faults_of
 from akg.dsl.check.operator import Operator
 from akg.dsl.check.specialise import specialise
@@ -67,6 +67,8 @@ def _check_declaration(file: Unit, user: Unit, node: nodes.Node) -> None:
             fusion_rules.fusion_rule(file, node, user)
         case nodes.Rewrite() if faults := faults_of(node):
             raise CompileError(faults)
+        case nodes.Rewrite():
+            trials.try_rewrite(file, node)
 
 
 def _prove(operator: Operator) -> None:

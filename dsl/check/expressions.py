@@ -64,7 +64,7 @@ def _operand(frame: Frame, node: nodes.Node) -> Value:
         case nodes.Operation(sign="and" | "or" as sign, operands=[left, right]):
             first = evaluate(frame, left)
             decided = (sign == "or") if type_of(first) is Type.BOOL else first
-            sides = [partial(evaluate, frame, right), lambda: decided]
+            sides: list[Callable[[], Value]] = [partial(evaluate, frame, right), lambda: decided]
             return _conditional(frame, first, *(sides if sign == "and" else sides[::-1]))
         case nodes.Operation(sign=sign, operands=operands):
             name = (SIGNS if len(operands) == 2 else PREFIXES)[sign]

@@ -140,9 +140,12 @@ def kernels_of(unit: Unit) -> Iterator[Kernel]:
     for operator in unit.operators.values():
         syntax = operator.syntax
         is_generic = syntax.generics or any(isinstance(part, nodes.Dots) for part in nodes.walk(*syntax.parameters))
-        if not is_generic and all(line.operator is not operator for line in lines):
-            if (arguments := general_arguments(unit, syntax)) is not None:
-                yield Kernel(operator.name, operator, arguments, operator.span, operator.doc)
+        if (
+            not is_generic
+            and all(line.operator is not operator for line in lines)
+            and (arguments := general_arguments(unit, syntax)) is not None
+        ):
+            yield Kernel(operator.name, operator, arguments, operator.span, operator.doc)
 
 
 def example(unit: Unit, node: nodes.Example) -> Example:

@@ -19,7 +19,8 @@ def numpy_type(type: Type) -> np.dtype[Any]:
         import ml_dtypes
 
         return np.dtype(ml_dtypes.bfloat16)
-    return np.dtype(bool if type is Type.BOOL else f"{type[0]}{type.bytes}")
+    dtype: np.dtype[Any] = np.dtype(bool if type is Type.BOOL else f"{type[0]}{type.bytes}")
+    return dtype
 
 
 def convert_literals(operator: Operator, arguments: Mapping[str, Any]) -> dict[str, NDArray[Any]]:

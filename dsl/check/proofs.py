@@ -165,4 +165,4 @@ class Prover:
 
 
 def every(conditions: Iterable[Expression]) -> Expression:
-    return reduce(both, conditions, TRUE)
+    return reduce(both, [TRUE, *conditions])

@@ -69,6 +69,7 @@ def generator(frame: Frame, node: nodes.Generator) -> Value:
 def _reduce(frame: Frame, node: nodes.Generator) -> Value:
     builder, frame = frame.builder, frame.nested()
     axes: tuple[Axis, ...] = ()
+    new: tuple[Axis, ...]
     with ExitStack() as scopes:
         for part in node.ranges:
             if part.values and part.name != "...":
@@ -80,7 +81,7 @@ def _reduce(frame: Frame, node: nodes.Generator) -> Value:
                 later = [other.values for other in node.ranges if other is not part]
                 frame, new = ranges.bind(
                     frame, part.name, ranges.inferred(frame, part.name, None, node.value, node.where, *later)
-                )  # type: ignore[assignment]
+                )
             axes += new
             scopes.enter_context(builder.within(new))
         where = expression_of(truth(expressions.evaluate(frame, node.where))) if node.where else TRUE

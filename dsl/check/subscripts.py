@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import cast
 
 from akg.dsl.check import expressions
 from akg.dsl.check.faults import Fault, listed
@@ -55,7 +54,9 @@ def read(frame: Frame, node: nodes.Subscript) -> Value:
 def _item(frame: Frame, items: tuple[Value, ...], node: nodes.Subscript) -> Value:
     match node.items:
         case [nodes.Slice(start=start, stop=stop, step=step)]:
-            bounds = [p and as_constant(expressions.evaluate(frame, p), "a list's slice") for p in (start, stop, step)]
+            bounds: list[Value] = [
+                p and as_constant(expressions.evaluate(frame, p), "a list's slice") for p in (start, stop, step)
+            ]
             if bounds[2] == 0:
                 raise Fault("a step cannot be 0")
             return items[slice(*bounds)]
@@ -96,7 +97,7 @@ def view(frame: Frame, base: Array, node: nodes.Subscript, verb: str) -> Array:
             position = as_index(expressions.evaluate(frame, item))
             positions.append(position)
 
-            def explain(at: Witness, position: Index = position) -> str:
+            def explain(at: Witness, position: Index = position, positions: list[Index | str] = positions) -> str:
                 element = listed(at(part) if isinstance(part, Index) else part for part in positions)
                 side = "before the start" if at(position).constant < 0 else "past the end"
                 return f"{nodes.text_of(node)} {verb} {name}{element}, {side}"
@@ -133,7 +134,7 @@ def _slice(frame: Frame, node: nodes.Slice, size: Index, site: Site) -> _Run:
     start, stop = (part and _bound(frame, part, size) for part in (node.start, node.stop))
     if step < 0:
         start, stop = stop and stop + 1, start and start + 1
-    low, high = cast(Index, start or ZERO), cast(Index, stop or size)
+    low, high = start or ZERO, stop or size
     width = high - low
     if loads(width):
         raise Fault("the length of a slice cannot depend on data")
