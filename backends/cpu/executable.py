@@ -145,8 +145,6 @@ def _numpy_function(place: int) -> int:
 
 def _dtype(type: Type) -> np.dtype[Any]:
     if type is Type.BF16:
-        import ml_dtypes
-
-        return np.dtype(ml_dtypes.bfloat16)
-    dtype: np.dtype[Any] = np.dtype(f"{type[0]}{type.bytes}")
-    return dtype
+        import ml_dtypes  # noqa: F401 (teaches NumPy the name)
+    name: str = "bfloat16" if type is Type.BF16 else f"{type[0]}{type.bytes}"
+    return np.dtype(name)
