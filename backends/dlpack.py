@@ -23,5 +23,6 @@ def host_array(value: Any) -> NDArray[Any]:
         if is_bfloat16:
             import ml_dtypes
 
-            return np.from_dlpack(value.view(torch.int16)).view(np.dtype(ml_dtypes.bfloat16))
+            bits: NDArray[Any] = np.from_dlpack(value.view(torch.int16))
+            return np.asarray(bits.view(ml_dtypes.bfloat16))
     return np.asarray(value) if is_bfloat16 else np.from_dlpack(value)

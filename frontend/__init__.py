@@ -1,1 +1,53 @@
-"""An automatic kernel generator for deep learning."""
+"""An automatic kernel generator for deep learning.
+
+    ops = akg.load("layers.akg")
+    y = ops.rms_scale(x, gain, eps=1e-5)
+    p = akg.ops.softmax(y, axis=1)
+
+Importing this loads neither NumPy nor the compiler: each name is imported when it is first used.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from akg.dsl.errors import BoundsError, CallError, CompileError, Error, InternalError
+
+if TYPE_CHECKING:
+    from akg.build.loading import load_built
+    from akg.loading import Operators, load, loads, ops
+    from akg.operators import Operator
+
+__all__ = [
+    "BoundsError",
+    "CallError",
+    "CompileError",
+    "Error",
+    "InternalError",
+    "Operator",
+    "Operators",
+    "load",
+    "load_built",
+    "loads",
+    "ops",
+]
+
+_HOMES = {
+    "Operator": "akg.operators",
+    "Operators": "akg.loading",
+    "load": "akg.loading",
+    "load_built": "akg.build.loading",
+    "loads": "akg.loading",
+    "ops": "akg.loading",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return importlib.import_module("importlib.metadata").version("akg")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'akg' has no attribute {name!r}")
+    return globals().setdefault(name, getattr(importlib.import_module(_HOMES[name]), name))
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,113 @@
+"""What callers pass and get back, to and from the dense arrays that kernels take."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from akg.backends.api import Backend
+from akg.dsl.errors import CallError
+from akg.dsl.ir.types import Type
+from akg.dsl.reference.numbers import DTYPES, TYPES, convert
+
+_OVERLAP_EFFORT = 100_000  # deciding overlap exactly can take exponential time
+
+
+def as_array(name: str, value: Any, backend: Backend) -> Any:
+    """An array that shares the value's memory, or None for a list or a number, which has no element type yet."""
+    if type(value) is np.ndarray:
+        return value
+    if isinstance(value, np.ndarray | np.generic):
+        if hasattr(value, "mask"):
+            raise CallError(f"{name} is a masked array, whose mask would be ignored; fill it first")
+        return np.asarray(value)
+    if isinstance(value, int | float | list | tuple | range):
+        return None
+    if not hasattr(value, "__dlpack__"):
+        raise CallError(f"{name} must be an array, a list or a number, not {type(value).__name__}")
+    try:
+        return backend.adopt(value)
+    except (BufferError, RuntimeError, TypeError, ValueError) as error:
+        raise CallError(f"the target {backend.name} cannot use {name}: {error}") from error
+
+
+def element_type(name: str, array: Any) -> Type:
+    if (type := TYPES.get(array.dtype) or TYPES.get(array.dtype.newbyteorder("="))) is None:
+        raise CallError(f"{name} has the element type {array.dtype}, which is none of {', '.join(Type)}")
+    return type
+
+
+def literal_array(name: str, value: Any) -> NDArray[Any]:
+    """A list or number, in whichever type NumPy finds for it."""
+    try:
+        array = np.array(value)
+    except ValueError:
+        raise CallError(f"the rows of {name} differ in length") from None
+    if array.dtype.kind == "f" and array.size and np.abs(array).max() >= 2.0**63:
+        exact = np.array(value, object)  # NumPy makes floats of integers when only some of them fit an `i64`
+        if all(isinstance(number, int) and number >= 0 for number in exact.flat):
+            array = exact.astype(np.uint64)
+    if array.dtype not in TYPES:
+        raise CallError(f"{name} must hold only numbers, and integers of at most 64 bits")
+    return array
+
+
+def convert_literal(name: str, array: NDArray[Any], type: Type) -> NDArray[Any]:
+    with np.errstate(all="ignore"):
+        converted = np.asarray(convert(array, type))
+    if not type.is_float and (misfits := converted != array).any():
+        raise CallError(f"{name} holds {array[misfits][0]}, which does not fit in {type}")
+    return converted
+
+
+def densified(array: Any, type: Type) -> Any:
+    """The array itself if a kernel can take it, or else a copy. A device's array is its backend's business."""
+    if not isinstance(array, np.ndarray):
+        return array
+    flags = array.flags
+    is_dense = flags.c_contiguous and flags.aligned and array.dtype.isnative
+    return array if is_dense else array.astype(DTYPES[type], order="C")
+
+
+def overlap(first: Any, second: Any) -> bool:
+    if not (isinstance(first, np.ndarray) and isinstance(second, np.ndarray)):
+        return first is second
+    try:
+        return np.shares_memory(first, second, max_work=_OVERLAP_EFFORT)  # type: ignore[arg-type,unused-ignore]
+    except np.exceptions.TooHardError:
+        return True
+
+
+def check_writable(name: str, array: Any) -> None:
+    if not isinstance(array, np.ndarray) or array.size == 0:
+        return
+    if not array.flags.writeable:
+        raise CallError(f"{name} is written to, but it is read-only")
+    if not array.flags.c_contiguous:
+        reach = array.itemsize
+        for stride, size in sorted((abs(s), n) for s, n in zip(array.strides, array.shape, strict=True) if n > 1):
+            if stride < reach:
+                raise CallError(f"{name} is written to, but its strides let its elements overlap; pass a copy")
+            reach += stride * (size - 1)
+
+
+def converter_to_kind_of(value: Any) -> Callable[[Any], Any] | None:
+    """What turns a result into an array of this foreign value's library, if that has a known way."""
+    if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
+
+        def to_torch(array: Any) -> Any:
+            if not isinstance(array, np.ndarray):
+                return torch.from_dlpack(array)
+            if array.dtype == DTYPES[Type.BF16]:
+                return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
+            return torch.from_numpy(array)
+
+        return to_torch
+    if not hasattr(value, "__array_namespace__"):
+        return None
+    library = value.__array_namespace__()
+    return lambda array: library.asarray(array) if isinstance(array, np.ndarray) else library.from_dlpack(array)

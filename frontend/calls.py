@@ -1,0 +1,145 @@
+"""The path of a call from Python: name the arguments, find the Plan for their types and shapes, and run it."""
+
+from __future__ import annotations
+
+import numbers
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from akg.arrays import as_array, convert_literal, converter_to_kind_of, literal_array
+from akg.backends.api import Backend
+from akg.dsl.errors import CallError
+from akg.plans import Plan
+from akg.settings import suggestion
+
+_MOST_PLANS = 4096  # a Plan is quick to make again: the compiled instances are kept elsewhere
+
+
+class Slot(NamedTuple):
+    """A parameter, as far as a caller needs to know it."""
+
+    is_tensor: bool
+    inout: bool
+    optional: bool
+
+
+@dataclass(slots=True)
+class Arguments:
+    """A call's arguments by name, in the order of their declaration."""
+
+    tensors: dict[str, Any] = field(default_factory=dict)
+    literals: dict[str, Any] = field(default_factory=dict)  # those tensors that came as lists or numbers, as they came
+    attributes: dict[str, Any] = field(default_factory=dict)
+    foreign: Any = None  # the first that was another library's array
+
+    @property
+    def key(self) -> Hashable:
+        # By their text, attributes tell 1 from 1.0 and True, and 0.0 from -0.0.
+        tensors = [(name, array.dtype, array.shape) for name, array in self.tensors.items()]
+        return *tensors, *self.literals, repr(self.attributes)
+
+    def arrays_for(self, plan: Plan) -> list[Any]:
+        if not self.literals:
+            return list(self.tensors.values())
+        return [
+            convert_literal(name, array, tensor.type) if name in self.literals else array
+            for (name, array), tensor in zip(self.tensors.items(), plan.inputs, strict=True)
+        ]
+
+
+def _miss(*arguments: Any) -> Any:
+    return NotImplemented
+
+
+class Function(ABC):
+    """What operators and kernels share. Several threads may call one at once."""
+
+    outputs: list[str]  # their names
+
+    def __init__(self, name: str, slots: Mapping[str, Slot], backend: Backend) -> None:
+        self.name = self.__name__ = name
+        self.parameters, self._backend = slots, backend
+        self._plans: dict[Hashable, Plan] = {}
+        self._fast: Callable[..., Any] = _miss  # the native path of the latest call that gave only arrays, by position
+
+    def __call__(self, /, *positional: Any, **named: Any) -> Any:
+        if not named and (result := self._fast(*positional)) is not NotImplemented:
+            return result
+        return self._call(positional, named)
+
+    @abstractmethod
+    def _plan(self, arguments: Arguments) -> Plan:
+        """Compiles if need be. Raises CallError if the arguments don't fit."""
+
+    def _call(self, positional: Sequence[Any], named: dict[str, Any]) -> Any:
+        out = None if "out" in self.parameters else named.pop("out", None)
+        arguments = self._bind(positional, named)
+        if (plan := self._plans.get(key := arguments.key)) is None:
+            plan = self._plan(arguments)
+            if len(self._plans) >= _MOST_PLANS:
+                self._plans.clear()
+            self._plans[key] = plan
+        if plan.fast and not named and not arguments.attributes and len(positional) == len(arguments.tensors):
+            self._fast = plan.fast
+        if out is not None:
+            outputs = out if isinstance(out, tuple | list) else [out]
+            plan.run(arguments.arrays_for(plan), [self._destination("out=", output) for output in outputs])
+            return outputs[0] if len(outputs) == 1 else tuple(outputs) or None
+        result = plan.run(arguments.arrays_for(plan))
+        if arguments.foreign is None or result is None or not (convert := converter_to_kind_of(arguments.foreign)):
+            return result
+        return tuple(map(convert, result)) if isinstance(result, tuple) else convert(result)
+
+    def _bind(self, positional: Sequence[Any], named: Mapping[str, Any]) -> Arguments:
+        given = dict(zip(self.parameters, positional, strict=False))
+        if len(positional) > len(given):
+            raise CallError(f"{self._usage()} takes at most {len(given)} arguments, but was given {len(positional)}")
+        for name, value in named.items():
+            if name in given:
+                raise CallError(f"{self._usage()} was given {name} twice")
+            if name not in self.parameters:
+                raise CallError(f"{self._usage()} has no parameter {name}{suggestion(name, self.parameters)}")
+            given[name] = value
+        arguments = Arguments()
+        for name, (is_tensor, inout, optional) in self.parameters.items():
+            if name not in given or (is_tensor and given[name] is None):
+                if not optional:
+                    raise CallError(f"{self._usage()} needs a value for {name}")
+            elif not is_tensor:
+                arguments.attributes[name] = _attribute(name, given[name])
+            elif type(value := given[name]) is np.ndarray:
+                arguments.tensors[name] = value
+            elif (array := self._destination(name, value) if inout else as_array(name, value, self._backend)) is None:
+                arguments.tensors[name], arguments.literals[name] = literal_array(name, value), value
+            else:
+                arguments.tensors[name] = array
+                if arguments.foreign is None and not isinstance(value, np.ndarray | np.generic):
+                    arguments.foreign = value
+        return arguments
+
+    def _destination(self, name: str, value: Any) -> Any:
+        if isinstance(value, np.generic) or (array := as_array(name, value, self._backend)) is None:
+            raise CallError(f"{self.name}: {name} is written to, so it must be an array, not {type(value).__name__}")
+        return array
+
+    def _usage(self) -> str:
+        return f"{self.name}({', '.join(self.parameters)})"
+
+
+def _attribute(name: str, value: Any) -> Any:
+    """As a plain Python value."""
+    if value is None or type(value) in (bool, int, float, str):
+        return value
+    if hasattr(value, "tolist"):
+        return _attribute(name, value.tolist())
+    if isinstance(value, str):
+        return str.__str__(value)
+    if isinstance(value, numbers.Real):
+        return int(value) if isinstance(value, numbers.Integral) else float(value)
+    if isinstance(value, list | tuple | range):
+        return tuple(_attribute(name, item) for item in value)
+    raise CallError(f"{name} must be a number, a string or a list of integers, not {type(value).__name__}")

@@ -1,0 +1,33 @@
+"""`akg check`."""
+
+import dataclasses
+import sys
+
+import typer
+
+from akg.cli.common import Json, Paths, count, print_json, with_settings
+from akg.dsl.errors import Diagnostic, InternalError
+from akg.settings import Settings
+
+
+@with_settings(without=("target", "fuse", "fuse_only", "fuse_except", "memory_limit", "threads"))
+def check(paths: Paths, settings: Settings, as_json: Json = False) -> None:
+    """Parse, type and prove, and test the rewrites. Reports every error."""
+    from akg.sources import Source, find_sources
+
+    files = find_sources(paths)
+    found: dict[Diagnostic, None] = {}  # a fault in a file that several import is shown once
+    for path in files:
+        source = Source(str(path), None, settings.rules)
+        try:
+            found |= dict.fromkeys(source.check(source.parse()))
+        except InternalError as error:
+            found[Diagnostic(None, str(error))] = None
+    errors = sum(diagnostic.severity == "error" for diagnostic in found)
+    if as_json:
+        print_json({"ok": not errors, "files": len(files), "diagnostics": list(map(dataclasses.asdict, found))})
+    else:
+        for diagnostic in found:
+            print(diagnostic, end="\n\n", file=sys.stderr)
+        print(f"checked {count(len(files), 'file')}: {count(errors, 'error')}, {count(len(found) - errors, 'warning')}")
+    raise typer.Exit(1 if errors else 0)

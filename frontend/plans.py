@@ -1,0 +1,99 @@
+"""Running a compiled instance on arrays of known shapes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from akg.arrays import check_writable, densified, element_type, overlap
+from akg.backends.api import Artifact, Backend
+from akg.compiler import compiling
+from akg.dsl.errors import BoundsError, CallError, Diagnostic
+from akg.dsl.ir.program import Interface
+from akg.dsl.reference.numbers import DTYPES
+from akg.shapes import Shape, check_sizes, inputs_of, shape_of, solve_sizes
+
+
+class Instance:
+    """A loaded Artifact."""
+
+    def __init__(self, artifact: Artifact, backend: Backend) -> None:
+        self.interface = artifact.interface
+        with compiling(artifact.interface.name):
+            self.executable = backend.load(artifact)
+
+
+class Plan:
+    """All that is the same for every call of an Instance with these shapes. Raises CallError if they don't fit it."""
+
+    def __init__(self, instance: Instance, shapes: Sequence[Shape], threads: int) -> None:
+        self.interface, self.executable, self.threads = instance.interface, instance.executable, threads
+        parameters = self.interface.parameters
+        sizes = solve_sizes(self.interface, shapes)
+        check_sizes(self.interface, sizes)
+        self.sizes = tuple(sizes[symbol] for symbol in self.interface.sizes)
+        self.inputs = inputs_of(self.interface)
+        self.outputs = [(p.tensor, shape_of(p.tensor, sizes)) for p in parameters if p.role == "out"]
+        self.updated = [position for position, p in enumerate(parameters) if p.role == "inout"]
+        self.fail = _Failure(self.interface)
+        self.fast = self.executable.fast_path(self.sizes, threads, self.fail)
+
+    def run(self, inputs: Sequence[Any], out: Sequence[Any] | None = None) -> Any:
+        """Gives None, the one output or a tuple of them. The inputs have the right types and shapes."""
+        if self.fast and out is None and (result := self.fast(*inputs)) is not NotImplemented:
+            return result
+        given = [*inputs, *(out or ())]
+        written = [*self.updated, *range(len(inputs), len(given))]
+        if out is not None:
+            self._check_out(out)
+        self._check_written(given, written)
+        arrays = [densified(array, tensor.type) for array, tensor in zip(inputs, self.inputs, strict=True)]
+        for number, (tensor, shape) in enumerate(self.outputs):
+            # An output that overlaps an input is computed elsewhere, so that every input is read first.
+            if out and not any(overlap(out[number], array) for array in arrays):
+                arrays.append(densified(out[number], tensor.type))
+                continue
+            try:
+                arrays.append(self.executable.allocate(shape, DTYPES[tensor.type]))
+            except ValueError as error:
+                raise CallError(f"{self.interface.name}: {tensor.name} cannot be {list(shape)}: {error}") from None
+        if fault := self.executable.run(arrays, self.sizes, self.threads):
+            self.fail(*fault)
+        for position in written:
+            if arrays[position] is not given[position]:
+                given[position][...] = arrays[position]
+        outputs = arrays[len(inputs) :]
+        return outputs[0] if len(outputs) == 1 else tuple(outputs) or None
+
+    def _check_out(self, out: Sequence[Any]) -> None:
+        if len(out) != len(self.outputs):
+            raise CallError(f"{self.interface.name} has {len(self.outputs)} outputs, but out= holds {len(out)}")
+        for array, (tensor, shape) in zip(out, self.outputs, strict=True):
+            if (type := element_type("out=", array)) is not tensor.type or tuple(array.shape) != shape:
+                raise CallError(
+                    f"{self.interface.name}: {tensor.name} is {tensor.type}{list(shape)}, "
+                    f"but out= gives {type}{list(array.shape)}"
+                )
+
+    def _check_written(self, given: Sequence[Any], written: Sequence[int]) -> None:
+        parameters = self.interface.parameters
+        for position in written:
+            name = parameters[position].tensor.name
+            check_writable(f"{self.interface.name}: {name}", given[position])
+            for other in range(len(given)) if position in self.updated else written:
+                if other != position and overlap(given[position], given[other]):
+                    raise CallError(
+                        f"{self.interface.name}: {name} is written to, but overlaps {parameters[other].tensor.name}"
+                    )
+
+
+class _Failure:
+    """Turns a Fault into an error. Native code holds this, so it must not refer back to the Plan."""
+
+    def __init__(self, interface: Interface) -> None:
+        self.sites = interface.sites
+
+    def __call__(self, number: int, index: int, size: int) -> NoReturn:
+        site = self.sites[number]
+        cause = f"index {index} is out of range for dimension {site.dimension} of {site.tensor}, whose size is {size}"
+        raise BoundsError(str(Diagnostic(site.span, cause)))

@@ -1,0 +1,100 @@
+"""The options that `akg.load` and every command take."""
+
+from __future__ import annotations
+
+import dataclasses
+import difflib
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+from akg.dsl.errors import CallError
+from akg.dsl.options import Options
+from akg.dsl.rules import FusionRule
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Plain data, unlike the compiler's Options: rules are paths here. Build one with `updated`."""
+
+    target: str = "cpu"
+    fuse: bool = True
+    rules: tuple[str, ...] = ()
+    fuse_only: tuple[str, ...] | None = None
+    fuse_except: tuple[str, ...] = ()
+    memory_limit: int | None = None
+    threads: int | None = None
+
+    def updated(self, **options: Any) -> Settings:
+        """With some options as a user gave them, where None stands for the default."""
+        changes = {}
+        for name, value in options.items():
+            if name not in _READERS:
+                hint = suggestion(name, _READERS) or f"; the options are {', '.join(_READERS)}"
+                raise CallError(f"there is no option {name}{hint}")
+            expected, read = _READERS[name]
+            changes[name] = getattr(Settings, name) if value is None else read(value)
+            if changes[name] is None and value is not None:
+                raise CallError(f"the option {name} must be {expected}, not {value!r}")
+        return dataclasses.replace(self, **changes)
+
+    def options(self, rules: Iterable[FusionRule] = ()) -> Options:
+        return Options(
+            fuse=self.fuse,
+            rules=tuple(rules),
+            fuse_only=self.fuse_only,
+            fuse_except=self.fuse_except,
+            memory_limit=self.memory_limit,
+        )
+
+    @property
+    def identity(self) -> str:
+        """What of these changes an artifact, beside the target and the rules, which count by their contents."""
+        return repr(self.options())
+
+    def thread_count(self) -> int:
+        if self.threads:
+            return self.threads
+        if not (text := os.environ.get("AKG_NUM_THREADS", "").strip()):
+            return usable_cores()
+        if not text.isdecimal() or int(text) < 1:
+            raise CallError(f"AKG_NUM_THREADS must be a positive integer, not {text!r}")
+        return int(text)
+
+
+def suggestion(name: str, names: Iterable[str]) -> str:
+    close = difflib.get_close_matches(name, list(names), n=1)
+    return f"; did you mean {close[0]}?" if close else ""
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def read_strings(value: Any) -> tuple[str, ...] | None:
+    """One name or path, or several, as a tuple."""
+    items = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+    return tuple(map(os.fspath, items)) if all(isinstance(item, str | os.PathLike) for item in items) else None
+
+
+def _read_names(value: Any) -> tuple[str, ...] | None:
+    names = read_strings(value)
+    return names and tuple(sorted(names))
+
+
+def _read_count(value: Any) -> int | None:
+    return int(value) if isinstance(value, Integral) and not isinstance(value, bool) and int(value) > 0 else None
+
+
+# What each option must be, and a function that gives its stored form, or None if it is something else.
+_READERS: dict[str, tuple[str, Any]] = {
+    "target": ("a target's name", lambda value: value if isinstance(value, str) else None),
+    "fuse": ("True or False", lambda value: value if isinstance(value, bool) else None),
+    "rules": ("a list of paths", read_strings),
+    "fuse_only": ("a list of operator names", _read_names),
+    "fuse_except": ("a list of operator names", _read_names),
+    "memory_limit": ("a positive number of bytes", _read_count),
+    "threads": ("a positive integer", _read_count),
+}
