@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from akg.dsl.errors import BoundsError, CallError, CompileError, Error, InternalError
 
 if TYPE_CHECKING:
-    from akg.build.loading import load_built
+    from akg.builds.loading import load_built
     from akg.loading import Operators, load, loads, ops
     from akg.operators import Operator
 
@@ -35,7 +35,7 @@ _HOMES = {
     "Operator": "akg.operators",
     "Operators": "akg.loading",
     "load": "akg.loading",
-    "load_built": "akg.build.loading",
+    "load_built": "akg.builds.loading",
     "loads": "akg.loading",
     "ops": "akg.loading",
 }

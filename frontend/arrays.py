@@ -36,9 +36,10 @@ def as_array(name: str, value: Any, backend: Backend) -> Any:
 
 
 def element_type(name: str, array: Any) -> Type:
-    if (type := TYPES.get(array.dtype) or TYPES.get(array.dtype.newbyteorder("="))) is None:
-        raise CallError(f"{name} has the element type {array.dtype}, which is none of {', '.join(Type)}")
-    return type
+    try:
+        return TYPES[array.dtype]
+    except KeyError:
+        raise CallError(f"{name} has the element type {array.dtype}, which is none of {', '.join(Type)}") from None
 
 
 def literal_array(name: str, value: Any) -> NDArray[Any]:
@@ -102,7 +103,7 @@ def converter_to_kind_of(value: Any) -> Callable[[Any], Any] | None:
         def to_torch(array: Any) -> Any:
             if not isinstance(array, np.ndarray):
                 return torch.from_dlpack(array)
-            if array.dtype == DTYPES[Type.BF16]:
+            if TYPES[array.dtype] is Type.BF16:
                 return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
             return torch.from_numpy(array)
 

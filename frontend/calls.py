@@ -32,7 +32,7 @@ class Arguments:
     """A call's arguments by name, in the order of their declaration."""
 
     tensors: dict[str, Any] = field(default_factory=dict)
-    literals: dict[str, Any] = field(default_factory=dict)  # those tensors that came as lists or numbers, as they came
+    literals: list[str] = field(default_factory=list)  # those tensors that came as lists or numbers
     attributes: dict[str, Any] = field(default_factory=dict)
     foreign: Any = None  # the first that was another library's array
 
@@ -114,7 +114,8 @@ class Function(ABC):
             elif type(value := given[name]) is np.ndarray:
                 arguments.tensors[name] = value
             elif (array := self._destination(name, value) if inout else as_array(name, value, self._backend)) is None:
-                arguments.tensors[name], arguments.literals[name] = literal_array(name, value), value
+                arguments.tensors[name] = literal_array(name, value)
+                arguments.literals.append(name)
             else:
                 arguments.tensors[name] = array
                 if arguments.foreign is None and not isinstance(value, np.ndarray | np.generic):

@@ -51,7 +51,7 @@ class Operator(Function):
     def _plan(self, arguments: Arguments) -> Plan:
         tensors = arguments.tensors
         kinds = [(name, str(element_type(name, array)), len(array.shape)) for name, array in tensors.items()]
-        key = repr((kinds, list(arguments.literals), arguments.attributes))
+        key = repr((kinds, arguments.literals, arguments.attributes))
         shapes = tuple(tuple(array.shape) for array in tensors.values())
         with compiling(self.name):  # its lock also guards the families
             family = self._families.setdefault(key, _Family(key))
@@ -93,7 +93,7 @@ class Operator(Function):
             operator, arrays = self.scope.declaration(self.name), arguments.tensors
             if arguments.literals:
                 specs = {name: TensorSpec(element_type(name, a), tuple(a.shape)) for name, a in arrays.items()}
-                arrays = arrays | convert_literals(operator, specs | arguments.literals | arguments.attributes)
+                arrays = arrays | convert_literals(operator, specs | {n: arrays[n] for n in arguments.literals})
             specs = {
                 name: TensorSpec(element_type(name, array), tuple(pattern))
                 for (name, array), pattern in zip(arrays.items(), patterns, strict=True)

@@ -82,4 +82,4 @@ def _value(size: Index, sizes: Mapping[Symbol, int]) -> int:
 
 
 def _where(sizes: Mapping[Symbol, int]) -> str:
-    return f" (where {', '.join(f'{symbol.name} = {size}' for symbol, size in sizes.items())})" if sizes else ""
+    return f" (where {', '.join(sorted(f'{symbol.name} = {size}' for symbol, size in sizes.items()))})" if sizes else ""

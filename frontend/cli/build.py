@@ -32,7 +32,7 @@ def build(
     as_json: Json = False,
 ) -> None:
     """Compile every kernel under the paths that has changed."""
-    from akg.build import batch
+    from akg.builds import batch
 
     started = time.monotonic()
     with _progress_bars() as progress:

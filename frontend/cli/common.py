@@ -15,7 +15,7 @@ from akg.settings import Settings
 
 Command = Callable[..., None]
 
-Paths = Annotated[list[Path], typer.Argument(metavar="PATH...", help="Source files, or directories of them.")]
+Paths = Annotated[list[Path], typer.Argument(metavar="PATH", help="Source files, or directories of them.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 
 

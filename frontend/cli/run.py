@@ -24,7 +24,7 @@ def run(
     settings: Settings,
     arguments: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[NAME=VALUE]...", help="A .npy file, or a number, a list or a string."),
+        typer.Argument(metavar="NAME=VALUE", help="A .npy file, or a number, a list or a string."),
     ] = None,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="FILE", help="Save the results as .npz, or one as .npy.")
@@ -56,15 +56,17 @@ def run(
 
 
 def _read_array(path: str) -> Any:
-    import ml_dtypes
     import numpy as np
+
+    from akg.dsl.ir.types import Type
+    from akg.dsl.reference.numbers import DTYPES
 
     try:
         with Path(path).open("rb") as stream:
             array = np.lib.format.read_array(stream, allow_pickle=False)
     except (OSError, ValueError, EOFError) as error:
         raise CallError(f"cannot read {path}: {getattr(error, 'strerror', error)}") from None
-    return array.view(ml_dtypes.bfloat16) if array.dtype == "V2" else array  # which is how NumPy saves bfloat16
+    return array.view(DTYPES[Type.BF16]) if array.dtype == "V2" else array  # which is how NumPy saves bfloat16
 
 
 def _read_literal(text: str) -> Any:

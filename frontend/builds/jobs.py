@@ -1,0 +1,92 @@
+"""The two kinds of work in a build. Each is plain data, and runs in a worker process on any machine."""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from akg.backends.api import Artifact
+from akg.backends.registry import Provider
+from akg.dsl.errors import Error
+from akg.dsl.ir.index import Site
+from akg.dsl.target import Target
+from akg.files import digest
+from akg.scope import Compilation, find_provider, kernel_program
+from akg.settings import Settings
+from akg.sources import SNAPSHOT, Source, Survey, environment_digest
+
+if TYPE_CHECKING:
+    from akg.dsl.check import Unit
+
+_latest: dict[tuple[Source, str], Unit] = {}  # a file's kernels arrive one after another, so a worker parses it once
+
+
+@dataclass(frozen=True)
+class SurveyJob:
+    source: Source
+
+    def run(self) -> Survey:
+        survey, unit = self.source.survey()
+        _unit(self.source, survey.fingerprint, lambda: unit)
+        return survey
+
+
+@dataclass(frozen=True)
+class CompileJob:
+    source: Source
+    fingerprint: str
+    kernel: str
+    target: Target
+    settings: Settings
+    # For a worker on another machine: what it must have installed, and the files that it cannot see.
+    toolchain: str | None = None
+    snapshot: dict[str, bytes] = field(default_factory=dict)
+
+    def run(self) -> Artifact:
+        provider = find_provider(self.target.name)
+        if self.toolchain not in (None, toolchain(provider)):
+            raise Error("the worker has another version of akg or of a plugin; install the same ones everywhere")
+        unit = _unit(
+            self.source, self.fingerprint, lambda: self.source.parse_as_surveyed(self.fingerprint, self.snapshot)
+        )
+        options = self.settings.options(unit.fusion_rules)
+        artifact = Compilation(kernel_program(unit, self.kernel), options, provider.backend, self.target).run()
+        sites = tuple(map(_without_directory, artifact.interface.sites))
+        return dataclasses.replace(artifact, interface=dataclasses.replace(artifact.interface, sites=sites))
+
+
+@dataclass(frozen=True)
+class Failure:
+    message: str
+
+
+Job = SurveyJob | CompileJob
+Outcome = Survey | Artifact | Failure
+
+
+def perform(job: Job) -> Outcome:
+    try:
+        return job.run()
+    except Error as error:
+        return Failure(re.sub(rf"\S*/{SNAPSHOT}\w+(?=/)", "", str(error)))
+
+
+def toolchain(provider: Provider) -> str:
+    """What a worker must share with the machine that asks it to compile."""
+    return digest(environment_digest(), str(provider.plugin), provider.backend.version)
+
+
+def _unit(source: Source, fingerprint: str, parse: Callable[[], Unit]) -> Unit:
+    if (source, fingerprint) not in _latest:
+        _latest.clear()
+        _latest[source, fingerprint] = parse()
+    return _latest[source, fingerprint]
+
+
+def _without_directory(site: Site) -> Site:
+    """A build is the same wherever its sources lie."""
+    return dataclasses.replace(site, span=dataclasses.replace(site.span, file=Path(site.span.file).name))
