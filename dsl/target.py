@@ -24,6 +24,8 @@ class MatrixUnit(_Frozen):
 
     rows: PositiveInt
     columns: PositiveInt
+    packs: bool = True
+    """Whether operands are to be packed for it. If not, they arrive as written, for the backend to stage in chunks."""
 
     def width(self, type: Type) -> int:
         """The columns for elements of any type."""

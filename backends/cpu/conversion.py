@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from akg.backends.cpu.builder import Value, spell
+from akg.backends.cpu.builder import Function, Value, spell
 from akg.backends.cpu.math.floats import absolute, at_most, bits, is_nan
-from akg.dsl.ir.types import Type
+from akg.dsl.ir.types import Scalar, Type
 
 _REBIAS = 127 - 15 << 23  # between the exponents of f32 and f16
 
@@ -88,3 +88,8 @@ def _native_half(value: Value) -> str | None:
     if not value.function.unit.features & {"f16c", "neon"}:
         return None
     return "half" if value.lanes == 1 else f"<{value.lanes} x half>"
+
+
+def half_constant(function: Function, number: Scalar, type: Type) -> Value:
+    """A number that a half-width float holds exactly."""
+    return convert(function.constant(number, Type.F32), type)

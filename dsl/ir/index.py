@@ -166,7 +166,7 @@ class Index(Node):
             return self if self is ZERO else index(Quotient(self, index(other)))
         if divisor <= 0:
             return -self // -divisor if divisor else ZERO
-        whole, rest = self._divide(divisor)
+        whole, rest = self.divide(divisor)
         if not rest.terms:
             return whole
         if isinstance(inner := rest.atom, Quotient) and (inner.right.known or 0) > 0:
@@ -181,12 +181,12 @@ class Index(Node):
             return self if self is ZERO else index(Remainder(self, index(other)))
         if divisor <= 0:
             return -(-self % -divisor) if divisor else ZERO
-        _, rest = self._divide(divisor)
+        _, rest = self.divide(divisor)
         if isinstance(inner := rest.atom, Remainder) and (inner.right.known or 1) % divisor == 0:
             return inner.left % divisor
         return index(Remainder(rest, index(divisor))) if rest.terms else rest
 
-    def _divide(self, divisor: int) -> tuple[Index, Index]:
+    def divide(self, divisor: int) -> tuple[Index, Index]:
         """`(whole, rest)` such that this is `whole * divisor + rest`."""
         whole = tuple((product, n // divisor) for product, n in self.terms if n % divisor == 0)
         rest = tuple((product, n) for product, n in self.terms if n % divisor)

@@ -56,15 +56,15 @@ class Reduce:
 class Contract:
     """A Reduce of one fold whose value reads only `left` and `right`, which a register tile or matrix unit can share.
 
-    `left` does not vary along the axis `columns`, nor `right` along `rows`; both are among `axes`. `right` and the
-    target are contiguous along `columns`, within each run of the Target's `MatrixUnit.columns`.
+    `left` does not vary along the axis `columns`, nor `right` along `rows`; both are among `axes`. If the Target's
+    MatrixUnit `packs`, both are Loads, and `right` and the target are contiguous along `columns` for its `width`.
     """
 
     axes: tuple[Axis, ...]
     reduced: tuple[Axis, ...]
     fold: Fold
-    left: Load
-    right: Load
+    left: Expression
+    right: Expression
     rows: Axis
     columns: Axis
 

@@ -1,0 +1,115 @@
+"""Vector loads and stores, which touch the memory of the active lanes and no other."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from akg.backends.cpu.builder import Function, Value, mangle
+from akg.dsl.ir.types import Type
+
+LARGEST_SHUFFLED_STRIDE = 4
+
+
+@dataclass(frozen=True)
+class Lanes:
+    """The lanes of a vector that are at work: the first `count` (all if None), and of those the ones in `mask`."""
+
+    width: int = 1
+    count: int | Value | None = None
+    mask: Value | None = None
+
+    def active(self, function: Function) -> Value | None:
+        if self.count is None:
+            return self.mask
+        if isinstance(self.count, int):
+            first = function.vector([lane < self.count for lane in range(self.width)], Type.BOOL)
+        else:
+            first = function.vector(range(self.width), Type.I32) < self.count.resize(Type.I32)
+        return first if self.mask is None else first & self.mask
+
+    @property
+    def leading(self) -> int | None:
+        """How many lanes work, if they are the first ones and that is known now."""
+        return None if self.mask or isinstance(self.count, Value) else self.count or self.width
+
+
+def stored_type(type: Type) -> Type:
+    return Type.U8 if type is Type.BOOL else type
+
+
+def load_strided(start: Value, type: Type, step: int | Value, lanes: Lanes) -> Value:
+    """Lane n is the element `n * step` from `start`."""
+    function, count = start.function, lanes.leading
+    if count is None:
+        if isinstance(step, int) and step == 1:
+            return _masked_load("load", start, type, lanes)
+        return gather(start, type, function.vector(range(lanes.width), Type.I64) * step, lanes)
+    order = [min(lane, count - 1) for lane in range(lanes.width)]
+    if count == 1:
+        return start.load(type).spread(lanes.width)
+    if isinstance(step, int) and abs(step) == 1:
+        whole = start.offset(min(0, step * (count - 1)), type).load(type, count)
+        return (
+            whole
+            if (step, count) == (1, lanes.width)
+            else whole.shuffle([n if step == 1 else count - 1 - n for n in order])
+        )
+    if isinstance(step, int) and step == 2:
+        # Two loads that overlap by one element end exactly at the last one wanted.
+        halves = start.load(type, count), start.offset(count - 1, type).load(type, count)
+        return halves[0].shuffle([2 * n + (2 * n >= count) for n in order], halves[1])
+    if isinstance(step, int) and 0 < step <= LARGEST_SHUFFLED_STRIDE:
+        return start.load(type, (count - 1) * step + 1).shuffle([n * step for n in order])
+    result = Value(function, type, lanes.width, "zeroinitializer")
+    for lane in range(count):
+        element = start.offset(step * lane, type).load(type)
+        result = function.emit(type, lanes.width, f"insertelement {result}, {element}, i32 {lane}")
+    return result
+
+
+def gather(base: Value, type: Type, offsets: Value, lanes: Lanes) -> Value:
+    return _masked_load("gather", base.offset(offsets, type), type, lanes)
+
+
+def _masked_load(kind: str, address: Value, type: Type, lanes: Lanes) -> Value:
+    function = address.function
+    zeros = Value(function, type, lanes.width, "zeroinitializer")
+    name = f"llvm.masked.{kind}.{mangle(zeros)}.{mangle(address)}"
+    mask = _mask(function, lanes)
+    function.unit.declarations[name] = f"declare {zeros.llvm} @{name}({address.llvm}, i32, {mask.llvm}, {zeros.llvm})"
+    return function.emit(type, lanes.width, f"call {zeros.llvm} @{name}({address}, i32 {type.bytes}, {mask}, {zeros})")
+
+
+def store_contiguous(start: Value, value: Value, lanes: Lanes) -> None:
+    if lanes.leading:
+        start.store(value if lanes.leading == lanes.width else value.shuffle(range(lanes.leading)))
+    else:
+        _masked_store("store", start, value, lanes)
+
+
+def scatter(base: Value, offsets: Value, value: Value, lanes: Lanes) -> None:
+    _masked_store("scatter", base.offset(offsets, value.type), value, lanes)
+
+
+def _masked_store(kind: str, address: Value, value: Value, lanes: Lanes) -> None:
+    function = address.function
+    alignment = function.constant(value.type.bytes, Type.I32)
+    function.run(
+        f"llvm.masked.{kind}.{mangle(value)}.{mangle(address)}", value, address, alignment, _mask(function, lanes)
+    )
+
+
+def _mask(function: Function, lanes: Lanes) -> Value:
+    return (lanes.active(function) or function.constant(True, Type.BOOL)).spread(lanes.width)
+
+
+def transpose(rows: list[Value]) -> list[Value]:
+    """A square of vectors, by swapping ever smaller blocks across the diagonal."""
+    size = len(rows)
+    rows = list(rows)
+    for block in (size >> shift for shift in range(1, size.bit_length())):
+        for top in (n for n in range(size) if not n & block):
+            upper, lower = rows[top], rows[top + block]
+            rows[top] = upper.shuffle([size + n - block if n & block else n for n in range(size)], lower)
+            rows[top + block] = upper.shuffle([size + n if n & block else n + block for n in range(size)], lower)
+    return rows

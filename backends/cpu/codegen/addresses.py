@@ -1,0 +1,89 @@
+"""Tile operations as the CPU sees them: every access is one offset into flat memory."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import lru_cache
+from itertools import pairwise
+
+from akg.dsl.ir.expression import Axis, Expression, Load, Tensor
+from akg.dsl.ir.index import ZERO, Atom, Checked, Index, Quotient, Symbol, greatest, index, volume
+from akg.dsl.ir.kernel import Contract, Operation, expressions_of, parts_of_operation
+from akg.dsl.ir.operations import assemble, rewrite_operation
+from akg.dsl.ir.ranges import Ranges, Simplifier, without_remainders
+from akg.dsl.ir.traversal import Replacement, Substitution
+
+
+def flat(tensor: Tensor) -> Tensor:
+    return Tensor(tensor.name, tensor.type, (volume(tensor.shape),))
+
+
+def flatten(node: Expression) -> Expression:
+    if not isinstance(node, Load):
+        return node
+    offset = ZERO
+    for subscript, size in zip(node.subscripts, node.tensor.shape, strict=True):
+        offset = offset * size + subscript
+    return Load(flat(node.tensor), (without_remainders(offset),))
+
+
+def flatten_operation(operation: Operation, ranges: Ranges) -> Operation:
+    """With flat accesses, and with one long axis wherever two are always contiguous."""
+    operation = rewrite_operation(operation, Replacement(flatten))
+    while joined := next(_joinings(operation, ranges), None):
+        operation = joined
+    return operation
+
+
+def _joinings(operation: Operation, ranges: Ranges) -> Iterator[Operation]:
+    reduced, folds, stores = parts_of_operation(operation)
+    body = expressions_of(assemble((), (), folds, stores))
+    fixed = (operation.rows, operation.columns) if isinstance(operation, Contract) else ()
+    for outer, inner in (*pairwise(operation.axes), *pairwise(reduced)):
+        without = Substitution({outer.symbol: ZERO})
+        spread = Substitution({inner.symbol: outer.index * inner.extent + inner.index})
+        if outer not in fixed and all(spread(without(part)) is part for part in body):  # type: ignore[type-var]
+            long = Axis(inner.symbol, outer.extent * Simplifier(ranges)(greatest(inner.extent, 0)))
+            if inner in fixed:
+                continue
+            kept, folded = (
+                [long if a is inner else a for a in side if a is not outer] for side in (operation.axes, reduced)
+            )
+            shorter = rewrite_operation(operation, without)
+            if isinstance(shorter, Contract):
+                yield replace(shorter, axes=tuple(kept), reduced=tuple(folded))
+            else:
+                yield assemble(kept, folded, *parts_of_operation(shorter)[1:])
+
+
+def unchecked(offset: Index) -> Index:
+    return offset.map_atoms(lambda atom: unchecked(atom.index) if isinstance(atom, Checked) else index(atom))
+
+
+@lru_cache(4096)
+def stride(offset: Index, variable: Symbol, lanes: int) -> Index | None:
+    """The step from lane to lane, if it is regular, in a vector that starts at a multiple of its length."""
+    if variable not in offset.symbols:
+        return ZERO
+
+    def level(atom: Atom) -> Index:
+        width = panel_width(atom, variable)
+        return index(Symbol("panel")) if width and width % lanes == 0 else index(atom)
+
+    step = ZERO
+    for product, factor in unchecked(offset).map_atoms(level).terms:
+        others = [index(atom) for atom in product if atom is not variable]
+        if len(others) < len(product) - 1 or any(variable in other.symbols for other in others):
+            return None
+        step += volume(others) * factor if variable in product else ZERO
+    return None if Symbol("panel") in step.symbols else step
+
+
+def panel_width(atom: Atom, variable: Symbol) -> int | None:
+    """If this is `(variable + ...) // n`, the length of the aligned runs over which it is constant."""
+    if isinstance(atom, Quotient) and atom.right.known and atom.left.slope(variable) == 1:
+        rest = atom.left - index(variable)
+        return math.gcd(atom.right.known, rest.constant, *(factor for _, factor in rest.terms))
+    return None

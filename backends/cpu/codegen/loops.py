@@ -1,0 +1,143 @@
+"""Loops over the axes of a box, and the choice of the axis that runs across the lanes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+
+from akg.backends.cpu.builder import Value
+from akg.backends.cpu.codegen.access import LARGEST_SHUFFLED_STRIDE, Lanes
+from akg.backends.cpu.codegen.addresses import panel_width, stride
+from akg.backends.cpu.codegen.scope import Scope
+from akg.dsl.ir.expression import FUNCTIONS, Apply, Axis, Expression, Load, Reduction
+from akg.dsl.ir.index import Greatest, Index, Least, Quotient
+from akg.dsl.ir.ranges import Ranges
+from akg.dsl.ir.traversal import loads, walk
+from akg.dsl.ir.types import Type
+
+Body = Callable[[Scope], None]
+Roots = Sequence[Expression | Index]
+
+_LONG = 256  # taken for an extent without a bound
+
+
+def nest(scope: Scope, axes: Sequence[Axis], roots: Roots, body: Body) -> None:
+    """Scalar loops. What `roots` have in common between iterations is computed outside them."""
+    if not axes:
+        body(scope)
+        return
+    scope.hoist(roots)
+    with scope.function.loop(0, scope.index(axes[0].extent)) as position:
+        nest(scope.at(axes[0], position), axes[1:], roots, body)
+
+
+def sweep(
+    scope: Scope, axis: Axis, width: int, body: Body, span: tuple[Value, Value] | None = None, narrow: bool = True
+) -> None:
+    """Whole vectors along the axis, or along a span that starts on one, and then a partial vector for what is left.
+
+    With `narrow`, the partial vector is no wider than it needs to be.
+    """
+    function, known = scope.function, None if span else axis.extent.known
+    start, stop = span or (function.constant(0, Type.I64), scope.index(axis.extent))
+    if known == width:
+        body(scope.at(axis, start, Lanes(width)))
+    elif known is None or known > width:
+        with function.loop(start, stop - (width - 1), width) as position:
+            body(scope.at(axis, position, Lanes(width)))
+    if _is_multiple(axis.extent, width):
+        return
+    if known is not None:
+        left = known % width
+        last = min(width, power_of_two(left)) if narrow else width
+        body(scope.at(axis, function.constant(known - left, Type.I64), Lanes(last, None if left == last else left)))
+        return
+    rest = (stop - start) & (width - 1)
+    with function.when((stop > start) & rest.differs(0)):
+        body(scope.at(axis, stop - rest, Lanes(width, rest)))
+
+
+def _is_multiple(extent: Index, width: int) -> bool:
+    """Also through a `min`, as at the last tile of an axis that is itself a multiple."""
+    return extent.constant % width == 0 and all(
+        factor % width == 0
+        or (
+            len(product) == 1
+            and isinstance(atom := product[0], Least | Greatest)
+            and _is_multiple(atom.left, width)
+            and _is_multiple(atom.right, width)
+        )
+        for product, factor in extent.terms
+    )
+
+
+def power_of_two(least: float) -> int:
+    return 1 << max(0, math.ceil(least) - 1).bit_length()
+
+
+def length(axis: Axis, ranges: Ranges) -> int:
+    """The extent at its greatest, or a guess."""
+    most = ranges.highest(axis.extent)
+    return _LONG if math.isinf(most) else max(1, int(most))
+
+
+def machine_lanes(scope: Scope, roots: Roots) -> int:
+    """How many of the values that are computed fit in a register."""
+    sizes = [node.type.bytes for node in walk(*roots) if isinstance(node, Load | Apply) and node.type.is_float]
+    sizes = sizes or [node.type.bytes for node in loads(*roots)]
+    return max(2, scope.frame.target.vector_bytes // max(4, *sizes, 0))
+
+
+def weight(roots: Roots) -> int:
+    """Roughly the instructions for one vector."""
+    return sum(12 if node.operation in FUNCTIONS[3:] else 1 for node in walk(*roots) if isinstance(node, Apply))
+
+
+def vector_width(scope: Scope, axis: Axis, roots: Roots, registers: int) -> int:
+    """Several registers' worth for parallelism between instructions, but no more than the axis or a panel holds."""
+    lanes = machine_lanes(scope, roots)
+    panels = [panel_width(node, axis.symbol) or 0 for node in walk(*roots) if isinstance(node, Quotient)]
+    limits = [width & -width for width in panels if width & -width >= 4]
+    return min(lanes * registers, power_of_two(length(axis, scope.ranges)), *limits)
+
+
+def step_along(load: Load, axis: Axis) -> int | None:
+    """The distance between the elements of neighbouring points, if it is a constant."""
+    step = stride(load.subscripts[0], axis.symbol, 4)
+    return None if step is None else step.known
+
+
+def vector_cost(scope: Scope, axis: Axis, roots: Roots) -> float:
+    """Instructions for each point if this axis runs across the lanes; infinite if lanes would loop differently."""
+    ranging = (inner for node in walk(*roots) if isinstance(node, Reduction) for inner in node.axes)
+    if any(axis.symbol in inner.extent.symbols for inner in ranging):
+        return math.inf
+    lanes, extent = machine_lanes(scope, roots), length(axis, scope.ranges)
+    steps = [step_along(load, axis) for load in loads(*roots)]
+    moving = sum(
+        2 * min(lanes, extent) if s is None or abs(s) > LARGEST_SHUFFLED_STRIDE else abs(s) + (s < 0) for s in steps
+    )
+    return ((weight(roots) + moving + 1) * -(-extent // lanes) + 4) / extent
+
+
+def by_locality(axes: Sequence[Axis], roots: Roots) -> list[Axis]:
+    """The axes, with those that take the shortest steps through memory innermost."""
+    accesses = loads(*roots)
+
+    def distance(axis: Axis) -> float:
+        steps = [step_along(load, axis) for load in accesses]
+        return sum(math.log2(1 + (abs(step) if step is not None else 1 << 20)) for step in steps)
+
+    return sorted(axes, key=distance, reverse=True)
+
+
+def unrolled(scope: Scope, axis: Axis, times: int, body: Body, span: tuple[Value, Value] | None = None) -> None:
+    """A scalar loop along the axis or a span of it, with several copies of its body."""
+    function = scope.function
+    start, stop = span or (function.constant(0, Type.I64), scope.index(axis.extent))
+    with function.loop(start, stop - (times - 1), times) as position:
+        for n in range(times):
+            body(scope.at(axis, position + n if n else position))
+    if not _is_multiple(axis.extent, times):
+        with function.loop(stop - (function.intrinsic("smax", stop - start, 0) & (times - 1)), stop) as position:
+            body(scope.at(axis, position))

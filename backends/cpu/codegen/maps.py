@@ -1,0 +1,149 @@
+"""A Map as SIMD loops."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+from akg.backends.cpu.builder import Value
+from akg.backends.cpu.codegen import loops
+from akg.backends.cpu.codegen.access import LARGEST_SHUFFLED_STRIDE, Lanes, stored_type, transpose
+from akg.backends.cpu.codegen.scope import Scope, certainly_evaluated
+from akg.dsl.ir.expression import Apply, Axis, Load, index_of
+from akg.dsl.ir.index import Index, Quotient, greatest, index
+from akg.dsl.ir.kernel import Map, Store, expressions_of
+from akg.dsl.ir.operations import rewrite_operation
+from akg.dsl.ir.ranges import Ranges, Simplifier, is_index_test, is_pure
+from akg.dsl.ir.traversal import Substitution, loads, walk
+from akg.dsl.ir.types import Type
+
+_LIGHT, _HEAVY = 8, 60  # instructions in a body
+_MOST_STRETCHES = 8
+
+
+def emit_stores(scope: Scope, stores: Sequence[Store]) -> None:
+    values = scope.values(store.value for store in stores)
+    scope.store_all(zip((store.target for store in stores), values, strict=True))
+
+
+def emit_map(scope: Scope, operation: Map, transposing: bool = True) -> None:
+    roots = expressions_of(Map((), operation.stores))
+    targets = [store.target for store in operation.stores]
+    # A scattered store is worse than a gathered load, so the targets count once more.
+    costs = {
+        axis: loops.vector_cost(scope, axis, roots) + loops.vector_cost(scope, axis, targets) for axis in operation.axes
+    }
+    across = min(reversed(costs), key=costs.__getitem__, default=None)
+    if across is None or math.isinf(costs[across]):
+        loops.nest(scope, operation.axes, roots, lambda point: emit_stores(point, operation.stores))
+        return
+    outer = loops.by_locality([axis for axis in operation.axes if axis is not across], roots)
+    down = next((axis for axis in reversed(outer) if _turned(scope, operation, axis, across)), None)
+    if down and transposing:
+        plane = Map((down, across), operation.stores)
+        loops.nest(
+            scope, [axis for axis in outer if axis is not down], roots, lambda inner: _emit_transposing(inner, plane)
+        )
+        return
+
+    def rows(inner: Scope) -> None:
+        for row in _stretches(Map((across,), operation.stores), inner.ranges):
+            _emit_row(inner.child(), row)
+
+    loops.nest(scope, outer, roots, rows)
+
+
+def _emit_row(scope: Scope, row: Map) -> None:
+    [axis], roots = row.axes, expressions_of(row)
+    weight = loops.weight(roots)
+    registers = 1 if weight > _HEAVY else 2 if weight > _LIGHT or axis.extent.terms else 4
+    scope.hoist(roots)
+    loops.sweep(
+        scope, axis, loops.vector_width(scope, axis, roots, registers), lambda lanes: emit_stores(lanes, row.stores)
+    )
+
+
+def _stretches(row: Map, ranges: Ranges) -> Iterator[Map]:
+    """Cuts a row where conditions on its position change, as at the edge of a padding, so that they vanish."""
+    [axis], nodes = row.axes, list(walk(*expressions_of(row)))
+    edges = set()
+    for test in nodes:
+        if isinstance(test, Apply) and test.operation in ("lt", "le") and is_index_test(test):
+            margin = index_of(test.operands[1]) - index_of(test.operands[0]) - (test.operation == "lt")
+            if (slope := margin.slope(axis.symbol)) and (start := (margin - axis.index * slope).known) is not None:
+                edges.add(-(start // slope) if slope > 0 else start // -slope + 1)
+    shortest = ranges.lowest(axis.extent)
+    inside = sorted(edge for edge in edges if 0 < edge <= shortest)
+    panelled = any(isinstance(node, Quotient) and axis.symbol in node.left.symbols for node in nodes)
+    if not inside or panelled or len(inside) >= _MOST_STRETCHES:
+        yield row
+        return
+    for start, stop in pairwise([*map(index, [0, *inside]), axis.extent]):
+        yield _part(row, axis, start, stop, ranges)
+
+
+def _part(operation: Map, axis: Axis, start: Index, stop: Index, ranges: Ranges) -> Map:
+    axes = tuple(Axis(axis.symbol, stop - start) if other is axis else other for other in operation.axes)
+    shifted = rewrite_operation(Map(axes, operation.stores), Substitution({axis.symbol: axis.index + start}))
+    simpler = rewrite_operation(shifted, Simplifier(ranges.inside(axes)))
+    assert isinstance(simpler, Map)
+    return simpler
+
+
+def _turned(scope: Scope, operation: Map, down: Axis, across: Axis) -> list[Load]:
+    """The loads that run along `down` and far apart along `across`, if turning blocks in registers is worth it."""
+    values = [store.value for store in operation.stores]
+    side = loops.machine_lanes(scope, values)
+    if loops.weight(values) > _HEAVY / 2 or min(loops.length(axis, scope.ranges) for axis in (down, across)) < side:
+        return []
+    if loops.vector_width(scope, across, expressions_of(operation), 1) < side:
+        return []
+    inside = scope.ranges.inside(operation.axes)
+    certain = frozenset[object]().union(*map(certainly_evaluated, values))
+    return [
+        load
+        for load in loads(*values)
+        if loops.step_along(load, down) == 1
+        and abs(loops.step_along(load, across) or math.inf) > LARGEST_SHUFFLED_STRIDE
+        and across.symbol in load.symbols
+        and load.type is not Type.BOOL
+        and is_pure(load.subscripts[0])
+        and not any(
+            isinstance(atom, Quotient) and down.symbol in atom.left.symbols for atom in load.subscripts[0].atoms
+        )
+        and (
+            load in certain
+            or (load.symbols <= {a.symbol for a in inside.axes} | scope.symbols.keys() and inside.is_safe(load))
+        )
+    ]
+
+
+def _emit_transposing(scope: Scope, plane: Map) -> None:
+    """Square blocks, whose columns are loaded whole and turned in registers; then the edges, the plain way."""
+    (down, across), function = plane.axes, scope.function
+    turned = _turned(scope, plane, down, across)
+    side = loops.machine_lanes(scope, [store.value for store in plane.stores])
+    simplify = Simplifier(scope.ranges)
+    rows, columns = (simplify(greatest(axis.extent, 0)) // side * side for axis in plane.axes)
+
+    def block(top: Value, left: Value) -> None:
+        def column(load: Load, n: int) -> Value:
+            return scope.at(down, top).at(across, left + n).address(load).load(stored_type(load.type), side)
+
+        squares = {load: transpose([column(load, n) for n in range(side)]) for load in turned}
+        for n in range(side):
+            row = scope.at(down, top + n).at(across, left, Lanes(side))
+            row.known.update({load: square[n] for load, square in squares.items()})
+            emit_stores(row, plane.stores)
+
+    bottom, right = scope.index(rows), scope.index(columns)
+    with function.loop(0, bottom, side) as top, function.loop(0, right, side) as left:
+        block(top, left)
+    upper = _part(plane, down, index(0), rows, scope.ranges)
+    for edge in (
+        _part(upper, upper.axes[1], columns, across.extent, scope.ranges),
+        _part(plane, down, rows, down.extent, scope.ranges),
+    ):
+        if all(scope.ranges.highest(axis.extent) > 0 for axis in edge.axes):
+            emit_map(scope.child(), edge, transposing=False)

@@ -1,0 +1,158 @@
+"""The entry point, which runs a Module's steps, and the task function of each Kernel."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import reduce
+
+from akg.backends.cpu.abi import CallField, Status
+from akg.backends.cpu.builder import POINTER, Function, Unit, Value
+from akg.backends.cpu.codegen.addresses import flat, flatten, flatten_operation
+from akg.backends.cpu.codegen.maps import emit_map
+from akg.backends.cpu.codegen.reductions import emit_contract, emit_nested, emit_reduce
+from akg.backends.cpu.codegen.scope import Frame, Scope
+from akg.dsl.ir.expression import Axis, Tensor, compare
+from akg.dsl.ir.index import ZERO, Checked, Index, Symbol, greatest, index
+from akg.dsl.ir.kernel import Contract, For, If, Kernel, Map, Module, Reduce, Step, expressions_of, steps_in
+from akg.dsl.ir.ranges import Ranges
+from akg.dsl.ir.traversal import Replacement, loads, walk
+from akg.dsl.ir.types import Type
+from akg.dsl.target import Target
+
+
+def emit_module(module: Module, target: Target, symbol: str) -> Unit:
+    """Exports `symbol` and `symbol_workspace`, as abi.py describes them."""
+    emitter = _Emitter(module, target)
+    emitter.workspace_function(f"{symbol}_workspace")
+    emitter.entry(symbol)
+    return emitter.unit
+
+
+class _Emitter:
+    def __init__(self, module: Module, target: Target) -> None:
+        self.module, self.target, self.unit = module, target, Unit(frozenset(target.features))
+        kernels = [step for step in steps_in(module.steps) if isinstance(step, Kernel)]
+        self.scratch = reduce(greatest, dict.fromkeys(kernel.scratch for kernel in kernels), ZERO)
+        self.tasks: dict[str, Function] = {}  # by their code, so that identical kernels are compiled once
+
+    def _scope(
+        self,
+        function: Function,
+        pointers: dict[Tensor, Value],
+        call: Value,
+        symbols: dict[Symbol, Value],
+        ranges: Ranges,
+    ) -> Scope:
+        failed = None if function.result == "void" else function.constant(Status.OUT_OF_BOUNDS.value, Type.I32)
+        frame = Frame(
+            function,
+            self.target,
+            pointers,
+            call,
+            self.module.interface.sites,
+            lambda: function.leave(failed),
+            emit_nested,
+        )
+        return Scope(frame, symbols, ranges)
+
+    def _sizes(self, table: Value) -> dict[Symbol, Value]:
+        return {size: table.offset(n, Type.I64).load(Type.I64) for n, size in enumerate(self.module.interface.sizes)}
+
+    def workspace_function(self, name: str) -> None:
+        function = Function(self.unit, name, "i64", [POINTER, Type.I64], linkage="")
+        sizes, workers = function.parameters
+        scope = self._scope(function, {}, sizes, self._sizes(sizes), Ranges())
+        function.leave(scope.index(self.module.workspace) + scope.index(self.scratch) * workers)
+
+    def entry(self, name: str) -> None:
+        function, interface = Function(self.unit, name, "i32", [POINTER] * 4, linkage=""), self.module.interface
+        tensors, sizes, workspace, call = function.parameters
+        pointers = {
+            flat(p.tensor): tensors.offset(n, POINTER).load(POINTER) for n, p in enumerate(interface.parameters)
+        }
+        scope = self._scope(function, pointers, call, self._sizes(sizes), Ranges())
+        dimensions = [*map(index, interface.sizes), *(size for p in interface.parameters for size in p.tensor.shape)]
+        conditions = [compare("le", 0, size) for size in dimensions if size.terms]
+        for condition in dict.fromkeys(conditions + [requirement.condition for requirement in interface.requirements]):
+            with function.when(~scope.values([condition])[0], rare=True):
+                function.leave(function.constant(Status.BAD_SIZES.value, Type.I32))
+        pointers |= {
+            flat(buffer.tensor): workspace.offset(scope.index(buffer.offset)) for buffer in self.module.buffers
+        }
+        self.scratch_start = workspace.offset(scope.index(self.module.workspace))
+        self._steps(scope, self.module.steps)
+        function.leave(function.constant(Status.DONE.value, Type.I32))
+
+    def _steps(self, outer: Scope, steps: Iterable[Step]) -> None:
+        function = outer.function
+        for step in steps:
+            scope = outer.child()  # a step may change memory, so no value outlives it
+            match step:
+                case For(axis, body):
+                    with function.loop(0, scope.index(Replacement(flatten)(axis.extent))) as position:
+                        self._steps(outer.at(axis, position), body)
+                case If(condition, then, otherwise):
+                    [holds] = scope.values([Replacement(flatten)(condition)])
+                    for taken, arm in ((holds, then), (~holds, otherwise)):
+                        with function.when(taken):
+                            self._steps(outer, arm)
+                case Kernel():
+                    self._launch(scope, step)
+                case _:
+                    match flatten_operation(step, scope.ranges):
+                        case Map() as operation:
+                            emit_map(scope, operation)
+                        case Reduce() as operation:
+                            emit_reduce(scope, operation)
+                        case Contract() as operation:
+                            emit_contract(scope, operation)
+
+    def _launch(self, scope: Scope, kernel: Kernel) -> None:
+        function, frame = scope.function, scope.frame
+        evaluated = [part for step in steps_in([kernel]) for part in expressions_of(step)]
+        tensors = [t for t in dict.fromkeys(flat(load.tensor) for load in loads(*evaluated)) if t in frame.pointers]
+        captured = [frame.call, self.scratch_start, *scope.symbols.values(), *(frame.pointers[t] for t in tensors)]
+        closure = function.allocate(f"[{len(captured)} x i64]")
+        for n, value in enumerate(captured):
+            closure.offset(n, Type.I64).store(value)
+        task = self._task(scope, kernel, tensors)
+        zero = function.constant(0, Type.I64)
+        count = reduce(Value.__mul__, [scope.index(_extent(axis)) for axis in kernel.grid], zero + 1)
+        shared = function.constant(False, Type.BOOL)
+        if kernel.grid and kernel.cycles > 2 * self.target.launch_cycles:
+            shared = (count > 1) & (frame.field(CallField.WORKERS).load(Type.I64) > 1)
+            with function.when(shared):
+                function.run(frame.field(CallField.PARALLEL).load(POINTER), frame.call, task.address, closure, count)
+        with function.when(~shared):
+            function.run(task.name, closure, zero, count, zero)
+        if any(isinstance(node, Checked) for node in walk(*evaluated)):
+            with function.when(frame.field(CallField.SITE).load(Type.I64).differs(0), rare=True):
+                frame.abandon()
+
+    def _task(self, host: Scope, kernel: Kernel, tensors: list[Tensor]) -> Function:
+        # Inside a loop of the host, a serial kernel may be a few instructions, which a call would swamp.
+        inlining = "alwaysinline" if host.ranges.axes and not kernel.grid else "noinline"
+        function = Function(
+            self.unit, f"task.{len(self.tasks)}", "void", [POINTER, *[Type.I64] * 3], attributes=inlining
+        )
+        closure, begin, end, worker = function.parameters
+        types = [POINTER, POINTER, *[Type.I64] * len(host.symbols), *[POINTER] * len(tensors)]
+        call, scratch, *captured = (closure.offset(n, Type.I64).load(type) for n, type in enumerate(types))
+        pointers = dict(zip(tensors, captured[len(host.symbols) :], strict=True))
+        scope = self._scope(function, pointers, call, dict(zip(host.symbols, captured, strict=False)), host.ranges)
+        own = scratch.offset(scope.index(self.scratch) * worker)
+        pointers |= {flat(buffer.tensor): own.offset(scope.index(buffer.offset)) for buffer in kernel.buffers}
+        with function.loop(begin, end) as number:
+            for axis in reversed(kernel.grid[1:]):
+                extent = scope.child().index(_extent(axis))
+                scope, number = scope.at(axis, number.binary(extent, "urem")), number.binary(extent, "udiv")
+            self._steps(scope.at(kernel.grid[0], number) if kernel.grid else scope, kernel.body)
+        function.leave()
+        first = self.tasks.setdefault("\n".join([inlining, *function.slots, *function.lines]), function)
+        if first is not function:
+            del self.unit.functions[function.name]
+        return first
+
+
+def _extent(axis: Axis) -> Index:
+    return greatest(axis.extent, 0)

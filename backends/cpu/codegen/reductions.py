@@ -1,0 +1,258 @@
+"""Reduce and Contract as SIMD loops. Lanes run either along a reduced axis, or along one that is kept."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from akg.backends.cpu.builder import Value
+from akg.backends.cpu.codegen import loops
+from akg.backends.cpu.codegen.accumulators import Accumulator, PositionAccumulator
+from akg.backends.cpu.codegen.maps import emit_stores
+from akg.backends.cpu.codegen.scope import Scope
+from akg.dsl.ir.expression import COMBINE, Axis, Expression, Kind, Reduction
+from akg.dsl.ir.index import least
+from akg.dsl.ir.kernel import Contract, Fold, Reduce, Store
+from akg.dsl.ir.traversal import Substitution, loads
+from akg.dsl.ir.types import Type
+
+_BLOCK = 64  # additions in one lane before its sum is carried into a wider total
+_CONTRACTION_BLOCK = 1024  # the same for a register tile, whose totals are no wider
+_STRIP = 1024  # columns whose accumulators stay in the first-level cache while whole rows stream past
+_UNROLLED = 9  # points of a contraction's innermost reduced axes
+
+
+@dataclass(frozen=True)
+class _Folding:
+    """Folds over the same axes, and the stores made on the way."""
+
+    reduced: tuple[Axis, ...]
+    folds: tuple[tuple[Kind, Expression, Expression], ...]
+    stores: tuple[Store, ...] = ()
+    block: int = _BLOCK
+    unroll: bool = False
+
+    @classmethod
+    def of(
+        cls, reduced: Sequence[Axis], folds: Sequence[Fold], stores: Sequence[Store] = (), **options: int
+    ) -> _Folding:
+        return cls(tuple(reduced), tuple((f.kind, f.value, f.where) for f in folds), tuple(stores), **options)  # type: ignore[arg-type]
+
+    @property
+    def roots(self) -> list[Expression]:
+        stored = [part for store in self.stores for part in (store.target, store.value)]
+        return [part for _, value, where in self.folds for part in (value, where)] + stored
+
+
+class _Run:
+    """One pass of some folds over their axes, in blocks short enough to keep a float sum accurate."""
+
+    def __init__(self, scope: Scope, folding: _Folding, lanes: int, size: int, along: bool) -> None:
+        """With `along`, the lanes run along the last reduced axis. `size` is the number of accumulators for a fold."""
+        self.scope, self.folding, self.along = scope, folding, along
+        self.steps = [1] * (len(folding.reduced) - 1) + [lanes if along else 1]
+        self.blocked, self.chunk = self._blocking()
+        self.accumulators: list[Accumulator] = []
+        for kind, value, where in folding.folds:
+            if kind in COMBINE:
+                carry = None if self.blocked is None else value.type if folding.unroll else Type.F64
+                self.accumulators.append(Accumulator(scope, kind, value, where, lanes, size, carry))
+            else:
+                counter = Type.I32 if scope.ranges.highest(folding.reduced[0].extent) < 1 << 30 else Type.I64
+                self.accumulators.append(PositionAccumulator(scope, kind, value, where, lanes, size, counter))
+
+    def _blocking(self) -> tuple[int | None, int]:
+        """The axis that is cut into blocks, if one is, and its points in a block."""
+        inside = 1
+        if any(kind == "sum" and value.type.is_float for kind, value, _ in self.folding.folds):
+            for n in reversed(range(len(self.steps))):
+                trips = (
+                    self.scope.ranges.inside(self.folding.reduced[:n]).highest(self.folding.reduced[n].extent)
+                    / self.steps[n]
+                )
+                if inside * trips > 2 * self.folding.block:
+                    return n, max(1, self.folding.block // inside) * self.steps[n]
+                inside *= max(1, math.ceil(max(trips, 0)))
+        return None, 0
+
+    def visit(self, scope: Scope, offset: Value | None = None) -> None:
+        position = scope.symbols[self.folding.reduced[-1].symbol]
+        tail = scope.lanes.active(scope.function) if self.along else None
+        scope.values(store.value for store in self.folding.stores)
+        for accumulator in self.accumulators:
+            accumulator.add(scope, position, tail, offset)
+        emit_stores(scope, self.folding.stores)
+
+    def loop(self, scope: Scope, visit: loops.Body, flush: Callable[[], None], depth: int = 0) -> None:
+        axes, function = self.folding.reduced, scope.function
+        if depth == len(axes):
+            visit(scope)
+            return
+        axis = axes[depth]
+
+        def inner(point: Scope) -> None:
+            self.loop(point, visit, flush, depth + 1)
+
+        def run(span: tuple[Value, Value] | None) -> None:
+            points = math.prod(other.extent.known or _UNROLLED + 1 for other in axes[depth:])
+            if self.steps[depth] > 1:
+                loops.sweep(scope, axis, self.steps[depth], inner, span, narrow=False)
+            elif self.folding.unroll and points <= _UNROLLED and not span:
+                for n in range(axis.extent.constant):
+                    inner(scope.at(axis, function.constant(n, Type.I64)))
+            else:
+                loops.unrolled(scope, axis, 4 if self.folding.unroll and depth == len(axes) - 1 else 1, inner, span)
+
+        if not self.folding.unroll:  # a register tile has no register to spare
+            scope.hoist(self.folding.roots)
+        if depth != self.blocked:
+            run(None)
+            return
+        extent = scope.index(axis.extent)
+        with function.loop(0, extent, self.chunk) as start:
+            run((start, function.intrinsic("smin", start + self.chunk, extent)))
+            flush()
+
+    def any_point(self) -> Value:
+        return self.scope.index(self.folding.reduced[0].extent) > 0
+
+
+def _fold(scope: Scope, folding: _Folding, width: int | None = None) -> list[Value]:
+    """In registers: in each of the scope's lanes apart, or with `width` lanes along the last reduced axis."""
+    along = bool(width and width > 1)
+    lanes = width if width and along else scope.lanes.width
+    run = _Run(scope, folding, lanes, lanes, along)
+    for accumulator in run.accumulators:
+        accumulator.reset()
+
+    def flush() -> None:
+        for accumulator in run.accumulators:
+            accumulator.flush()
+
+    run.loop(scope.child(), run.visit, flush)
+    return [accumulator.result(run.any_point(), across_lanes=along) for accumulator in run.accumulators]
+
+
+def _width_along(scope: Scope, axis: Axis, folding: _Folding) -> int:
+    """Four registers hide the latency of an addition, where the body is short and the axis long enough to gain."""
+    roots = folding.roots
+    registers = 4 if loops.weight(roots) + 4 * len(folding.folds) <= 12 else 2
+    fitting = max(1, loops.length(axis, scope.ranges) // (2 * loops.machine_lanes(scope, roots)))
+    return loops.vector_width(scope, axis, roots, min(registers, 1 << fitting.bit_length() - 1))
+
+
+def emit_nested(scope: Scope, node: Reduction) -> Value:
+    """A reduction inside an expression."""
+    folding = _Folding(node.axes, ((node.kind, node.value, node.where),))
+    if scope.varies(node):
+        return _fold(scope, folding)[0]
+    result = scope.variable(node.type, 1)
+    active = scope.lanes.active(scope.function) if scope.lanes.mask else None
+    with scope.function.when(scope.function.any(active or scope.function.constant(True, Type.BOOL))):
+        scalar, last = scope.scalar(), node.axes[-1]
+        regular = all(loops.step_along(load, last) is not None for load in loads(*folding.roots))
+        along = regular and math.isfinite(loops.vector_cost(scalar, last, folding.roots))
+        result.set(_fold(scalar, folding, _width_along(scalar, last, folding) if along else None)[0])
+    return result.get()
+
+
+def emit_reduce(scope: Scope, operation: Reduce) -> None:
+    folding = _Folding.of(operation.reduced, operation.folds, operation.stores)
+    roots, targets = folding.roots, [fold.target for fold in operation.folds]
+    points = math.prod(loops.length(axis, scope.ranges) for axis in operation.reduced)
+    costs = {axis: loops.vector_cost(scope, axis, roots) for axis in operation.axes + operation.reduced}
+    costs |= {axis: costs[axis] + loops.vector_cost(scope, axis, targets) / points for axis in operation.axes}
+    costs |= {axis: costs[axis] + 12 / points for axis in operation.reduced}  # for folding the lanes at the end
+    across = min(costs, key=costs.__getitem__)
+    vectorised = math.isfinite(costs[across])
+    kept = loops.by_locality([axis for axis in operation.axes if axis is not across or not vectorised], roots)
+    reduced = sorted(loops.by_locality(operation.reduced, roots), key=lambda axis: axis is across)
+    folding = _Folding.of(reduced, operation.folds, operation.stores)
+
+    def finish(inner: Scope, width: int | None = None) -> None:
+        inner.store_all(zip(targets, _fold(inner, folding, width), strict=True))
+
+    def each(inner: Scope) -> None:
+        if across in reduced or not vectorised:
+            finish(inner, _width_along(inner, across, folding) if vectorised else None)
+            return
+        width = _width_along(inner, across, folding)
+        steps = [loops.step_along(load, reduced[-1]) for load in loads(*roots) if across.symbol in load.symbols]
+        if (
+            points > 8
+            and loops.length(across, scope.ranges) > 2 * width
+            and any(s is None or abs(s) > 2 * width for s in steps)
+        ):
+            _emit_strips(inner, across, width, folding, operation)
+        else:
+            loops.sweep(inner, across, width, finish)
+
+    loops.nest(scope, kept, roots, each)
+
+
+def _emit_strips(scope: Scope, across: Axis, width: int, folding: _Folding, operation: Reduce) -> None:
+    """Reads memory row by row, with an accumulator for each column of a strip."""
+    function, extent = scope.function, scope.index(across.extent)
+    run = _Run(scope, folding, width, _STRIP, along=False)
+    with function.loop(0, extent, _STRIP) as start:
+        span = start, function.intrinsic("smin", start + _STRIP, extent)
+
+        def for_each_vector(action: Callable[[Accumulator, Value], None]) -> None:
+            with function.loop(0, span[1] - start, width) as offset:
+                for accumulator in run.accumulators:
+                    action(accumulator, offset)
+
+        def visit(row: Scope) -> None:
+            row.hoist(folding.roots)
+            loops.sweep(row, across, width, lambda lanes: run.visit(lanes, lanes.symbols[across.symbol] - start), span)
+
+        def finish(lanes: Scope) -> None:
+            results = [each.result(any_point, lanes.symbols[across.symbol] - start) for each in run.accumulators]
+            lanes.store_all(zip((fold.target for fold in operation.folds), results, strict=True))
+
+        any_point = run.scope.child().index(folding.reduced[0].extent) > 0
+        for_each_vector(lambda accumulator, offset: accumulator.reset(offset))
+        run.loop(scope.child(), visit, lambda: for_each_vector(lambda accumulator, offset: accumulator.flush(offset)))
+        loops.sweep(scope, across, width, finish, span)
+
+
+def emit_contract(scope: Scope, operation: Contract) -> None:
+    """A register tile: several rows at once, which share each vector of `right`."""
+    rows, columns, fold, function = operation.rows, operation.columns, operation.fold, scope.function
+    unit = scope.frame.target.matrix
+    assert unit
+    width, extent = unit.width(fold.value.type), rows.extent
+    # Blocks of equal height waste less than full ones and a thin remainder.
+    most = loops.length(rows, scope.ranges)
+    height = (
+        unit.rows
+        if extent.terms or most % unit.rows == 0 or most > 8 * unit.rows
+        else -(-most // -(-most // unit.rows))
+    )
+
+    def tile(inner: Scope, top: Value, count: int) -> None:
+        """Rows past the end repeat the last one, so that one block of code serves every height."""
+        clamped = extent.terms and (extent % count).known != 0
+        places = [least(rows.index + n, extent - 1) if clamped and n else rows.index + n for n in range(count)]
+        shifts = [Substitution({rows.symbol: place}) for place in places]
+        folds = [Fold(shift(fold.target), fold.kind, shift(fold.value), fold.where) for shift in shifts]  # type: ignore[arg-type]
+        folding = _Folding.of(operation.reduced, folds, block=_CONTRACTION_BLOCK, unroll=True)
+        block = inner.at(rows, top)
+        for place in places:
+            block.index(place)
+        loops.sweep(
+            block,
+            columns,
+            width,
+            lambda lanes: lanes.store_all(zip((f.target for f in folds), _fold(lanes, folding), strict=True)),
+        )
+
+    def plane(inner: Scope) -> None:
+        left = 0 if extent.terms else extent.constant % height
+        with function.loop(0, inner.index(extent - left), height) as top:
+            tile(inner, top, height)
+        if left:
+            tile(inner, inner.index(extent - left), left)
+
+    loops.nest(scope, [axis for axis in operation.axes if axis not in (rows, columns)], [], plane)

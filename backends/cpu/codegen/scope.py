@@ -1,0 +1,311 @@
+"""Evaluates expressions at one point, or at a vector of neighbouring points."""
+
+from __future__ import annotations
+
+from collections import ChainMap, Counter
+from collections.abc import Callable, Iterable, Mapping
+from copy import copy
+from dataclasses import dataclass, replace
+from functools import lru_cache, reduce
+
+from akg.backends.cpu import arithmetic
+from akg.backends.cpu.abi import CallField
+from akg.backends.cpu.builder import Function, Value, Variable
+from akg.backends.cpu.codegen import access
+from akg.backends.cpu.codegen.access import Lanes
+from akg.backends.cpu.codegen.addresses import stride, unchecked
+from akg.backends.cpu.conversion import convert, half_constant
+from akg.dsl.ir.expression import (
+    Apply,
+    Axis,
+    Cast,
+    Constant,
+    Expression,
+    IndexValue,
+    Load,
+    Reduction,
+    Select,
+    Tensor,
+    index_of,
+)
+from akg.dsl.ir.index import Atom, Checked, Data, Greatest, Index, Least, Quotient, Site, Symbol, index
+from akg.dsl.ir.ranges import Ranges, is_index_test
+from akg.dsl.ir.traversal import Part, parts_of, walk
+from akg.dsl.ir.types import Type
+from akg.dsl.target import Target
+
+_LARGEST_BLENDED = 12  # nodes; for arms with more, a branch is cheaper than evaluating both
+
+
+@dataclass(frozen=True)
+class Frame:
+    """What is the same throughout one function."""
+
+    function: Function
+    target: Target
+    pointers: Mapping[Tensor, Value]
+    call: Value
+    sites: tuple[Site, ...]
+    abandon: Callable[[], None]  # returns from the function after a fault
+    reduce: Callable[[Scope, Reduction], Value]
+
+    def field(self, field: CallField) -> Value:
+        return self.call.offset(int(field), Type.I64)
+
+
+class Scope:
+    """The values of the symbols, the axis that runs across the lanes, and what has been computed already.
+
+    The symbol of that axis holds the position of lane 0. A value that does not depend on it stays a scalar.
+    """
+
+    def __init__(self, frame: Frame, symbols: Mapping[Symbol, Value], ranges: Ranges) -> None:
+        self.frame, self.function, self.ranges = frame, frame.function, ranges
+        self.symbols = dict(symbols)
+        self.across: Symbol | None = None
+        self.lanes = Lanes()
+        self.known: ChainMap[Part, Value] = ChainMap()
+        self.safe: dict[Part, bool] = {}
+        self.certain: frozenset[Part] = frozenset()
+
+    def child(self) -> Scope:
+        """A scope for code that may not run: what it computes is forgotten afterwards."""
+        scope = copy(self)
+        scope.known = self.known.new_child()
+        return scope
+
+    def at(self, axis: Axis, position: Value, lanes: Lanes | None = None) -> Scope:
+        """One point of an axis, or with `lanes`, the vector that starts there."""
+        scope = self.child()
+        scope.symbols = self.symbols | {axis.symbol: position}
+        scope.ranges, scope.safe = self.ranges.inside([axis]), {}
+        if axis.symbol in self.symbols:  # a reduction's axis hides an outer one
+            scope.known, scope.ranges = ChainMap(), Ranges()
+        if lanes and lanes.width > 1:
+            scope.across, scope.lanes = axis.symbol, lanes
+        return scope
+
+    def scalar(self) -> Scope:
+        """For what is the same in every lane."""
+        scope = self.child()
+        scope.across, scope.lanes = None, Lanes()
+        return scope
+
+    def masked(self, condition: Value) -> Scope:
+        scope = self.child()
+        scope.lanes = replace(self.lanes, mask=condition if self.lanes.mask is None else condition & self.lanes.mask)
+        return scope
+
+    def varies(self, node: Expression | Index) -> bool:
+        return self.across in node.symbols
+
+    def hoist(self, roots: Iterable[Expression | Index]) -> None:
+        """Before a loop, computes the parts of its body that use only the symbols known so far."""
+        for node in walk(*roots):
+            if isinstance(node, Load | Apply | Cast) and node.symbols <= self.symbols.keys() and self.is_safe(node):
+                self.value(node)
+
+    def is_safe(self, node: Part) -> bool:
+        """Whether it can be evaluated at no risk and at no great cost, even where it is not wanted."""
+        if node not in self.safe:
+            risky = isinstance(node, Checked | Reduction) or (isinstance(node, Load) and not self.ranges.is_safe(node))
+            self.safe[node] = not risky and all(self.is_safe(part) for part in parts_of(node))
+        return self.safe[node]
+
+    def values(self, roots: Iterable[Expression]) -> list[Value]:
+        roots = list(roots)
+        self.certain = frozenset[Part]().union(*map(certainly_evaluated, roots))
+        return [self.value(root) for root in roots]
+
+    def value(self, node: Expression) -> Value:
+        if node not in self.known:
+            self.known[node] = self._value(node)
+        return self.known[node]
+
+    def _value(self, node: Expression) -> Value:
+        match node:
+            case Constant(number, type):
+                return (
+                    half_constant(self.function, number, type) if type.is_half else self.function.constant(number, type)
+                )
+            case IndexValue(position):
+                return self.index(position)
+            case Load():
+                return self._load(node)
+            case Apply(operation, operands):
+                if self.varies(node) and is_index_test(node) and (test := self._compare_lanes(node)):
+                    return test
+                return arithmetic.apply(operation, *[self.value(operand) for operand in operands])
+            case Cast(value, type):
+                return convert(self.value(value), type)
+            case Select():
+                return self._select(node)
+        return self.frame.reduce(self, node)
+
+    def _compare_lanes(self, test: Apply) -> Value | None:
+        """A comparison of indices in 32-bit lanes, against the gap at lane 0."""
+        assert self.across
+        gap = index_of(test.operands[1]) - index_of(test.operands[0])
+        slope = gap.slope(self.across)
+        if slope is None or abs(slope) > 1 << 20:
+            return None
+        function, limit = self.function, 1 << 30
+        first = function.intrinsic("smax", function.intrinsic("smin", self.first(gap), limit), -limit).resize(Type.I32)
+        steps = function.vector([-slope * lane for lane in range(self.lanes.width)], Type.I32)
+        return arithmetic.apply(test.operation, steps, first)
+
+    def _select(self, node: Select) -> Value:
+        condition, arms = self.value(node.condition), (node.then, node.otherwise)
+        inside = [part for part in walk(*arms) if isinstance(part, Expression) and part not in self.known]
+        if all(map(self.is_safe, arms)) and (condition.lanes > 1 or len(inside) <= _LARGEST_BLENDED):
+            return condition.choose(*map(self.value, arms))
+        # What is shared is computed out here, once: a chain of choices would otherwise double it at each link.
+        uses = Counter(part for user in inside for part in user.parts)
+        for part in inside:
+            if part.symbols <= self.symbols.keys() and (
+                part in self.certain or (uses[part] > 1 and self.is_safe(part))
+            ):
+                self.value(part)
+        if condition.lanes > 1:
+            return condition.choose(
+                *(self.masked(mask).values([arm])[0] for mask, arm in zip((condition, ~condition), arms, strict=True))
+            )
+        result = self.variable(node.type, self.lanes.width if self.varies(node) else 1)
+        for taken, arm in zip((condition, ~condition), arms, strict=True):
+            with self.function.when(taken):
+                result.set(self.child().values([arm])[0])
+        return result.get()
+
+    def variable(self, type: Type, lanes: int) -> Variable:
+        return Variable(Value(self.function, type, lanes, "zeroinitializer"))
+
+    def index(self, position: Index) -> Value:
+        if position not in self.known:
+            terms = [
+                reduce(Value.__mul__, [*map(self._atom, product), *[self._number(n)] * (n != 1)])
+                for product, n in sorted(position.terms, key=self._depth)
+            ]
+            constant = [self._number(position.constant)] * (position.constant != 0 or not terms)
+            self.known[position] = reduce(Value.__add__, terms + constant)
+        return self.known[position]
+
+    def _depth(self, term: tuple[tuple[Atom, ...], int]) -> int:
+        """Terms of outer loops are added first, so that their sum is invariant in the inner ones."""
+        used = Index((term,), 0).symbols
+        return max((n for n, symbol in enumerate(self.symbols) if symbol in used), default=0)
+
+    def _number(self, number: int) -> Value:
+        return self.function.constant(number, Type.I64)
+
+    def first(self, position: Index) -> Value:
+        """The index at lane 0. Its parts that vary must read no data."""
+        if not self.varies(position):
+            return self.index(position)
+        scope = copy(self)
+        scope.across, scope.known = (
+            None,
+            ChainMap({atom: self._atom(atom) for atom in position.atoms if not self.varies(index(atom))}),
+        )
+        return scope.index(position)
+
+    def _atom(self, atom: Atom) -> Value:
+        if atom not in self.known:
+            self.known[atom] = self._evaluate_atom(atom)
+        return self.known[atom]
+
+    def _evaluate_atom(self, atom: Atom) -> Value:
+        match atom:
+            case Symbol():
+                first = self.symbols[atom]
+                return first + self.function.vector(range(self.lanes.width), Type.I64) if atom is self.across else first
+            case Data(value):
+                return self.value(value)
+            case Checked():
+                return self._check(atom)
+        left, right = self.index(atom.left), self.index(atom.right)
+        if isinstance(atom, Least | Greatest):
+            return self.function.intrinsic("smin" if isinstance(atom, Least) else "smax", left, right)
+        if (divisor := atom.right.known) and divisor & (divisor - 1) == 0:
+            return left >> divisor.bit_length() - 1 if isinstance(atom, Quotient) else left & divisor - 1
+        if divisor and self.ranges.lowest(atom.left) >= 0:
+            return left.binary(right, "udiv" if isinstance(atom, Quotient) else "urem")
+        return arithmetic.apply("floordiv" if isinstance(atom, Quotient) else "mod", left, right)
+
+    def _check(self, check: Checked) -> Value:
+        function, frame = self.function, self.frame
+        position, size = self.index(check.index), self.index(check.size)
+        outside = position.bits_as(Type.U64) >= function.intrinsic("smax", size, 0).bits_as(Type.U64)
+        active = self.lanes.active(function) if outside.lanes > 1 else self.lanes.mask and self.lanes.active(function)
+        outside = outside if active is None else outside & active
+        with function.when(function.any(outside), rare=True):
+            site = self._number(frame.sites.index(check.site) + 1)
+            exchange = function.fresh("%exchange")
+            function.do(f"{exchange} = cmpxchg {frame.field(CallField.SITE)}, i64 0, {site} monotonic monotonic")
+            with function.when(function.emit(Type.BOOL, 1, f"extractvalue {{i64, i1}} {exchange}, 1")):
+                for field, value in ((CallField.INDEX, position), (CallField.SIZE, size)):
+                    frame.field(field).store(_at_first(outside, value))
+            frame.abandon()
+        return position
+
+    def _locate(self, load: Load) -> tuple[Value, Index, int | Value | None]:
+        """Makes the load's checks. Returns its tensor's address, its offset, and the step from lane to lane."""
+        [offset] = load.subscripts
+        for atom in offset.atoms:
+            if isinstance(atom, Checked):
+                self._atom(atom)
+        step = stride(offset, self.across, self.lanes.width) if self.across else None
+        lanewise = None if step is None else self.index(step) if step.terms else step.constant
+        return self.frame.pointers[load.tensor], unchecked(offset), lanewise
+
+    def _load(self, load: Load) -> Value:
+        type, lanes = access.stored_type(load.type), self.lanes
+        base, offset, step = self._locate(load)
+        if lanes.mask and self.is_safe(load):
+            lanes = replace(lanes, mask=None)
+        if self.varies(load) and step is None:
+            value = access.gather(base, type, self.index(offset).spread(lanes.width), lanes)
+        elif self.varies(load) and step is not None:
+            value = access.load_strided(base.offset(self.first(offset), type), type, step, lanes)
+        elif lanes.mask and (active := lanes.active(self.function)):
+            result, address = self.variable(type, 1), base.offset(self.index(offset), type)
+            with self.function.when(self.function.any(active)):
+                result.set(address.load(type))
+            value = result.get()
+        else:
+            value = base.offset(self.index(offset), type).load(type)
+        return value.differs(0) if load.type is Type.BOOL else value
+
+    def address(self, load: Load) -> Value:
+        """Of lane 0's element, for a load with a regular step."""
+        base, offset, _ = self._locate(load)
+        return base.offset(self.first(offset), access.stored_type(load.type))
+
+    def store_all(self, stores: Iterable[tuple[Load, Value]]) -> None:
+        """Every target is found, and checked, before any is written."""
+        for value, (base, offset, step) in [(value, self._locate(target)) for target, value in stores]:
+            value = (value.resize(Type.U8) if value.type is Type.BOOL else value).spread(self.lanes.width)
+            if self.across is None or (isinstance(step, int) and step == 1):
+                access.store_contiguous(base.offset(self.first(offset), value.type), value, self.lanes)
+            else:
+                access.scatter(base, self.index(offset).spread(value.lanes), value, self.lanes)
+
+
+def _at_first(mask: Value, value: Value) -> Value:
+    """The value in the first lane of the mask."""
+    chosen = value.lane(value.lanes - 1)
+    for lane in reversed(range(value.lanes - 1)):
+        chosen = mask.lane(lane).choose(value.lane(lane), chosen)
+    return chosen
+
+
+@lru_cache(4096)
+def certainly_evaluated(node: Part) -> frozenset[Part]:
+    """The nodes that are evaluated whenever this one is."""
+    match node:
+        case Select(condition, then, otherwise):
+            return (
+                certainly_evaluated(condition) | (certainly_evaluated(then) & certainly_evaluated(otherwise)) | {node}
+            )
+        case Reduction():
+            return frozenset([node])
+    return frozenset([node]).union(*map(certainly_evaluated, parts_of(node)))

@@ -1,0 +1,1 @@
+"""Which statements share a kernel, and the simplifications that come before scheduling."""

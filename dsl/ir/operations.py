@@ -1,0 +1,35 @@
+"""Ways to rebuild tile operations."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from akg.dsl.ir.expression import Axis, Load
+from akg.dsl.ir.kernel import Contract, Fold, Map, Operation, Reduce, Store, parts_of_operation
+from akg.dsl.ir.traversal import Rewriter
+
+
+def assemble(
+    axes: Sequence[Axis], reduced: Sequence[Axis], folds: Sequence[Fold], stores: Sequence[Store]
+) -> Operation:
+    return (
+        Reduce(tuple(axes), tuple(reduced), tuple(folds), tuple(stores)) if folds else Map(tuple(axes), tuple(stores))
+    )
+
+
+def rewrite_operation(operation: Operation, rewriter: Rewriter) -> Operation:
+    def load(node: Load) -> Load:
+        rewritten = rewriter(node)
+        assert isinstance(rewritten, Load)
+        return rewritten
+
+    def axis(old: Axis) -> Axis:
+        return Axis(old.symbol, rewriter(old.extent))
+
+    reduced, folds, stores = parts_of_operation(operation)
+    axes, reduced = tuple(map(axis, operation.axes)), tuple(map(axis, reduced))
+    folds = tuple(Fold(load(f.target), f.kind, rewriter(f.value), rewriter(f.where)) for f in folds)
+    if isinstance(operation, Contract):
+        operands = rewriter(operation.left), rewriter(operation.right)
+        return Contract(axes, reduced, folds[0], *operands, axis(operation.rows), axis(operation.columns))
+    return assemble(axes, reduced, folds, [Store(load(store.target), rewriter(store.value)) for store in stores])

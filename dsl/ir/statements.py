@@ -1,0 +1,148 @@
+"""What statements read and write, what shape they have, and ways to rebuild them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from akg.dsl.ir.expression import Axis, Expression, Load, Reduction, Tensor
+from akg.dsl.ir.index import ZERO, Checked, Index, Symbol
+from akg.dsl.ir.program import Assign, Branch, Loop, Origin, Program, Statement, assignments
+from akg.dsl.ir.ranges import Ranges, is_pure
+from akg.dsl.ir.traversal import Replacement, Rewriter, guarded, loads
+
+Block = tuple[Statement, ...]
+
+
+def evaluated(statement: Statement) -> Iterator[Expression | Index]:
+    """Everything that a statement evaluates, at any depth."""
+    match statement:
+        case Assign(axes, target, value, _, combine):
+            yield from (*(axis.extent for axis in axes), *([target] if combine else target.subscripts), value)
+        case Loop(axis, body):
+            yield axis.extent
+            yield from (part for inner in body for part in evaluated(inner))
+        case Branch(condition, then, otherwise):
+            yield condition
+            yield from (part for inner in then + otherwise for part in evaluated(inner))
+
+
+def reads(statement: Statement) -> list[Tensor]:
+    return list(dict.fromkeys(load.tensor for load in loads(*evaluated(statement))))
+
+
+def writes(statement: Statement) -> list[Tensor]:
+    return list(dict.fromkeys(assign.target.tensor for assign in assignments([statement])))
+
+
+def is_definition(statement: Assign) -> bool:
+    """Whether it sets every element of its tensor once, with its axes as the subscripts."""
+    spans = [(s, size) for s, size in zip(statement.target.subscripts, statement.target.tensor.shape, strict=True)]
+    spans = [(subscript, size) for subscript, size in spans if (subscript, size.known) != (ZERO, 1)]
+    axes = [(axis.index, axis.extent) for axis in statement.axes]
+    return not statement.combine and len(spans) == len(axes) and set(spans) == set(axes)
+
+
+def is_box(reduction: Reduction, axes: Iterable[Axis]) -> bool:
+    """Whether the reduction has the same points at every point of the axes."""
+    moving = {axis.symbol for axis in (*axes, *reduction.axes)}
+    return all(is_pure(axis.extent) and axis.extent.symbols.isdisjoint(moving) for axis in reduction.axes)
+
+
+def reduction_of(statement: Assign) -> Reduction | None:
+    """The statement's value, if that is one reduction over a box."""
+    value = statement.value
+    return value if isinstance(value, Reduction) and is_box(value, statement.axes) else None
+
+
+def iteration_axes(statement: Assign) -> tuple[Axis, ...]:
+    """The statement's own axes, and then those that it reduces."""
+    reduction = reduction_of(statement)
+    return statement.axes + (reduction.axes if reduction else ())
+
+
+def cannot_fault(value: Expression, ranges: Ranges) -> bool:
+    """Whether it may be evaluated at every point, whatever conditions and empty loops surround it now."""
+    return not any(
+        isinstance(node, Checked) or (isinstance(node, Load) and not ranges.inside(axes).is_safe(node))
+        for node, axes, _ in guarded(value)
+    )
+
+
+def define(name: str, axes: Sequence[Axis], value: Expression, origin: Origin) -> Assign:
+    """A new local that holds `value` at each point of the axes."""
+    tensor = Tensor(name, value.type, tuple(axis.extent for axis in axes))
+    return Assign(tuple(axes), Load(tensor, tuple(axis.index for axis in axes)), value, origin)
+
+
+def rewrite_assign(statement: Assign, rewriter: Rewriter) -> Assign:
+    """Rewrites all that the statement evaluates. The tensor that it writes stays."""
+    return replace(
+        statement,
+        axes=tuple(Axis(axis.symbol, rewriter(axis.extent)) for axis in statement.axes),
+        target=Load(statement.target.tensor, tuple(rewriter(s) for s in statement.target.subscripts)),
+        value=rewriter(statement.value),
+    )
+
+
+def rename(statement: Statement, tensors: Mapping[Tensor, Tensor]) -> Statement:
+    """With other tensors read and written in place of these."""
+    if tensors.keys().isdisjoint(reads(statement) + writes(statement)):
+        return statement
+    swap = Replacement(lambda n: Load(tensors.get(n.tensor, n.tensor), n.subscripts) if isinstance(n, Load) else n)
+    match statement:
+        case Assign(_, target):
+            rewritten = rewrite_assign(statement, swap)
+            return retarget(rewritten, tensors.get(target.tensor, target.tensor))
+        case Loop(axis, body):
+            return Loop(Axis(axis.symbol, swap(axis.extent)), tuple(rename(inner, tensors) for inner in body))
+    arms = (tuple(rename(inner, tensors) for inner in arm) for arm in (statement.then, statement.otherwise))
+    return Branch(swap(statement.condition), *arms)
+
+
+def retarget(statement: Assign, tensor: Tensor) -> Assign:
+    return replace(statement, target=Load(tensor, statement.target.subscripts))
+
+
+def map_blocks(block: Block, change: Callable[[Block, Ranges], Iterable[Statement]], ranges: Ranges) -> Block:
+    """Passes every block through a function, inner ones first, with the ranges of the loops around it."""
+
+    def descend(statement: Statement) -> Statement:
+        match statement:
+            case Loop(axis, body):
+                return Loop(axis, map_blocks(body, change, ranges.inside([axis])))
+            case Branch(condition, then, otherwise):
+                return Branch(condition, map_blocks(then, change, ranges), map_blocks(otherwise, change, ranges))
+        return statement
+
+    return tuple(change(tuple(map(descend, block)), ranges))
+
+
+def map_assigns(program: Program, change: Callable[[Assign, Ranges], Iterable[Statement]]) -> Program:
+    def each(block: Block, ranges: Ranges) -> Iterator[Statement]:
+        for statement in block:
+            yield from change(statement, ranges) if isinstance(statement, Assign) else [statement]
+
+    return replace(program, body=map_blocks(program.body, each, Ranges()))
+
+
+class Names:
+    """Names for new tensors, and what their shapes may depend on."""
+
+    def __init__(self, program: Program) -> None:
+        self.sizes: frozenset[Symbol] = frozenset(program.interface.sizes)
+        self.taken = {parameter.tensor.name for parameter in program.interface.parameters}
+        self.taken |= {tensor.name for statement in program.body for tensor in reads(statement) + writes(statement)}
+        self.counts: dict[str, int] = {}
+
+    def fresh(self, stem: str) -> str:
+        name = stem
+        while name in self.taken:
+            self.counts[stem] = self.counts.get(stem, 1) + 1
+            name = f"{stem}.{self.counts[stem]}"
+        self.taken.add(name)
+        return name
+
+    def can_hold(self, axes: Iterable[Axis]) -> bool:
+        """Whether a tensor can have these extents as its shape."""
+        return all(is_pure(axis.extent) and axis.extent.symbols <= self.sizes for axis in axes)

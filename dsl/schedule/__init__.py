@@ -1,0 +1,1 @@
+"""The polyhedral scheduler: from groups of statements to Kernels."""

@@ -1,0 +1,147 @@
+"""Finds contractions by their accesses, and lays their operands out for a register tile or matrix unit."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import permutations
+
+from akg.dsl.ir.expression import COMBINE, TRUE, Apply, Axis, Cast, Expression, Load, Reduction
+from akg.dsl.ir.index import Symbol
+from akg.dsl.ir.program import Assign
+from akg.dsl.ir.ranges import Ranges
+from akg.dsl.ir.statements import cannot_fault, define, iteration_axes, reduction_of
+from akg.dsl.ir.traversal import Rewriter, loads
+from akg.dsl.schedule.work import Sizes
+from akg.dsl.target import MatrixUnit
+
+_NARROW_ROW = 128  # elements; an operand with rows this short already lies much as it would in panels
+
+
+@dataclass(frozen=True)
+class Contraction:
+    """`left` lacks the axis `columns`, and `right` lacks `rows`."""
+
+    rows: Axis
+    columns: Axis
+    left: Expression
+    right: Expression
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """A contraction, among the statements that pack them and unpack its result."""
+
+    statements: tuple[Assign, ...]
+    core: Assign
+    contraction: Contraction
+    panels: Assign | None  # the packed `right`, to be stored in panels of the unit's width
+
+
+def contractions_in(axes: tuple[Axis, ...], reduction: Reduction) -> Iterator[Contraction]:
+    """Every way to see the reduction as a contraction of two operands."""
+    if reduction.kind not in COMBINE or reduction.where is not TRUE:
+        return
+    for rows, columns in permutations(axes, 2):
+        operands = list(dict.fromkeys(_operands(reduction.value, {rows.symbol, columns.symbol})))
+        for left, right in permutations(operands, 2) if len(operands) == 2 else ():
+            if rows.symbol in left.symbols - right.symbols and columns.symbol in right.symbols - left.symbols:
+                if loads(left) and loads(right):
+                    yield Contraction(rows, columns, left, right)
+
+
+def _operands(value: Expression, pair: set[Symbol]) -> Iterator[Expression]:
+    """The largest parts of the value that do not vary along both axes."""
+    if pair <= value.symbols and isinstance(value, Apply | Cast):
+        for part in dict.fromkeys(value.parts):
+            yield from _operands(part, pair)
+    elif value.symbols or loads(value):
+        yield value
+
+
+def prepare(statement: Assign, unit: MatrixUnit, sizes: Sizes) -> Prepared | None:
+    """Picks the orientation that wastes the fewest lanes and moves the least data, and adds the copies that it needs."""
+    reduction = reduction_of(statement)
+    if reduction is None:
+        return None
+    axes = iteration_axes(statement)
+    options = [
+        c for c in contractions_in(statement.axes, reduction) if _can_copy(c.left, axes) and _can_copy(c.right, axes)
+    ]
+    if not options:
+        return None
+    best = min(options, key=lambda option: _cost(statement, option, unit, sizes))
+    if not unit.packs:
+        return Prepared((statement,), statement, best, None)
+    name, origin = statement.target.tensor.name, statement.origin
+    left = right = None
+    if not _is_plain(best.left):
+        left = define(f"{name}:left", _axes_of(best.left, axes), best.left, origin)
+    if not _is_in_place(best, axes, unit):
+        right = define(f"{name}:right", _last(_axes_of(best.right, axes), best.columns), best.right, origin)
+    packed = replace(best, left=left.target if left else best.left, right=right.target if right else best.right)
+    value = _Swap({best.left: packed.left, best.right: packed.right})(reduction)
+    if _runs_along(statement.target, best.columns):
+        core, after = replace(statement, value=value), None
+    else:
+        core = define(f"{name}:turned", _last(statement.axes, best.columns), value, origin)
+        after = replace(statement, value=core.target)
+    return Prepared(tuple(s for s in (left, right, core, after) if s), core, packed, right)
+
+
+def _cost(statement: Assign, option: Contraction, unit: MatrixUnit, sizes: Sizes) -> float:
+    """In multiply-adds. A copy costs about 8 for each element, and three times that if it transposes."""
+    axes = iteration_axes(statement)
+    rows, columns, step = sizes.extent(option.rows), sizes.extent(option.columns), unit.columns // 2
+    cost = sizes.points(axes) * (-(-columns // step) * step / columns) * max(1, unit.rows * step / (rows * columns))
+    if not _is_in_place(option, axes, unit):
+        straight = all(_runs_along(load, option.columns) for load in loads(option.right))
+        cost += sizes.points(_axes_of(option.right, axes)) * (8 if straight else 24)
+    if not _is_plain(option.left):
+        cost += sizes.points(_axes_of(option.left, axes)) * 8
+    if not _runs_along(statement.target, option.columns):
+        cost += sizes.points(statement.axes) * 48
+    return cost * (1 + 0.1 / rows)
+
+
+def _is_plain(operand: Expression) -> bool:
+    return isinstance(operand, Load) and all(isinstance(a, Symbol) for s in operand.subscripts for a in s.atoms)
+
+
+def _runs_along(load: Load, axis: Axis) -> bool:
+    """Whether consecutive points of the axis are neighbours in memory."""
+    moving = [s for s, size in zip(load.subscripts, load.tensor.shape, strict=True) if size.known != 1]
+    return (
+        bool(moving) and moving[-1].slope(axis.symbol) == 1 and all(axis.symbol not in s.symbols for s in moving[:-1])
+    )
+
+
+def _is_in_place(option: Contraction, axes: tuple[Axis, ...], unit: MatrixUnit) -> bool:
+    """Packing pays only if it is read many times, spreads no window out, and brings distant rows together."""
+    right = option.right
+    if not (isinstance(right, Load) and _is_plain(right) and _runs_along(right, option.columns)):
+        return False
+    symbols = {axis.symbol for axis in axes}
+    windowed = any(len(subscript.symbols & symbols) > 1 for subscript in right.subscripts)
+    narrow = (right.tensor.shape[-1].known or _NARROW_ROW + 1) <= _NARROW_ROW
+    return windowed or narrow or (option.rows.extent.known or unit.rows + 1) <= unit.rows
+
+
+def _can_copy(operand: Expression, axes: tuple[Axis, ...]) -> bool:
+    """A copy runs even when an axis that the operand lacks is empty."""
+    used = _axes_of(operand, axes)
+    return all(axis.extent.known for axis in axes if axis not in used) or cannot_fault(operand, Ranges(used))
+
+
+def _axes_of(operand: Expression, axes: tuple[Axis, ...]) -> tuple[Axis, ...]:
+    return tuple(axis for axis in axes if axis.symbol in operand.symbols)
+
+
+def _last(axes: tuple[Axis, ...], last: Axis) -> tuple[Axis, ...]:
+    return (*(axis for axis in axes if axis is not last), last)
+
+
+class _Swap(Rewriter):
+    def __init__(self, parts: dict[Expression, Expression]) -> None:
+        super().__init__()
+        self.done.update(parts.items())

@@ -1,0 +1,211 @@
+"""How long a region takes with given tile sizes, in cycles: arithmetic, data movement and overheads."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+from akg.dsl.ir.expression import Apply, Load, Tensor
+from akg.dsl.ir.index import Symbol
+from akg.dsl.ir.program import Assign
+from akg.dsl.ir.statements import reduction_of
+from akg.dsl.ir.traversal import loads, walk
+from akg.dsl.schedule.contractions import Contraction
+from akg.dsl.schedule.footprints import Interval
+from akg.dsl.schedule.region import Region
+from akg.dsl.schedule.work import Sizes
+from akg.dsl.target import Target
+
+# Orders of magnitude for a core that issues two vector instructions a cycle. Only their ratios matter.
+_INSTRUCTION = 0.5
+_ROW = 4  # starting an inner loop
+_HORIZONTAL = 20  # folding a vector's lanes
+_OPERATION = 20
+_TASK = 60
+_KERNEL = 100
+_LINE = 64  # bytes; memory moves in whole lines
+_RAMP = 256  # bytes' worth of time that a prefetcher needs to pick up a new run
+
+
+@dataclass(frozen=True)
+class Tile:
+    """For each cut, the tile's size, and how many tiles in a row one task runs."""
+
+    sizes: tuple[int, ...]
+    runs: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Cost:
+    cycles: float  # from start to end, on all units
+    work: float  # on all units together
+    arithmetic: float
+    buffer_bytes: int
+
+
+@dataclass(frozen=True)
+class _Access:
+    tensor: Tensor
+    steps: tuple[tuple[tuple[int, int], ...] | None, ...]  # for each dimension, (axis, slope) pairs, if it is affine
+    shape: tuple[int, ...]
+    axes: frozenset[int]
+
+
+class _Stage:
+    """One statement, reduced to numbers."""
+
+    def __init__(self, statement: Assign, region: Region, sizes: Sizes, target: Target) -> None:
+        self.statement, self.sizes = statement, sizes
+        self.intervals = list(region.boxes[statement].values())
+        symbols = list(region.boxes[statement])
+        self.cuts = [[n for n, c in enumerate(region.cuts) if {c.first, c.last} & i.symbols] for i in self.intervals]
+        self.depends = {n for cuts in self.cuts for n in cuts}
+        self.lengths: dict[tuple[int, ...], int] = {}
+        touched = [*(load for load, _, _ in region.reads[statement]), statement.target]
+        self.accesses = list({load.tensor: _describe(load, symbols, sizes) for load in touched}.values())
+        widest = max(self.accesses, key=lambda access: len(access.axes))
+        self.inner = next((steps[-1][0] for steps in reversed(widest.steps) if steps), None)
+        self.lanes = max(1, target.vector_bytes // max(4, statement.value.type.bytes))
+        reduction = reduction_of(statement)
+        self.instructions = 1 + sizes.instructions(
+            *([reduction.value, reduction.where] if reduction else [statement.value])
+        )
+        self.reduces = reduction is not None
+        self.row = _ROW + (_HORIZONTAL if self.inner is not None and self.inner >= len(statement.axes) else 0)
+        self.contraction = region.contractions.get(statement)
+        if self.contraction:
+            self.inner, self.row = symbols.index(self.contraction.columns.symbol), 0
+            self.rows = symbols.index(self.contraction.rows.symbol)
+            self.instructions = _combining(statement, self.contraction)
+        self.streamed = {load.tensor for load in loads(self.contraction.right)} if self.contraction else set()
+        self.block_rows = target.matrix.rows if target.matrix else 1
+        self.splits = [n for n, cut in enumerate(region.cuts) if region.splits_reduction(statement, cut)]
+
+    def extents(self, tile: tuple[int, ...], ends: dict[Symbol, int]) -> list[int]:
+        return [self._length(n, interval, tile, ends) for n, interval in enumerate(self.intervals)]
+
+    def _length(self, axis: int, interval: Interval, tile: tuple[int, ...], ends: dict[Symbol, int]) -> int:
+        key = (axis, *[tile[cut] for cut in self.cuts[axis]])
+        if key not in self.lengths:
+            self.lengths[key] = max(1, self.sizes(interval.length, ends))
+        return self.lengths[key]
+
+    def arithmetic(self, extents: list[int]) -> float:
+        if self.inner is None:
+            return math.prod(extents) * self.instructions * _INSTRUCTION
+        rows, vectors = math.prod(extents) / extents[self.inner], -(-extents[self.inner] // self.lanes)
+        return rows * (vectors * self.instructions * _INSTRUCTION + self.row)
+
+
+def _combining(statement: Assign, contraction: Contraction) -> int:
+    """The operations between a contraction's operands. The last of them joins the fold, as in an FMA."""
+    operands = set(walk(contraction.left, contraction.right))
+    return sum(isinstance(node, Apply) and node not in operands for node in walk(statement.value))
+
+
+def _describe(load: Load, symbols: list[Symbol], sizes: Sizes) -> _Access:
+    steps = []
+    for subscript in load.subscripts:
+        slopes = [(n, subscript.slope(symbol)) for n, symbol in enumerate(symbols) if symbol in subscript.symbols]
+        regular = all(slope for _, slope in slopes) and all(isinstance(a, Symbol) for a in subscript.atoms)
+        steps.append(
+            tuple(sorted(((n, abs(s or 0)) for n, s in slopes), key=lambda p: (-p[1], -p[0]))) if regular else None
+        )
+    axes = frozenset(n for n, symbol in enumerate(symbols) if symbol in load.symbols)
+    return _Access(load.tensor, tuple(steps), tuple(max(1, sizes(size)) for size in load.tensor.shape), axes)
+
+
+def _touched(access: _Access, extents: list[int]) -> tuple[float, float]:
+    """The bytes that a box touches, and the number of contiguous runs that they lie in."""
+    elements = run = 1
+    joined = True
+    for steps, size in zip(reversed(access.steps), reversed(access.shape), strict=True):
+        span = size if steps is None else min(size, 1 + sum([slope * (extents[n] - 1) for n, slope in steps]))
+        elements *= span
+        if joined:
+            run, joined = run * span, span == size
+    if None in access.steps:
+        elements = min(elements, math.prod([extents[n] for n in access.axes]))
+    return elements * access.tensor.type.bytes, max(1, elements / run)
+
+
+class CostModel:
+    def __init__(self, region: Region, sizes: Sizes, target: Target) -> None:
+        self.region, self.target = region, target
+        self.totals = tuple(max(1, sizes.extent(cut.axis)) for cut in region.cuts)
+        self.stages = [_Stage(statement, region, sizes, target) for statement in region.statements]
+        self.whole = {cut.first: 0 for cut in region.uncut} | {
+            cut.last: sizes.extent(cut.axis) - 1 for cut in region.uncut
+        }
+
+    def rate(self, size: float) -> float:
+        """Bytes a cycle from the fastest memory that keeps this much, with room to spare for what passes through."""
+        fitting = (memory.bytes_per_cycle for memory in self.target.memories if size <= memory.bytes * 0.6)
+        return next(fitting, self.target.bytes_per_cycle)
+
+    def __call__(self, tile: Tile) -> Cost:
+        counts = [-(-total // size) for total, size in zip(self.totals, tile.sizes, strict=True)]
+        tasks = [-(-count // run) for count, run in zip(counts, tile.runs, strict=True)]
+        serial = [n for n, run in enumerate(tile.runs) if run > 1]
+        ends = dict(self.whole)
+        for cut, total, size in zip(self.region.cuts, self.totals, tile.sizes, strict=True):
+            ends[cut.first], ends[cut.last] = (total - size) // 2, (total - size) // 2 + size - 1
+
+        boxes = [stage.extents(tile.sizes, ends) for stage in self.stages]
+        touches = [[_touched(a, box) for a in stage.accesses] for stage, box in zip(self.stages, boxes, strict=True)]
+        held: dict[Tensor, float] = {}
+        lasting: dict[Tensor, float] = {}  # what is computed once for several tiles
+        for stage, touched in zip(self.stages, touches, strict=True):
+            for access, (size, _) in zip(stage.accesses, touched, strict=True):
+                place = lasting if serial and serial[-1] not in stage.depends else held
+                place[access.tensor] = max(place.get(access.tensor, 0), size)
+        near = self.rate(sum(held.values()))
+
+        arithmetic = overhead = 0.0
+        seen = set(self.region.locals)
+        for stage, box, touched in zip(self.stages, boxes, touches, strict=True):
+            depth = max((n for n in serial if n in stage.depends), default=-1)
+            # A last, partial tile costs its part along the cuts that the statement follows, and in full along the others.
+            times = math.prod(
+                self.totals[n] / tile.sizes[n] if n in stage.depends else counts[n] if n <= depth else tasks[n]
+                for n in range(len(counts))
+            )
+            arithmetic += times * stage.arithmetic(box)
+            overhead += times * (_OPERATION + self._movement(stage, box, touched, seen, near, serial))
+            if any(counts[n] > 1 for n in stage.splits):
+                overhead += _KERNEL + times * 3 * (touched[-1][0] + _LINE) / self.target.memories[-1].bytes_per_cycle
+
+        count = math.prod(tasks)
+        work = _KERNEL + arithmetic + overhead + count * _TASK
+        units = min(count, self.target.units)
+        shared = work / units + self.target.launch_cycles + (0.5 * work / count if count > units else 0)
+        buffers = sum(int(max(held.get(tensor, 0), lasting.get(tensor, 0))) for tensor in self.region.locals)
+        return Cost(min(work, shared), work, arithmetic, buffers)
+
+    def _movement(
+        self,
+        stage: _Stage,
+        box: list[int],
+        touched: list[tuple[float, float]],
+        seen: set[Tensor],
+        near: float,
+        serial: list[int],
+    ) -> float:
+        """The cycles that one run of a statement spends on data."""
+        cycles = 0.0
+        for access, (size, runs) in zip(stage.accesses, touched, strict=True):
+            moves = not serial or any(serial[-1] in stage.cuts[axis] for axis in access.axes)
+            if stage.contraction and access.tensor in stage.streamed:
+                # It streams past every block of rows, hidden behind the arithmetic unless it comes from afar.
+                passes = -(-box[stage.rows] // stage.block_rows)
+                second = self.target.memories[min(1, len(self.target.memories) - 1)].bytes_per_cycle
+                cycles += passes * size * max(0, 1 / self.rate(size) - 1 / second)
+                if access.tensor in seen or not moves:
+                    continue
+            if access.tensor in seen or not moves:
+                cycles += size / near
+            else:
+                far = self.rate(4 * math.prod(access.shape) * access.tensor.type.bytes)
+                cycles += (size + runs * (_LINE + _RAMP)) / min(near, far)
+                seen.add(access.tensor)
+        return cycles

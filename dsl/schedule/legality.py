@@ -1,0 +1,71 @@
+"""Checks a finished tiling against the accesses, with isl, trusting nothing that chose it."""
+
+from __future__ import annotations
+
+from akg.dsl.errors import InternalError
+from akg.dsl.ir.expression import TRUE, Axis, Tensor
+from akg.dsl.ir.index import Symbol, index
+from akg.dsl.ir.program import Assign
+from akg.dsl.ir.statements import iteration_axes
+from akg.dsl.polyhedra import Map, Polyhedra
+from akg.dsl.schedule.dependences import Access, relation
+from akg.dsl.schedule.tiling import Tiling
+
+
+def check_tiling(tiling: Tiling) -> None:
+    tiles = _Tiles(tiling)
+    region = tiling.region
+    for reader in region.statements:
+        for access in region.reads[reader]:
+            producer = region.locals.get(access[0].tensor)
+            if producer and not tiles.touched(reader, access).is_subset(tiles.written(producer)):
+                raise InternalError(f"a tile reads part of {access[0]} that it has not computed")
+    for result in region.results if tiling.divisions else ():
+        if not tiles.run_each_point_once(result):
+            raise InternalError(f"the tiles do not run each point of {result.target} once")
+        for reader in region.statements:
+            for access in region.reads[reader]:
+                if access[0].tensor is result.target.tensor and tiles.cross(tiles.touched(reader, access), result):
+                    raise InternalError(f"a tile reads part of {access[0]} that another tile writes")
+
+
+class _Tiles:
+    """Relations from a tile's counters to what happens in it."""
+
+    def __init__(self, tiling: Tiling) -> None:
+        self.counters = [division.counter for division in tiling.divisions]
+        self.symbols = [counter.symbol for counter in self.counters]
+        self.boxes = {statement: tiling.box(statement) for statement in tiling.region.statements}
+        self.polyhedra = Polyhedra([*self.symbols, *(symbol for box in self.boxes.values() for symbol in box)])
+        self.writes: dict[Assign, Map] = {}
+
+    def _domain(self, statement: Assign, count: int | None = None) -> list[str]:
+        affine = self.polyhedra.affine
+        box = list(self.boxes[statement].items())[:count]
+        bounds = [f"{affine(i.first)} <= {affine(index(symbol))} <= {affine(i.last)}" for symbol, i in box]
+        return [*self.polyhedra.within(self.counters), *bounds]
+
+    def _elements(self, tensor: Tensor) -> Map:
+        axes = [Axis(Symbol(f"element {n}"), size) for n, size in enumerate(tensor.shape)]
+        self.polyhedra.variables.update(axis.symbol for axis in axes)
+        return self.polyhedra.set([axis.symbol for axis in axes], self.polyhedra.within(axes))
+
+    def touched(self, statement: Assign, access: Access) -> Map:
+        reached = relation(self.polyhedra, self.symbols, access, self._domain(statement))
+        return reached.intersect_range(self._elements(access[0].tensor))
+
+    def written(self, statement: Assign) -> Map:
+        if statement not in self.writes:
+            domain = self._domain(statement, len(statement.axes))
+            self.writes[statement] = relation(self.polyhedra, self.symbols, (statement.target, (), TRUE), domain)
+        return self.writes[statement]
+
+    def cross(self, touched: Map, writer: Assign) -> bool:
+        """Whether some tile touches an element that another writes."""
+        return not touched.apply_range(self.written(writer).reverse()).is_subset(touched.domain().identity())
+
+    def run_each_point_once(self, statement: Assign) -> bool:
+        axes = iteration_axes(statement)
+        points = self.polyhedra.map(self.symbols, [axis.index for axis in axes], self._domain(statement))
+        every = self.polyhedra.set([axis.symbol for axis in axes], self.polyhedra.within(axes))
+        return bool(points.is_injective() and points.range().is_equal(every))

@@ -1,0 +1,121 @@
+"""The polyhedral model of sequential loops and scatters: domains, accesses, source order and dependences."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import islpy as isl
+
+from akg.dsl.ir.expression import TRUE, Axis, Reduction, Tensor
+from akg.dsl.ir.index import Index
+from akg.dsl.ir.program import Assign, Branch, Loop, Statement, assignments
+from akg.dsl.ir.statements import is_box
+from akg.dsl.ir.traversal import walk
+from akg.dsl.polyhedra import Map, Polyhedra
+from akg.dsl.schedule import loops
+from akg.dsl.schedule.contractions import contractions_in
+from akg.dsl.schedule.dependences import Access, is_injective, reads_of, relation
+
+_MOST_STATEMENTS = 12  # dependence analysis is quadratic in this
+
+
+def is_nest(statement: Statement) -> bool:
+    """Whether isl schedules this statement whole. Any other loop stays as it is written, around tiled kernels."""
+    if isinstance(statement, Assign):
+        return statement.combine is not None or not is_injective(statement.axes, statement.target)
+    inner = list(assignments([statement]))
+    return (
+        isinstance(statement, Loop)
+        and len(inner) <= _MOST_STATEMENTS
+        and _is_affine(statement, Polyhedra())
+        and not any(map(_has_contraction, inner))
+    )
+
+
+def _is_affine(statement: Statement, polyhedra: Polyhedra) -> bool:
+    match statement:
+        case Assign(axes):
+            return all(polyhedra.affine(axis.extent) for axis in axes)
+        case Loop(axis, body):
+            polyhedra.variables.add(axis.symbol)
+            return bool(polyhedra.affine(axis.extent)) and all(_is_affine(inner, polyhedra) for inner in body)
+    exact = "?" not in polyhedra.condition(statement.condition, unknown="?")
+    return exact and all(_is_affine(inner, polyhedra) for inner in statement.then + statement.otherwise)
+
+
+def _has_contraction(statement: Assign) -> bool:
+    reductions = (node for node in walk(statement.value) if isinstance(node, Reduction))
+    return any(is_box(node, statement.axes) and any(contractions_in(statement.axes, node)) for node in reductions)
+
+
+class Nest:
+    def __init__(self, root: Statement) -> None:
+        self.polyhedra = Polyhedra()
+        self.statements: dict[loops.Instances, Assign] = {}
+        self.axes: dict[loops.Instances, tuple[Axis, ...]] = {}
+        self.tensors: dict[Tensor, str] = {}
+        self.source_order = self._model([root], (), ())
+
+    def _model(self, block: Sequence[Statement], around: tuple[Axis, ...], guards: tuple[str, ...]) -> loops.Schedule:
+        polyhedra, schedules = self.polyhedra, []
+        for statement in block:
+            before = len(self.statements)
+            match statement:
+                case Assign(own):
+                    axes = around + own
+                    polyhedra.variables.update(axis.symbol for axis in own)
+                    constraints = (*polyhedra.within(axes), *guards)
+                    instances = loops.Instances(f"S{before}", tuple(axis.symbol for axis in axes), constraints)
+                    self.statements[instances], self.axes[instances] = statement, axes
+                    row = {instances: [axis.index for axis in own]}
+                    schedules.append(loops.band(polyhedra, loops.leaf(polyhedra, instances), row))
+                case Loop(axis, body):
+                    polyhedra.variables.add(axis.symbol)
+                    inner = self._model(body, (*around, axis), guards)
+                    row = {instances: [axis.index] for instances in list(self.statements)[before:]}
+                    schedules.append(loops.band(polyhedra, inner, row))
+                case Branch(condition, then, otherwise):
+                    arms = [(arm, polyhedra.condition(condition, arm is then)) for arm in (then, otherwise) if arm]
+                    schedules += [self._model(arm, around, (*guards, guard)) for arm, guard in arms]
+        return loops.sequence(schedules)
+
+    def _relation(self, instances: loops.Instances, access: Access) -> Map:
+        labels = instances.label, self.tensors.setdefault(access[0].tensor, f"T{len(self.tensors)}")
+        return isl.UnionMap.from_map(
+            relation(self.polyhedra, instances.dimensions, access, instances.constraints, labels)
+        )
+
+    @cached_property
+    def dependences(self) -> Map:
+        """Pairs of points whose order must be kept. What follows from other pairs is left out."""
+        written = {statement.target.tensor for statement in self.statements.values()}
+        nothing = isl.UnionMap.empty(self.source_order.get_domain().get_space())
+        reads, sure, possible = [nothing], [nothing], [nothing]
+        for instances, statement in self.statements.items():
+            reads += [
+                self._relation(instances, access) for access in reads_of(statement) if access[0].tensor in written
+            ]
+            exact = all(self.polyhedra.affine(subscript) for subscript in statement.target.subscripts)
+            (sure if exact else possible).append(self._relation(instances, (statement.target, (), TRUE)))
+
+        def since_last_write(sinks: list[Map], sources: list[Map]) -> Map:
+            analysis = isl.UnionAccessInfo.from_sink(loops.union(sinks)).set_schedule(self.source_order)
+            analysis = analysis.set_must_source(loops.union(sure)).set_may_source(loops.union(sources))
+            return analysis.compute_flow().get_may_dependence()
+
+        return since_last_write(reads, possible).union(since_last_write(sure + possible, reads + possible)).coalesce()
+
+    def is_parallel(self, rows: dict[loops.Instances, list[Index]]) -> bool:
+        """Whether dependent points that agree in all but the last value of their rows agree in that too."""
+        outer, whole = (
+            loops.times(self.polyhedra, {s: row[:-1] for s, row in rows.items()}),
+            loops.times(self.polyhedra, rows),
+        )
+        inside = self.dependences.intersect(outer.apply_range(outer.reverse()))
+        return bool(inside.is_subset(whole.apply_range(whole.reverse())))
+
+    def is_legal(self, schedule: loops.Schedule) -> bool:
+        """Whether the schedule runs the source of every dependence before its sink."""
+        order = schedule.get_map()
+        return bool(self.dependences.intersect(order.lex_ge_union_map(order)).is_empty())

@@ -1,0 +1,117 @@
+"""Chooses how a group of statements is tiled, by descending the cost model."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+
+from akg.dsl.ir.expression import Tensor
+from akg.dsl.ir.index import Quotient, Remainder
+from akg.dsl.ir.program import Assign, Program
+from akg.dsl.ir.ranges import Ranges
+from akg.dsl.ir.statements import Names
+from akg.dsl.ir.traversal import walk
+from akg.dsl.schedule.contractions import Prepared, prepare
+from akg.dsl.schedule.cost import Cost, CostModel, Tile
+from akg.dsl.schedule.region import Cut, Region
+from akg.dsl.schedule.tiling import Division, Tiling
+from akg.dsl.schedule.work import Sizes
+from akg.dsl.target import Target
+
+_PATIENCE = 1.5  # the descent ends once it is this much worse than the best that it has seen
+_LONGEST_ROW = 1024  # a tile keeps whole the rows of a reshape up to this length, which spares it `//` and `%`
+
+
+@dataclass(frozen=True)
+class Plan:
+    tiling: Tiling
+    cost: Cost
+
+
+class Planner:
+    def __init__(self, program: Program, target: Target, memory_limit: int | None) -> None:
+        self.target, self.sizes, self.names = target, Sizes(program), Names(program)
+        hard = None if target.spills else target.memories[-1].bytes
+        self.limit = min((limit for limit in (memory_limit, hard) if limit is not None), default=math.inf)
+        self.prepared: dict[Assign, Prepared | None] = {}
+
+    def plan(self, statements: Sequence[Assign], stored: Collection[Tensor]) -> Plan | None:
+        """The best tiling whose buffers keep the memory limit, if there is one. A single statement always has one."""
+        found = {statement: each for statement in statements if (each := self._prepare(statement))}
+        expanded = [part for s in statements for part in (found[s].statements if s in found else [s])]
+        plan = self._search(Region(expanded, stored, list(found.values()), self.sizes, self.names))
+        if plan is None and found:  # it may fit without packed operands
+            return self._search(Region(statements, stored, [], self.sizes, self.names))
+        return plan
+
+    def _prepare(self, statement: Assign) -> Prepared | None:
+        if self.target.matrix and statement not in self.prepared:
+            self.prepared[statement] = prepare(statement, self.target.matrix, self.sizes)
+        return self.prepared.get(statement)
+
+    def _search(self, region: Region) -> Plan | None:
+        model = CostModel(region, self.sizes, self.target)
+        grains = [self._grain(region, cut) for cut in region.cuts]
+        # The model measures a typical tile, without padding: if the largest one is over the limit, aim lower.
+        for share in (1, 0.5, 0.1) if self.limit < math.inf else (1,):
+            tile, cost = self._descend(model, grains, self.limit * share)
+            tiling = Tiling(region, list(self._divisions(region, model, tile)), self.target)
+            if self.limit == math.inf or Ranges().highest(tiling.footprint) <= self.limit:
+                return Plan(tiling, cost)
+        return None
+
+    def _descend(self, model: CostModel, grains: list[int], limit: float) -> tuple[Tile, Cost]:
+        """Starts from one tile and keeps making the halving that costs least."""
+
+        def rank(candidate: tuple[Tile, Cost]) -> float:
+            cost = candidate[1]
+            return cost.cycles * (1e3 * (cost.buffer_bytes / max(limit, 1)) ** 2 if cost.buffer_bytes > limit else 1)
+
+        whole = Tile(model.totals, (1,) * len(model.totals))
+        best = current = whole, model(whole)
+        if best[1].work < self.target.launch_cycles and best[1].buffer_bytes <= limit:
+            return best
+        while rank(current) <= _PATIENCE * rank(best):
+            candidates = [(tile, model(tile)) for tile in _halvings(current[0], grains)]
+            if not candidates:
+                break
+            current = min(candidates, key=rank)
+            best = min(best, current, key=rank)
+        return best
+
+    def _grain(self, region: Region, cut: Cut) -> int:
+        """What a tile's size is a multiple of, so that vectors, register tiles and reshaped rows stay whole."""
+        grain = 1
+        for statement in region.statements:
+            if axis := region.axis_along(statement, cut):
+                if (contraction := region.contractions.get(statement)) and (unit := self.target.matrix):
+                    steps = {contraction.rows: unit.rows, contraction.columns: unit.width(statement.value.type)}
+                    grain = math.lcm(grain, steps.get(axis, 1))
+                for node in walk(statement.value):
+                    if isinstance(node, Quotient | Remainder) and node.left.coefficient(axis.symbol) == 1:
+                        divisor = node.right.known or 1
+                        grain = math.lcm(grain, divisor) if divisor <= _LONGEST_ROW else grain
+        return (
+            math.lcm(grain, self.target.vector_bytes // 2 or 1)
+            if cut is region.cuts[-1] and not region.uncut
+            else grain
+        )
+
+    def _divisions(self, region: Region, model: CostModel, tile: Tile) -> Iterator[Division]:
+        for n, (cut, size, run) in enumerate(zip(region.cuts, tile.sizes, tile.runs, strict=True)):
+            # A dynamic size may be far larger than the guess: cut it anyway, where that repeats no reduction.
+            harmless = all(n in stage.depends and n not in stage.splits for stage in model.stages if stage.reduces)
+            if size < model.totals[n] or (cut.axis.extent.terms and harmless):
+                yield Division.of(cut, size, run)
+
+
+def _halvings(tile: Tile, grains: list[int]) -> Iterator[Tile]:
+    """Each way to halve a task, or to halve the tiles within it."""
+    for n, (size, run, grain) in enumerate(zip(tile.sizes, tile.runs, grains, strict=True)):
+        half = -(-size // (2 * grain)) * grain
+        moves = [(size, -(-run // 2))] if run > 1 else [(half, 1)] * (half < size)
+        for new_size, new_run in moves + [(half, -(-size * run // half))] * (half < size):
+            yield Tile(
+                (*tile.sizes[:n], new_size, *tile.sizes[n + 1 :]), (*tile.runs[:n], new_run, *tile.runs[n + 1 :])
+            )

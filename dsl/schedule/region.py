@@ -1,0 +1,153 @@
+"""A group of statements as one tiled region, whatever the tile's size will be.
+
+The results share an iteration space, which the cuts divide into tiles. Every other statement is pulled into the
+tile: it computes the box that its consumers there read, into a buffer.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+
+from akg.dsl.ir.expression import COMBINE, TRUE, Axis, Tensor
+from akg.dsl.ir.index import Symbol, index
+from akg.dsl.ir.program import Assign
+from akg.dsl.ir.ranges import Ranges, Simplifier
+from akg.dsl.ir.statements import Names, iteration_axes, reduction_of
+from akg.dsl.schedule.contractions import Contraction, Prepared
+from akg.dsl.schedule.dependences import Access, reads_of
+from akg.dsl.schedule.footprints import Interval, footprint
+from akg.dsl.schedule.work import Sizes
+
+
+@dataclass(frozen=True)
+class Cut:
+    """An axis of the shared space. A tile covers it from `first` to `last`."""
+
+    axis: Axis
+    first: Symbol
+    last: Symbol
+
+    @property
+    def interval(self) -> Interval:
+        return Interval(index(self.first), index(self.last))
+
+
+class Region:
+    def __init__(
+        self,
+        statements: Sequence[Assign],
+        stored: Collection[Tensor],
+        prepared: Sequence[Prepared],
+        sizes: Sizes,
+        names: Names,
+    ) -> None:
+        """`stored` are the tensors that go to memory. The others are defined whole, and read only here."""
+        self.statements, self.names = statements, names
+        self.results = [statement for statement in statements if statement.target.tensor in stored]
+        self.locals = {s.target.tensor: s for s in statements if s.target.tensor not in stored}
+        self.contractions: dict[Assign, Contraction] = {each.core: each.contraction for each in prepared}
+        self.panels = {each.panels.target.tensor for each in prepared if each.panels}
+        self.reads = {statement: reads_of(statement) for statement in statements}
+
+        anchor = max(reversed(self.results), key=lambda result: sizes.points(self._cuttable(result)))
+        axes = self._in_memory_order(anchor)
+        cuts = [Cut(axis, Symbol(f"first.{n}"), Symbol(f"last.{n}")) for n, axis in enumerate(axes)]
+        ends = [Axis(end, cut.axis.extent) for cut in cuts for end in (cut.first, cut.last)]
+        self.simplify = Simplifier(Ranges(ends))
+        self.aligned = self._align(anchor, cuts)
+        self.boxes: dict[Assign, dict[Symbol, Interval]] = {}
+        self.held: dict[Tensor, list[Interval]] = {}
+        self._pull_producers_in()
+        self.cuts = [cut for cut in cuts if self._divides(cut)]
+        self.uncut = [cut for cut in cuts if cut not in self.cuts]
+
+    def axis_along(self, statement: Assign, cut: Cut) -> Axis | None:
+        return self.aligned.get((statement, cut))
+
+    def splits_reduction(self, statement: Assign, cut: Cut) -> bool:
+        """Whether tiles along the cut each reduce a part of this result, to be combined afterwards."""
+        return statement in self.results and self.axis_along(statement, cut) not in statement.axes
+
+    def _cuttable(self, statement: Assign) -> tuple[Axis, ...]:
+        reduction = reduction_of(statement)
+        divisible = reduction and reduction.kind in COMBINE and statement not in self.contractions
+        return iteration_axes(statement) if divisible else statement.axes
+
+    def _in_memory_order(self, anchor: Assign) -> list[Axis]:
+        """The anchor's axes, ordered as in the access that uses most of them."""
+        axes = self._cuttable(anchor)
+        candidates = [anchor.target, *(load for load, _, _ in self.reads[anchor])]
+        widest = max(candidates, key=lambda load: sum(axis.symbol in load.symbols for axis in axes))
+        places = {symbol: n for n, subscript in enumerate(widest.subscripts) for symbol in subscript.symbols}
+        return sorted(axes, key=lambda axis: places.get(axis.symbol, -1))
+
+    def _align(self, anchor: Assign, cuts: list[Cut]) -> dict[tuple[Assign, Cut], Axis]:
+        """Follows each cut from the anchor through the dimensions where axes stand bare, to the other statements."""
+        links: dict[tuple[Assign | Tensor, Axis | int], list[tuple[Assign | Tensor, Axis | int]]] = {}
+        for statement in self.statements:
+            axes = {axis.index: axis for axis in iteration_axes(statement)}
+            for load in (statement.target, *(load for load, _, _ in self.reads[statement])):
+                for dimension, subscript in enumerate(load.subscripts):
+                    if axis := axes.get(subscript):
+                        links.setdefault((statement, axis), []).append((load.tensor, dimension))
+                        links.setdefault((load.tensor, dimension), []).append((statement, axis))
+        aligned: dict[tuple[Assign, Cut], Axis] = {}
+        seen: set[tuple[Assign | Tensor, Axis | int]] = set()
+        queue: list[tuple[Assign | Tensor, Axis | int, Cut]] = [(anchor, cut.axis, cut) for cut in cuts]
+        for owner, place, cut in queue:
+            if (owner, place) in seen or (owner, cut) in aligned:
+                continue
+            if isinstance(owner, Assign) and isinstance(place, Axis):
+                if place.extent is not cut.axis.extent:
+                    continue
+                aligned[owner, cut] = place
+            seen.add((owner, place))
+            queue += [(*neighbour, cut) for neighbour in links.get((owner, place), [])]
+        return aligned
+
+    def _pull_producers_in(self) -> None:
+        for statement in reversed(self.statements):
+            box = {axis.symbol: Interval.whole(axis.extent) for axis in iteration_axes(statement)}
+            if (tensor := statement.target.tensor) in self.locals:
+                held = self.held.setdefault(tensor, [Interval.whole(size) for size in tensor.shape])
+                pairs = zip(statement.target.subscripts, held, strict=True)
+                box |= {s.atom: interval for s, interval in pairs if isinstance(s.atom, Symbol)}
+            else:
+                box |= {axis.symbol: cut.interval for (owner, cut), axis in self.aligned.items() if owner is statement}
+            self.boxes[statement] = box
+            for access in self.reads[statement]:
+                if (source := access[0].tensor) in self.locals:
+                    needed = list(self._footprints(statement, access))
+                    before = self.held.get(source, needed)
+                    self.held[source] = [a.join(b, self.simplify) for a, b in zip(before, needed, strict=True)]
+
+    def _footprints(self, statement: Assign, access: Access) -> Iterator[Interval]:
+        load, inner, guard = access
+        box = self.boxes[statement]
+        # A reduction's axes are in the box only if it is the statement's whole value.
+        inner = inner[len(box) - len(statement.axes) :]
+        for subscript, size in zip(load.subscripts, load.tensor.shape, strict=True):
+            yield (
+                footprint(subscript, size, box, inner, guard, self.simplify)
+                if size.known != 1
+                else Interval.whole(size)
+            )
+
+    def _divides(self, cut: Cut) -> bool:
+        """Whether every result can be divided along the cut, with no tile touching what another writes."""
+        for result in self.results:
+            axis = self.axis_along(result, cut)
+            if axis not in self._cuttable(result):
+                return False
+            if axis not in result.axes and not self.names.can_hold(iteration_axes(result)):
+                return False
+            for reader in self.statements:
+                for load, inner, _ in self.reads[reader] if reader is not result else ():
+                    if load.tensor is result.target.tensor:
+                        pairs = zip(
+                            result.target.subscripts, self._footprints(reader, (load, inner, TRUE)), strict=True
+                        )
+                        if (axis.index, cut.interval) not in pairs:
+                            return False
+        return True

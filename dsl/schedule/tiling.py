@@ -1,0 +1,92 @@
+"""A region with a tile size: the counters that name a tile, the box that each statement runs there, the buffers."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+from akg.dsl.ir.expression import Axis, Load, Tensor
+from akg.dsl.ir.index import ZERO, Index, Symbol, ceiling, index, least, total
+from akg.dsl.ir.program import Assign
+from akg.dsl.ir.ranges import Ranges, Simplifier
+from akg.dsl.ir.traversal import Substitution
+from akg.dsl.schedule.footprints import Interval
+from akg.dsl.schedule.memory import aligned
+from akg.dsl.schedule.region import Cut, Region
+from akg.dsl.target import Target
+
+
+@dataclass(frozen=True)
+class Division:
+    """A cut that is made. `counter` numbers its tiles, of which one task runs `run` in a row."""
+
+    cut: Cut
+    size: int
+    run: int
+    counter: Axis
+
+    @classmethod
+    def of(cls, cut: Cut, size: int, run: int) -> Division:
+        return cls(cut, size, run, Axis(Symbol(f"tile.{cut.axis.symbol.name}"), ceiling(cut.axis.extent, size)))
+
+    @property
+    def interval(self) -> Interval:
+        first = self.counter.index * self.size
+        exact = (self.cut.axis.extent % self.size) is ZERO
+        return Interval(first, (first + self.size if exact else least(first + self.size, self.cut.axis.extent)) - 1)
+
+
+class Tiling:
+    def __init__(self, region: Region, divisions: list[Division], target: Target) -> None:
+        self.region, self.divisions, self.target = region, divisions, target
+        self.ranges = Ranges(division.counter for division in divisions)
+        self.simplify = Simplifier(self.ranges)
+        made = {division.cut: division.interval for division in divisions}
+        ends: dict[Symbol, Index] = {}
+        for cut in region.cuts + region.uncut:
+            interval = made.get(cut) or Interval.whole(cut.axis.extent)
+            ends |= {cut.first: interval.first, cut.last: interval.last}
+        self.place = Substitution(ends)
+
+    def concrete(self, interval: Interval) -> Interval:
+        return Interval(self.simplify(self.place(interval.first)), self.simplify(self.place(interval.last)))
+
+    def box(self, statement: Assign) -> dict[Symbol, Interval]:
+        """The points that the statement runs in one tile."""
+        return {symbol: self.concrete(interval) for symbol, interval in self.region.boxes[statement].items()}
+
+    @cached_property
+    def buffers(self) -> dict[Tensor, Tensor]:
+        """The buffer that stands for each local, with room for its largest box."""
+        buffers = {}
+        for tensor in self.region.locals:
+            most = [self.ranges.highest(self.concrete(interval).length) for interval in self.region.held[tensor]]
+            shape = [
+                size if math.isinf(n) else index(max(0, int(n))) for n, size in zip(most, tensor.shape, strict=True)
+            ]
+            if tensor in self.region.panels:
+                width = self.panel_width(tensor)
+                shape = [ceiling(shape[-1], width), *shape[:-1], index(width)]
+            buffers[tensor] = Tensor(tensor.name, tensor.type, tuple(shape))
+        return buffers
+
+    @property
+    def footprint(self) -> Index:
+        """The bytes that a task's buffers take at most."""
+        return total(aligned(buffer.bytes) for buffer in self.buffers.values())
+
+    def panel_width(self, tensor: Tensor) -> int:
+        assert self.target.matrix
+        return self.target.matrix.width(tensor.type)
+
+    def promote(self, load: Load) -> Load:
+        """The same element, in the buffer that holds it."""
+        if load.tensor not in self.buffers:
+            return load
+        held = map(self.concrete, self.region.held[load.tensor])
+        subscripts = [subscript - interval.first for subscript, interval in zip(load.subscripts, held, strict=True)]
+        if load.tensor in self.region.panels:
+            width = self.panel_width(load.tensor)
+            subscripts = [subscripts[-1] // width, *subscripts[:-1], subscripts[-1] % width]
+        return Load(self.buffers[load.tensor], tuple(subscripts))

@@ -1,0 +1,50 @@
+"""What the compiler did and why, for `akg explain`. Nothing is formatted until someone asks."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from akg.dsl.ir.expression import Tensor
+from akg.dsl.ir.kernel import Kernel, Module
+from akg.dsl.ir.program import Program
+
+Stage = TypeVar("Stage", Program, Module)
+
+
+@dataclass(frozen=True)
+class Decision:
+    """Whether the statements that set two tensors share a kernel."""
+
+    producer: Tensor
+    consumer: Tensor
+    fused: bool
+    reason: str
+
+
+@dataclass(frozen=True)
+class Scheduled:
+    kernel: Kernel
+    results: tuple[Tensor, ...]  # set by its statements, whether they go to memory or stay in the tile
+    schedule: object  # isl's tree
+    tile: Mapping[str, int]
+
+
+@dataclass
+class Trace:
+    stages: dict[str, Program | Module] = field(default_factory=dict)
+    decisions: dict[tuple[Tensor, Tensor], Decision] = field(default_factory=dict)
+    inlined: dict[Tensor, list[Tensor]] = field(default_factory=dict)  # by the tensor whose statement took them in
+    kernels: list[Scheduled] = field(default_factory=list)
+
+    def __call__(self, name: str, result: Stage) -> Stage:
+        self.stages[name] = result
+        return result
+
+    def decided(self, decision: Decision) -> None:
+        self.decisions[decision.producer, decision.consumer] = decision
+
+    def members(self, tensor: Tensor) -> list[Tensor]:
+        """The tensors whose statements are now one with this tensor's."""
+        return [*self.inlined.get(tensor, ()), tensor]
