@@ -48,7 +48,7 @@ def literal_array(name: str, value: Any) -> NDArray[Any]:
         array = np.array(value)
     except ValueError:
         raise CallError(f"the rows of {name} differ in length") from None
-    if array.dtype.kind == "f" and array.size and np.abs(array).max() >= 2.0**63:
+    if array.dtype.kind == "f" and array.size > 1 and np.abs(array).max() >= 2.0**63:
         exact = np.array(value, object)  # NumPy makes floats of integers when only some of them fit an `i64`
         if all(isinstance(number, int) and number >= 0 for number in exact.flat):
             array = exact.astype(np.uint64)

@@ -28,6 +28,7 @@ class ClusterRunner(contextlib.AbstractContextManager["ClusterRunner"]):
             raise Error("--scheduler needs Dask: pip install 'akg[cluster]'") from None
         self.timeout = timeout
         try:
+            distributed.comm.get_address_host_port(address)  # a Client with a malformed address is slow to give up
             self.client = distributed.Client(address, timeout=_PATIENCE_SECONDS, set_as_default=False)
         except (OSError, ValueError) as error:
             raise Error(f"cannot reach the Dask scheduler at {address}: {error}") from None

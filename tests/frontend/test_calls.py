@@ -32,7 +32,7 @@ def f32(*values):
     return np.array(values, np.float32)
 
 
-@pytest.fixture(params=["reference"])
+@pytest.fixture(params=["reference", "cpu"])
 def ops(request):
     return akg.loads(SOURCE, target=request.param)
 

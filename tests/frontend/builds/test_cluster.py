@@ -1,10 +1,15 @@
 import json
 import os
+import socket
 import subprocess
 import sys
 
 import plugins
+import pytest
 from distributed import LocalCluster
+
+import akg
+from akg.builds import cluster
 
 # The first worker to meet `victim` dies. Before that, the sources vanish: no worker can depend on seeing them.
 BACKEND = """
@@ -37,7 +42,16 @@ def test_a_cluster_builds_the_same_bytes_although_a_worker_is_killed(tmp_path, m
         return (tmp_path / output / "manifest.json").read_bytes()
 
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
-    with LocalCluster(n_workers=2, threads_per_worker=1, env={"ON_CLUSTER": "1"}, **options) as cluster:
-        remote = build("remote", "--scheduler", cluster.scheduler_address)
+    with LocalCluster(n_workers=2, threads_per_worker=1, env={"ON_CLUSTER": "1"}, **options) as dask:
+        remote = build("remote", "--scheduler", dask.scheduler_address)
     assert (tmp_path / "site/killed").exists()
     assert remote == build("local")
+
+
+def test_a_scheduler_that_cannot_be_reached_is_explained(monkeypatch):
+    monkeypatch.setattr(cluster, "_PATIENCE_SECONDS", 0.2)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        for address in ("127.0.0.1", f"127.0.0.1:{deaf.getsockname()[1]}"):
+            with pytest.raises(akg.Error, match="cannot reach the Dask scheduler"):
+                cluster.ClusterRunner(address, 1)
