@@ -2,9 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from akg.dsl.rules import FusionRule
+
+
+@dataclass(frozen=True)
+class Tile:
+    """For each axis that a kernel can be cut along, the tile's size, and how many tiles in a row one task runs."""
+
+    sizes: tuple[int, ...]
+    runs: tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -14,3 +23,4 @@ class Options:
     fuse_only: tuple[str, ...] | None = None
     fuse_except: tuple[str, ...] = ()
     memory_limit: int | None = None
+    tiles: Mapping[str, Tile] = field(default_factory=dict)  # in place of the cost model's, by `TileSpace.key`

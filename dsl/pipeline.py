@@ -41,11 +41,13 @@ def compile_program(program: Program, target: Target, options: Options, trace: T
         program = unroll_windows(program)
         program = inline_producers(program, policy, repeating=False)
         program = trace("inline", drop_dead_code(inline_producers(program, policy, repeating=True)))
+        # Before FMAs and reciprocals, which hide the masks that the planner looks for.
+        planner = Planner(program, target, options.memory_limit)
         program = trace("arithmetic", contract_products(use_reciprocals(program)))
 
-        planner = Planner(program, target, options.memory_limit)
         steps = tuple(_schedule(program.body, Ranges(), Usage(program), policy, planner))
-        buffers, workspace = place(steps, {parameter.tensor for parameter in program.interface.parameters})
+        placed = {buffer.tensor for each in trace.kernels for buffer in each.kernel.buffers}
+        buffers, workspace = place(steps, placed | {parameter.tensor for parameter in program.interface.parameters})
         return trace("kernels", verify_module(Module(program.interface, buffers, workspace, steps)))
 
 
@@ -54,7 +56,7 @@ def _schedule(block: Block, ranges: Ranges, usage: Usage, policy: Policy, planne
     for item in group_statements(block, usage, policy, planner):
         match item:
             case Plan():
-                yield from lower_plan(item, planner, ranges, policy.trace)
+                yield from lower_plan(planner.retiled(item, policy.options.tiles), planner, ranges, policy.trace)
             case Loop(axis, body) if not is_nest(item):
                 yield For(axis, tuple(_schedule(body, ranges.inside([axis]), usage, policy, planner)))
             case Branch(condition, then, otherwise):

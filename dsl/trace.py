@@ -9,6 +9,7 @@ from typing import TypeVar
 from akg.dsl.ir.expression import Tensor
 from akg.dsl.ir.kernel import Kernel, Module
 from akg.dsl.ir.program import Program
+from akg.dsl.options import Tile
 
 Stage = TypeVar("Stage", Program, Module)
 
@@ -24,11 +25,26 @@ class Decision:
 
 
 @dataclass(frozen=True)
+class TileSpace:
+    """The tiles that one kernel could have, all of them legal, and the one that it has."""
+
+    key: str  # its name in `Options.tiles`
+    totals: tuple[int, ...]  # the extent of each axis, or a guess at it
+    grains: tuple[int, ...]  # a size that is a multiple of this leaves no partial vectors
+    chosen: Tile
+
+    def holds(self, tile: Tile) -> bool:
+        fits = len(tile.sizes) == len(tile.runs) == len(self.totals) and min(tile.sizes + tile.runs, default=1) > 0
+        return fits and all(map(int.__le__, tile.sizes, self.totals))
+
+
+@dataclass(frozen=True)
 class Scheduled:
     kernel: Kernel
     results: tuple[Tensor, ...]  # set by its statements, whether they go to memory or stay in the tile
     schedule: object  # isl's tree
-    tile: Mapping[str, int]
+    tile: Mapping[str, int]  # the size along each axis that is cut
+    space: TileSpace | None = None  # a nest of sequential loops has none
 
 
 @dataclass

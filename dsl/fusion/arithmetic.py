@@ -36,7 +36,7 @@ from akg.dsl.ir.index import index, symbol
 from akg.dsl.ir.program import Assign, Program, assignments
 from akg.dsl.ir.ranges import Ranges
 from akg.dsl.ir.statements import map_assigns
-from akg.dsl.ir.traversal import Replacement, Rewriter, Substitution, parts_of, walk
+from akg.dsl.ir.traversal import Replacement, Rewriter, Substitution, walk
 from akg.dsl.ir.types import Type
 from akg.dsl.schedule.contractions import contractions_in
 
@@ -142,11 +142,9 @@ def contract_products(program: Program) -> Program:
     for statement in assignments(program.body):
         users.setdefault(outline(statement.value), set()).add(statement)
         for node in walk(statement.value, statement.target):
-            for place, part in enumerate(parts_of(node)):
-                if _is_product(part):
-                    users.setdefault(outline(part), set()).add(
-                        (outline(node) if isinstance(node, Expression) else node, place)
-                    )  # type: ignore[type-var, arg-type]
+            for place, part in enumerate(node.parts if isinstance(node, Expression) else ()):
+                if isinstance(node, Expression) and isinstance(part, Apply) and _is_product(part):
+                    users.setdefault(outline(part), set()).add((outline(node), place))
 
     def fuse(old: Expression, new: Expression) -> Expression:
         if not (isinstance(old, Apply) and isinstance(new, Apply) and new.operation in ("add", "sub")):

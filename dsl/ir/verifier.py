@@ -77,7 +77,7 @@ def _bind(axes: Iterable[Axis], bound: frozenset[Symbol]) -> frozenset[Symbol]:
 
 def _verify_parts(roots: list[Expression | Index], bound: frozenset[Symbol], interface: Interface) -> Iterable[Tensor]:
     """Returns the tensors that they touch."""
-    tensors = {}
+    tensors: dict[Tensor, None] = {}
     for root in roots:
         _require(root.symbols <= bound, "every symbol is bound", root)
     for node in walk(*roots):

@@ -60,7 +60,7 @@ def _operands(value: Expression, pair: set[Symbol]) -> Iterator[Expression]:
 
 
 def prepare(statement: Assign, unit: MatrixUnit, sizes: Sizes) -> Prepared | None:
-    """Picks the orientation that wastes the fewest lanes and moves the least data, and adds the copies that it needs."""
+    """Picks the orientation that wastes fewest lanes and moves least data, and adds the copies that it needs."""
     reduction = reduction_of(statement)
     if reduction is None:
         return None

@@ -10,6 +10,7 @@ from akg.dsl.ir.index import Symbol
 from akg.dsl.ir.program import Assign
 from akg.dsl.ir.statements import reduction_of
 from akg.dsl.ir.traversal import loads, walk
+from akg.dsl.options import Tile
 from akg.dsl.schedule.contractions import Contraction
 from akg.dsl.schedule.footprints import Interval
 from akg.dsl.schedule.region import Region
@@ -23,16 +24,10 @@ _HORIZONTAL = 20  # folding a vector's lanes
 _OPERATION = 20
 _TASK = 60
 _KERNEL = 100
+_STRAGGLER = 0.3  # of a task: how long the other units wait for the last one
+_CUT = 0.03  # of the work: each further cut brings tails and bounds that nothing else here counts
 _LINE = 64  # bytes; memory moves in whole lines
 _RAMP = 256  # bytes' worth of time that a prefetcher needs to pick up a new run
-
-
-@dataclass(frozen=True)
-class Tile:
-    """For each cut, the tile's size, and how many tiles in a row one task runs."""
-
-    sizes: tuple[int, ...]
-    runs: tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -117,7 +112,7 @@ def _describe(load: Load, symbols: list[Symbol], sizes: Sizes) -> _Access:
 
 def _touched(access: _Access, extents: list[int]) -> tuple[float, float]:
     """The bytes that a box touches, and the number of contiguous runs that they lie in."""
-    elements = run = 1
+    elements = run = 1.0
     joined = True
     for steps, size in zip(reversed(access.steps), reversed(access.shape), strict=True):
         span = size if steps is None else min(size, 1 + sum([slope * (extents[n] - 1) for n, slope in steps]))
@@ -148,64 +143,51 @@ class CostModel:
         tasks = [-(-count // run) for count, run in zip(counts, tile.runs, strict=True)]
         serial = [n for n, run in enumerate(tile.runs) if run > 1]
         ends = dict(self.whole)
-        for cut, total, size in zip(self.region.cuts, self.totals, tile.sizes, strict=True):
-            ends[cut.first], ends[cut.last] = (total - size) // 2, (total - size) // 2 + size - 1
+        for cut, total, length in zip(self.region.cuts, self.totals, tile.sizes, strict=True):
+            ends[cut.first], ends[cut.last] = (total - length) // 2, (total + length) // 2 - 1
 
         boxes = [stage.extents(tile.sizes, ends) for stage in self.stages]
         touches = [[_touched(a, box) for a in stage.accesses] for stage, box in zip(self.stages, boxes, strict=True)]
-        held: dict[Tensor, float] = {}
-        lasting: dict[Tensor, float] = {}  # what is computed once for several tiles
-        for stage, touched in zip(self.stages, touches, strict=True):
+        depths = [max((n for n in serial if n in stage.depends), default=-1) for stage in self.stages]
+        held: dict[int, dict[Tensor, float]] = {depth: {} for depth in (-1, *serial)}
+        for stage, touched, depth in zip(self.stages, touches, depths, strict=True):
             for access, (size, _) in zip(stage.accesses, touched, strict=True):
-                place = lasting if serial and serial[-1] not in stage.depends else held
-                place[access.tensor] = max(place.get(access.tensor, 0), size)
-        near = self.rate(sum(held.values()))
+                held[depth][access.tensor] = max(held[depth].get(access.tensor, 0), size)
+        # What the statements inside a loop over tiles touch stays near, if it fits.
+        near = {d: self.rate(sum(sum(held[inner].values()) for inner in held if inner >= d)) for d in held}
 
         arithmetic = overhead = 0.0
-        seen = set(self.region.locals)
-        for stage, box, touched in zip(self.stages, boxes, touches, strict=True):
-            depth = max((n for n in serial if n in stage.depends), default=-1)
-            # A last, partial tile costs its part along the cuts that the statement follows, and in full along the others.
+        seen: dict[Tensor, int] = {}
+        for stage, box, touched, depth in zip(self.stages, boxes, touches, depths, strict=True):
+            # A partial tile costs its share along the cuts that the statement follows, and in full along the others.
             times = math.prod(
                 self.totals[n] / tile.sizes[n] if n in stage.depends else counts[n] if n <= depth else tasks[n]
                 for n in range(len(counts))
             )
             arithmetic += times * stage.arithmetic(box)
-            overhead += times * (_OPERATION + self._movement(stage, box, touched, seen, near, serial))
+            overhead += times * _OPERATION
+            for access, (size, runs) in zip(stage.accesses, touched, strict=True):
+                moves = depth < 0 or any(depth in stage.cuts[axis] for axis in access.axes)
+                fresh = access.tensor not in seen and access.tensor not in self.region.locals
+                if fresh:
+                    far = self.rate(4 * math.prod(access.shape) * access.tensor.type.bytes)
+                    fetches = times if moves else times / tile.runs[depth]
+                    overhead += fetches * (size + runs * (_LINE + _RAMP)) / min(far, near[depth])
+                if access.tensor in stage.streamed:
+                    overhead += times * self._streaming(size, -(-box[stage.rows] // stage.block_rows))
+                elif not (fresh and moves):
+                    overhead += times * size / near[min(depth, seen.get(access.tensor, depth)) if moves else depth]
+                seen[access.tensor] = depth
             if any(counts[n] > 1 for n in stage.splits):
-                overhead += _KERNEL + times * 3 * (touched[-1][0] + _LINE) / self.target.memories[-1].bytes_per_cycle
+                overhead += _KERNEL + times * 3 * (touched[-1][0] + _RAMP) / self.target.bytes_per_cycle
 
         count = math.prod(tasks)
-        work = _KERNEL + arithmetic + overhead + count * _TASK
-        units = min(count, self.target.units)
-        shared = work / units + self.target.launch_cycles + (0.5 * work / count if count > units else 0)
-        buffers = sum(int(max(held.get(tensor, 0), lasting.get(tensor, 0))) for tensor in self.region.locals)
+        work = _KERNEL + count * _TASK + (arithmetic + overhead) * (1 + _CUT * sum(n > 1 for n in counts))
+        shared = work / min(count, self.target.units) + self.target.launch_cycles + _STRAGGLER * work / count
+        buffers = sum(int(max(level.get(tensor, 0) for level in held.values())) for tensor in self.region.locals)
         return Cost(min(work, shared), work, arithmetic, buffers)
 
-    def _movement(
-        self,
-        stage: _Stage,
-        box: list[int],
-        touched: list[tuple[float, float]],
-        seen: set[Tensor],
-        near: float,
-        serial: list[int],
-    ) -> float:
-        """The cycles that one run of a statement spends on data."""
-        cycles = 0.0
-        for access, (size, runs) in zip(stage.accesses, touched, strict=True):
-            moves = not serial or any(serial[-1] in stage.cuts[axis] for axis in access.axes)
-            if stage.contraction and access.tensor in stage.streamed:
-                # It streams past every block of rows, hidden behind the arithmetic unless it comes from afar.
-                passes = -(-box[stage.rows] // stage.block_rows)
-                second = self.target.memories[min(1, len(self.target.memories) - 1)].bytes_per_cycle
-                cycles += passes * size * max(0, 1 / self.rate(size) - 1 / second)
-                if access.tensor in seen or not moves:
-                    continue
-            if access.tensor in seen or not moves:
-                cycles += size / near
-            else:
-                far = self.rate(4 * math.prod(access.shape) * access.tensor.type.bytes)
-                cycles += (size + runs * (_LINE + _RAMP)) / min(near, far)
-                seen.add(access.tensor)
-        return cycles
+    def _streaming(self, size: float, passes: int) -> float:
+        """A contraction's `right` passes every block of rows: behind the arithmetic, unless it comes from afar."""
+        second = self.target.memories[min(1, len(self.target.memories) - 1)].bytes_per_cycle
+        return passes * size * max(0, 1 / self.rate(size) - 1 / second)

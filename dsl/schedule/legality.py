@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from akg.dsl.errors import InternalError
-from akg.dsl.ir.expression import TRUE, Axis, Tensor
+from akg.dsl.ir.expression import TRUE, Axis, Expression, Tensor
 from akg.dsl.ir.index import Symbol, index
 from akg.dsl.ir.program import Assign
 from akg.dsl.ir.statements import iteration_axes
@@ -21,7 +21,7 @@ def check_tiling(tiling: Tiling) -> None:
             if producer and not tiles.touched(reader, access).is_subset(tiles.written(producer)):
                 raise InternalError(f"a tile reads part of {access[0]} that it has not computed")
     for result in region.results if tiling.divisions else ():
-        if not tiles.run_each_point_once(result):
+        if not tiles.run_each_point_once(result, region.supports.get(result, TRUE)):
             raise InternalError(f"the tiles do not run each point of {result.target} once")
         for reader in region.statements:
             for access in region.reads[reader]:
@@ -64,8 +64,12 @@ class _Tiles:
         """Whether some tile touches an element that another writes."""
         return not touched.apply_range(self.written(writer).reverse()).is_subset(touched.domain().identity())
 
-    def run_each_point_once(self, statement: Assign) -> bool:
+    def run_each_point_once(self, statement: Assign, support: Expression) -> bool:
+        """Points outside the support may be left out."""
         axes = iteration_axes(statement)
         points = self.polyhedra.map(self.symbols, [axis.index for axis in axes], self._domain(statement))
         every = self.polyhedra.set([axis.symbol for axis in axes], self.polyhedra.within(axes))
-        return bool(points.is_injective() and points.range().is_equal(every))
+        needed = self.polyhedra.set([axis.symbol for axis in axes], [self.polyhedra.condition(support)]).intersect(
+            every
+        )
+        return bool(points.is_injective() and needed.is_subset(points.range()) and points.range().is_subset(every))

@@ -54,7 +54,7 @@ def lower_plan(plan: Plan, planner: Planner, ranges: Ranges, trace: Trace) -> It
     last = region.results[-1]
     kernel = Kernel(last.target.tensor.name, last.origin.span, grid, placed, scratch, body, int(plan.cost.work))
     sizes = {division.cut.axis.symbol.name: division.size for division in tiling.divisions}
-    trace.kernels.append(Scheduled(kernel, tuple(depths), schedule, sizes))
+    trace.kernels.append(Scheduled(kernel, tuple(depths), schedule, sizes, plan.space))
     yield kernel
     for finisher in finishers:
         finish = planner.plan([finisher], [finisher.target.tensor])

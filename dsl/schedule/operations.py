@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from itertools import islice, permutations
 
-from akg.dsl.ir.expression import Axis, Expression, Load
+from akg.dsl.ir.expression import Axis, Expression, Load, Tensor
 from akg.dsl.ir.index import ZERO, Quotient, Remainder, Symbol, index
 from akg.dsl.ir.kernel import Contract, Operation, Reduce, expressions_of, parts_of_operation
 from akg.dsl.ir.operations import assemble, rewrite_operation
@@ -88,7 +88,7 @@ def _merge(first: Operation, second: Operation) -> Operation | None:
 def _agree(first: Operation, touched: list[Load], second: Operation) -> bool:
     """Whether the two meet in some element at the same point, and in no written element at different points."""
     others = loads(*expressions_of(second))
-    written = {}
+    written: dict[Tensor, Load] = {}
     for operation in (first, second):
         _, folds, stores = parts_of_operation(operation)
         written |= {store.target.tensor: store.target for store in stores}

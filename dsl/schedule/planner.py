@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from akg.dsl.ir.expression import Tensor
@@ -12,12 +12,15 @@ from akg.dsl.ir.program import Assign, Program
 from akg.dsl.ir.ranges import Ranges
 from akg.dsl.ir.statements import Names
 from akg.dsl.ir.traversal import walk
+from akg.dsl.options import Tile
 from akg.dsl.schedule.contractions import Prepared, prepare
-from akg.dsl.schedule.cost import Cost, CostModel, Tile
+from akg.dsl.schedule.cost import Cost, CostModel
+from akg.dsl.schedule.masks import find_supports
 from akg.dsl.schedule.region import Cut, Region
 from akg.dsl.schedule.tiling import Division, Tiling
 from akg.dsl.schedule.work import Sizes
 from akg.dsl.target import Target
+from akg.dsl.trace import TileSpace
 
 _PATIENCE = 1.5  # the descent ends once it is this much worse than the best that it has seen
 _LONGEST_ROW = 1024  # a tile keeps whole the rows of a reshape up to this length, which spares it `//` and `%`
@@ -27,10 +30,12 @@ _LONGEST_ROW = 1024  # a tile keeps whole the rows of a reshape up to this lengt
 class Plan:
     tiling: Tiling
     cost: Cost
+    space: TileSpace
 
 
 class Planner:
     def __init__(self, program: Program, target: Target, memory_limit: int | None) -> None:
+        self.supports = find_supports(program)
         self.target, self.sizes, self.names = target, Sizes(program), Names(program)
         hard = None if target.spills else target.memories[-1].bytes
         self.limit = min((limit for limit in (memory_limit, hard) if limit is not None), default=math.inf)
@@ -39,10 +44,15 @@ class Planner:
     def plan(self, statements: Sequence[Assign], stored: Collection[Tensor]) -> Plan | None:
         """The best tiling whose buffers keep the memory limit, if there is one. A single statement always has one."""
         found = {statement: each for statement in statements if (each := self._prepare(statement))}
+        supports = {
+            found[s].core if s in found else s: support
+            for s in statements
+            if (support := self.supports.get(s.target.tensor))
+        }
         expanded = [part for s in statements for part in (found[s].statements if s in found else [s])]
-        plan = self._search(Region(expanded, stored, list(found.values()), self.sizes, self.names))
+        plan = self._search(Region(expanded, stored, list(found.values()), supports, self.sizes, self.names))
         if plan is None and found:  # it may fit without packed operands
-            return self._search(Region(statements, stored, [], self.sizes, self.names))
+            return self._search(Region(statements, stored, [], supports, self.sizes, self.names))
         return plan
 
     def _prepare(self, statement: Assign) -> Prepared | None:
@@ -55,11 +65,25 @@ class Planner:
         grains = [self._grain(region, cut) for cut in region.cuts]
         # The model measures a typical tile, without padding: if the largest one is over the limit, aim lower.
         for share in (1, 0.5, 0.1) if self.limit < math.inf else (1,):
-            tile, cost = self._descend(model, grains, self.limit * share)
-            tiling = Tiling(region, list(self._divisions(region, model, tile)), self.target)
-            if self.limit == math.inf or Ranges().highest(tiling.footprint) <= self.limit:
-                return Plan(tiling, cost)
+            if plan := self._with_tile(region, model, grains, *self._descend(model, grains, self.limit * share)):
+                return plan
         return None
+
+    def retiled(self, plan: Plan, tiles: Mapping[str, Tile]) -> Plan:
+        """The plan with the tile that was chosen for it elsewhere, if there is one and it keeps the limit."""
+        tile, region = tiles.get(plan.space.key), plan.tiling.region
+        if tile is None or not plan.space.holds(tile):
+            return plan
+        model = CostModel(region, self.sizes, self.target)
+        return self._with_tile(region, model, list(plan.space.grains), tile, model(tile)) or plan
+
+    def _with_tile(self, region: Region, model: CostModel, grains: list[int], tile: Tile, cost: Cost) -> Plan | None:
+        tiling = Tiling(region, list(self._divisions(region, model, tile)), self.target)
+        if self.limit < math.inf and Ranges().highest(tiling.footprint) > self.limit:
+            return None
+        axes = ", ".join(f"{cut.axis.symbol.name} < {cut.axis.extent}" for cut in region.cuts)
+        key = f"{', '.join(result.target.tensor.name for result in region.results)} over {axes}"
+        return Plan(tiling, cost, TileSpace(key, model.totals, tuple(grains), tile))
 
     def _descend(self, model: CostModel, grains: list[int], limit: float) -> tuple[Tile, Cost]:
         """Starts from one tile and keeps making the halving that costs least."""

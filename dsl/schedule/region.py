@@ -6,10 +6,10 @@ tile: it computes the box that its consumers there read, into a buffer.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from akg.dsl.ir.expression import COMBINE, TRUE, Axis, Tensor
+from akg.dsl.ir.expression import COMBINE, TRUE, Axis, Expression, Tensor
 from akg.dsl.ir.index import Symbol, index
 from akg.dsl.ir.program import Assign
 from akg.dsl.ir.ranges import Ranges, Simplifier
@@ -39,11 +39,12 @@ class Region:
         statements: Sequence[Assign],
         stored: Collection[Tensor],
         prepared: Sequence[Prepared],
+        supports: Mapping[Assign, Expression],
         sizes: Sizes,
         names: Names,
     ) -> None:
         """`stored` are the tensors that go to memory. The others are defined whole, and read only here."""
-        self.statements, self.names = statements, names
+        self.statements, self.supports, self.names = statements, supports, names
         self.results = [statement for statement in statements if statement.target.tensor in stored]
         self.locals = {s.target.tensor: s for s in statements if s.target.tensor not in stored}
         self.contractions: dict[Assign, Contraction] = {each.core: each.contraction for each in prepared}
@@ -72,7 +73,7 @@ class Region:
     def _cuttable(self, statement: Assign) -> tuple[Axis, ...]:
         reduction = reduction_of(statement)
         divisible = reduction and reduction.kind in COMBINE and statement not in self.contractions
-        return iteration_axes(statement) if divisible else statement.axes
+        return iteration_axes(statement) if divisible and statement not in self.supports else statement.axes
 
     def _in_memory_order(self, anchor: Assign) -> list[Axis]:
         """The anchor's axes, ordered as in the access that uses most of them."""
@@ -115,6 +116,9 @@ class Region:
                 box |= {s.atom: interval for s, interval in pairs if isinstance(s.atom, Symbol)}
             else:
                 box |= {axis.symbol: cut.interval for (owner, cut), axis in self.aligned.items() if owner is statement}
+            if support := self.supports.get(statement):
+                for axis in iteration_axes(statement)[len(statement.axes) :]:
+                    box[axis.symbol] = footprint(axis.index, axis.extent, box, (), support, self.simplify)
             self.boxes[statement] = box
             for access in self.reads[statement]:
                 if (source := access[0].tensor) in self.locals:

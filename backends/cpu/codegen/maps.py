@@ -79,8 +79,8 @@ def _stretches(row: Map, ranges: Ranges) -> Iterator[Map]:
     if not inside or panelled or len(inside) >= _MOST_STRETCHES:
         yield row
         return
-    for start, stop in pairwise([*map(index, [0, *inside]), axis.extent]):
-        yield _part(row, axis, start, stop, ranges)
+    for begin, end in pairwise([*map(index, [0, *inside]), axis.extent]):
+        yield _part(row, axis, begin, end, ranges)
 
 
 def _part(operation: Map, axis: Axis, start: Index, stop: Index, ranges: Ranges) -> Map:
