@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
-from akg.dsl.check import builtins, calls, expressions, ranges, statements, subscripts
-from akg.dsl.check.coverage import distinctness
-from akg.dsl.check.faults import Fault
+from akg.dsl.check import builtins, calls, expressions, ranges, rewrites, statements, subscripts
+from akg.dsl.check.coverage import distinctness, hits_once
+from akg.dsl.check.faults import Fault, Misfit, listed
 from akg.dsl.check.frame import Frame
 from akg.dsl.check.numbers import SIGNS, as_array, convert, operate, stored
+from akg.dsl.check.operator import is_attribute
 from akg.dsl.check.proofs import is_affine
 from akg.dsl.check.values import (
     Array,
@@ -18,170 +21,229 @@ from akg.dsl.check.values import (
     element_of,
     held,
     is_tensor,
+    reads_data,
     settled,
     shape_of,
+    tensors_in,
     type_of,
     view_of,
 )
-from akg.dsl.ir.expression import Axis, Expression, Load, apply
+from akg.dsl.ir.expression import Axis, Load, apply, cast, compare
+from akg.dsl.ir.index import ONE
+from akg.dsl.ir.types import Type
 from akg.dsl.syntax import nodes
 
 
 def assign(frame: Frame, node: nodes.Assignment) -> None:
-    operation, target = node.sign and SIGNS[node.sign], node.targets[0] if len(node.targets) == 1 else None
-    if isinstance(target, nodes.Subscript) and (free := _free_indices(frame, target, node.value)):
-        return _assign_elements(frame, target, free, operation, node.value)
-    if isinstance(node.value, nodes.Call) and node.value.name != "where":
+    operation, targets = node.sign and SIGNS[node.sign], node.targets
+    if len(targets) > 1 and operation:
+        raise Fault(f"`{node.sign}=` takes one target")
+    if any(isinstance(target, nodes.Subscript) and _free_indices(frame, target, node.value) for target in targets):
+        _assign_each(frame, node, operation)
+        return
+    if isinstance(node.value, nodes.Call) and not nodes.choice_of(node.value):
         value = expressions.located(node.value, calls.call, frame, node.value, True)
     else:
         value = expressions.evaluate(frame, node.value)
-    if target:
-        return assign_whole(frame, target, operation, value)
-    if operation or not isinstance(value, tuple) or len(value) != len(node.targets):
-        raise Fault(f"{len(node.targets)} targets need `=` and as many values")
-    if isinstance(node.value, nodes.Sequence) and not frame.is_inlined:
-        value = tuple(settled(frame.builder.store(as_array(item))) if is_tensor(item) else item for item in value)
-    for target, item in zip(node.targets, value, strict=True):
-        assign_whole(frame, target, None, item)
-    return None
+        value = _kept(frame, value) if isinstance(value, tuple) else value
+    for position, target in enumerate(targets):
+        assign_whole(frame, target, operation, _share(value, position, len(targets)))
+
+
+def _share(value: Value, position: int, count: int) -> Value:
+    """What one of `count` targets gets."""
+    if count > 1 and not (isinstance(value, tuple) and len(value) == count):
+        raise Misfit(f"{count} targets need as many values, not {len(value) if isinstance(value, tuple) else 1}")
+    return value[position] if count > 1 else value
+
+
+def _kept(frame: Frame, value: Value) -> Value:
+    """A copy that later writes do not change."""
+    if isinstance(value, tuple):
+        return tuple(_kept(frame, item) for item in value)
+    return settled(frame.builder.store(as_array(value))) if reads_data(value) and not frame.is_inlined else value
 
 
 def _free_indices(frame: Frame, target: nodes.Subscript, value: nodes.Node) -> list[str]:
-    """The target's free indices. A lone `...` is one too, unless the right side is a whole tensor."""
+    """The target's free indices, in order. A lone `...` is one only if every operand is a single element."""
     parts = list(nodes.walk(*target.items))
     reduced = {part.name for part in parts if isinstance(part, nodes.Range)}
-    free = [name for name in nodes.names_in(*target.items) if name not in frame.names and name not in reduced]
-    if not any(isinstance(item, nodes.Dots) for item in target.items):
-        return free
-    if not free:
-        right = list(nodes.walk(value))
-        if any(isinstance(part, nodes.Slice) or subscripts.is_new_axis(part) for part in parts + right):
-            return []
-        if isinstance(target.value, nodes.Name) and target.value.name in frame.names:
-            return []
-        if not any(isinstance(part, nodes.Generator) for part in right):
-            return []
-    return ["...", *free]
+    named = [part.name for part in parts if isinstance(part, nodes.Name | nodes.Dots) and part.name not in reduced]
+    free = list(dict.fromkeys(name for name in named if name == "..." or name not in frame.names))
+    return [] if free == ["..."] and _has_whole_operand(frame, *target.items, value) else free
 
 
-def rebind(frame: Frame, name: str, view: Array) -> None:
-    scope = next((scope for scope in frame.names.maps if name in scope), frame.names)
-    scope[name] = Variable(view, True)
+def _has_whole_operand(frame: Frame, *parts: nodes.Node) -> bool:
+    for part in parts:
+        inside = list(nodes.children(part))
+        match part:
+            case nodes.Slice() | nodes.Literal(value=None):
+                return True
+            case nodes.Name(name=name) if isinstance(variable := frame.names.get(name), Variable):
+                if variable.view.shape:
+                    return True
+            case nodes.Call(name=name) if name in builtins.WHOLE or not _keeps_elements(frame, name):
+                return True
+            case nodes.Operation(sign="@"):
+                return True
+            case nodes.Subscript(value=nodes.Name(), items=items):
+                inside = list(items)
+            case nodes.Generator():
+                continue
+            case nodes.Call(name=name) if name in builtins.MEASURES:
+                continue
+        if _has_whole_operand(frame, *inside):
+            return True
+    return False
+
+
+def _keeps_elements(frame: Frame, name: str) -> bool:
+    """Whether what a name calls could take single elements and give single elements."""
+    if (
+        isinstance(frame.names.get(name), Type)
+        or name in calls.builtin_names()
+        or not (callee := frame.unit.find(name))
+    ):
+        return True
+    tensors = [p for p in callee.syntax.parameters + callee.syntax.outputs if not is_attribute(p)]
+    plain = all(isinstance(d, nodes.Dots) for p in tensors if p.annotation for d in p.annotation.shape or ())
+    return plain and not any(
+        isinstance(part, nodes.Call) and part.name in builtins.WHOLE for part in nodes.walk(callee.syntax)
+    )
 
 
 def assign_whole(frame: Frame, target: nodes.Node, operation: str | None, value: Value) -> None:
     builder, base = frame.builder, target.value if isinstance(target, nodes.Subscript) else target
     is_whole = not isinstance(target, nodes.Subscript) or [type(item) for item in target.items] == [nodes.Dots]
-    if isinstance(base, nodes.Name) and base.name not in frame.names and is_whole and not operation:
-        if is_tensor(value) or base.name in frame.outputs or base is not target:
-            array = as_array(value)
-            view = array if frame.is_inlined else builder.store(array, base.name)
-            value = Variable(replace(view, recipe=getattr(value, "recipe", None)), True)
-        frame.names[base.name] = value
-        return
-    view = statements.writable(frame, base).view
-    if isinstance(target, nodes.Subscript):
-        view = subscripts.view(frame, view, target, "writes")
-    if operation == "matmul":
-        operation, value = None, calls.sign(frame, "matmul", settled(view), value)
-    shape = shape_of(value)
-    while len(shape) > len(view.shape) and shape[0].known == 1 and not is_whole:
-        shape = shape[1:]
-    builtins.require_fit(builder, shape, view.shape)
-    axes = builder.axes(view.shape)
-    at = tuple(axis.index for axis in axes)
-    _store(
-        frame,
-        base,
-        axes,
-        view if frame.is_inlined else replace(view, shape=(), at=lambda _: view.at(at)),
-        operation,
-        element_of(value, (*shape_of(value), *at)),
+    recipe = rewrites.recipe_of(builder, value) if is_whole and not operation else None
+    if isinstance(base, nodes.Name) and base.name not in frame.names and not operation:
+        if not is_whole:
+            raise _undeclared(base.name)
+        _define(frame, base.name, value, is_variable=base is not target)
+    else:
+        variable = statements.writable(frame, base)
+        view = (
+            subscripts.view(frame, variable.view, target, "writes")
+            if isinstance(target, nodes.Subscript)
+            else variable.view
+        )
+        if operation == "matmul":
+            operation, value = None, calls.sign(frame, "matmul", settled(view), value)
+        shape = shape_of(value)
+        if variable.is_inferred and base is target and not operation and is_tensor(value):
+            _check_same(frame, nodes.text_of(base), as_array(value), view)
+        while len(shape) > len(view.shape) and shape[0] is ONE and base is not target:
+            shape = shape[1:]
+        builtins.require_fit(builder, shape, view.shape)
+        axes = builder.axes(view.shape)
+        at = tuple(axis.index for axis in axes)
+        _store(frame, base, axes, Array(view.type, (), lambda _: view.at(at)), operation, element_of(value, at))
+    if isinstance(base, nodes.Name) and isinstance(variable := frame.names[base.name], Variable) and frame.rules:
+        is_same = recipe and (value.type, shape_of(value)) == (variable.view.type, variable.view.shape)
+        is_intact = recipe and is_same and not set(tensors_in(variable.view)) & set(tensors_in(recipe.operands))
+        recipe = replace(recipe, time=builder.step()) if recipe and is_intact else None
+        frame.rebind(base.name, replace(variable, view=replace(variable.view, recipe=recipe)))
+
+
+def _undeclared(name: str) -> Fault:
+    cause = (
+        f"`{name}` is not declared, so its first assignment must be `=` with a distinct free index for each dimension"
     )
-    if (
-        isinstance(base, nodes.Name)
-        and is_whole
-        and not operation
-        and is_tensor(value)
-        and value.recipe
-        and not frame.is_inlined
-        and (value.type, shape) == (view.type, view.shape)
-        and value.recipe.epoch == builder.epoch
-    ):
-        rebind(frame, base.name, replace(view, recipe=value.recipe))
+    return Fault(cause, f"declare it first: `{name}: f32[N] = 0`")
+
+
+def _define(frame: Frame, name: str, value: Value, is_variable: bool) -> None:
+    """A first assignment. A value that reads no data stands for its expression."""
+    if value == () and name in frame.outputs:
+        raise Fault("this gives no value")
+    is_variable |= name in frame.outputs or (isinstance(value, Element) and name in frame.stack[-1].reassigned)
+    if is_variable or (reads_data(value) and not isinstance(value, tuple)):
+        array = as_array(value)
+        value = Variable(array if frame.is_inlined else frame.builder.store(array, name), True, True)
+    frame.names[name] = value
+
+
+def _check_same(frame: Frame, name: str, new: Array, old: Array) -> None:
+    message = f"`{name}` is {old.type}{listed(old.shape)}, so it cannot become {new.type}{listed(new.shape)}"
+    if held(new.type) is not held(old.type) or (new.shape and len(new.shape) != len(old.shape)):
+        raise Fault(message, "use another name")
+    for size, other in zip(new.shape, old.shape, strict=False):
+        frame.builder.require(compare("eq", size, other), message)
+
+
+def _assign_each(frame: Frame, node: nodes.Assignment, operation: str | None) -> None:
+    """An element statement. With several targets it is one for each, so none may read what another writes."""
+    if len(node.targets) > 1 and set(nodes.assigned_in(node)) & set(nodes.names_in(node.value)):
+        raise Fault("an element statement with several targets cannot read them", "split it, and use a local")
+    for position, target in enumerate(node.targets):
+        if not isinstance(target, nodes.Subscript):
+            raise Fault("either all targets have free indices, or none has")
+        _assign_elements(
+            frame, target, operation, node.value, partial(_share, position=position, count=len(node.targets))
+        )
 
 
 def _assign_elements(
-    frame: Frame, target: nodes.Subscript, free: list[str], operation: str | None, right: nodes.Node
+    frame: Frame, target: nodes.Subscript, operation: str | None, right: nodes.Node, share: Callable[[Value], Value]
 ) -> None:
     builder, base, inner = frame.builder, target.value, replace(frame.nested(), is_elementwise=True)
-    is_new = isinstance(base, nodes.Name) and base.name not in frame.names
-    if is_new:
-        bare = [item.name for item in target.items if isinstance(item, nodes.Name | nodes.Dots)]
-        if operation or sorted(bare) != sorted(free) or len(bare) < len(target.items):
-            raise Fault(
-                f"`{nodes.text_of(base)}` is not declared, so it must be assigned with `=` at distinct free indices",
-                f"declare it first: `{nodes.text_of(base)}: T[...] = 0`",
-            )
-    else:
-        view = statements.writable(frame, base).view
-    order = [part.name for part in nodes.walk(*target.items) if isinstance(part, nodes.Name | nodes.Dots)]
-    shapes = {
-        name: ranges.inferred(inner, name, None if is_new else target, right) for name in sorted(free, key=order.index)
-    }
+    free, name = _free_indices(frame, target, right), nodes.text_of(base)
+    is_new = isinstance(base, nodes.Name) and name not in frame.names
+    if is_new and (operation or [getattr(item, "name", None) for item in target.items] != free):
+        raise _undeclared(name)
+    variable = None if is_new else statements.writable(frame, base)
+    # Every range is found before any index is bound, since an index may hide no name.
+    shapes = [ranges.inferred(inner, index, None if is_new else target, right) for index in free]
     axes: tuple[Axis, ...] = ()
-    for name, shape in shapes.items():
-        inner, new = ranges.bind(inner, name, shape, axes)
+    for index, shape in zip(free, shapes, strict=True):
+        inner, new = ranges.bind(inner, index, shape, axes)
         axes += new
     if frame.is_inlined and axes:
-        raise Fault("this statement has an index, so its operator cannot be applied to single elements")
+        raise Misfit("this statement has an index, so its operator cannot be applied to single elements")
     with builder.within(axes):
-        value = expressions.evaluate(inner, right)
-        if not is_new:
-            view = subscripts.view(inner, view, target, "writes")
-            if view.shape:
-                raise Fault("a target cannot have both free indices and slices", "use an index for each dimension")
-            if (
-                axes
-                and not operation
-                and isinstance(load := view.at(()), Load)
-                and not all(axis.index in load.subscripts for axis in axes)
-                and is_affine(*load.subscripts)
-            ):
-                builder.claims.append(
-                    distinctness(nodes.text_of(base), load.subscripts, axes, builder.place, target.span)
-                )
-    if not is_new:
-        return _store(frame, base, axes, view, operation, value)
-    name, array = nodes.text_of(base), as_array(value)
-    if not frame.is_inlined:
-        shape = tuple(axis.extent for axis in axes)
-        element, array = array.at(()), view_of(builder.tensor(name, held(array.type), shape), array.type, shape)
-        builder.emit(axes, array.at(tuple(axis.index for axis in axes)), element)
-    frame.names[name] = Variable(array, True)
-    return None
+        value = share(expressions.evaluate(inner, right))
+        place = variable and _element_target(inner, variable.view, target, axes if not operation else ())
+    if place:
+        _store(frame, base, axes, place, operation, value)
+    elif not axes:
+        _define(frame, name, value, is_variable=True)
+    else:
+        single, shape = as_array(value), tuple(axis.extent for axis in axes)
+        view = view_of(builder.tensor(name, held(single.type), shape), single.type, shape)
+        builder.emit(axes, view.at(tuple(axis.index for axis in axes)), single.at(()))
+        frame.names[name] = Variable(view, True, True)
+
+
+def _element_target(frame: Frame, whole: Array, target: nodes.Subscript, distinct: tuple[Axis, ...]) -> Array:
+    """The element that is written. If its subscripts are affine, no two points of `distinct` may share it."""
+    view = subscripts.view(frame, whole, target, "writes")
+    if view.shape:
+        raise Fault("a target cannot have both free indices and slices", "use an index for each dimension")
+    if distinct and isinstance(load := view.at(()), Load):
+        at, builder = load.subscripts, frame.builder
+        if not hits_once(distinct, at) and is_affine(*at):
+            builder.claims.append(distinctness(nodes.text_of(target.value), at, distinct, builder.place, target.span))
+    return view
 
 
 def _store(
     frame: Frame, base: nodes.Node, axes: tuple[Axis, ...], place: Array, operation: str | None, value: Value
 ) -> None:
     """Stores into a rank-0 view, at every point of the axes."""
-    builder, type = frame.builder, place.type
+    type = place.type
+    if operation == "matmul":
+        raise Fault("`@=` takes whole tensors")
     combined = operate(operation, settled(place), value) if operation else value
     result = stored(combined, type)
     if frame.is_inlined:
-        return rebind(frame, nodes.text_of(base), Array(type, (), lambda _: result))
+        frame.rebind(nodes.text_of(base), Variable(Array(type, (), lambda _: result), True))
+        return
     target = place.at(())
     assert isinstance(target, Load)
-    record = builder.unwritten.get(target.tensor)
-    builder.epoch += record is None or bool(record.accesses)
-    if not operation:
-        return builder.emit(axes, target, result)
-    hits_once = all(axis.index in target.subscripts for axis in axes)
+    wide = type_of(combined)
     wraps_alike = type.is_integer and operation in ("add", "sub", "mul", "and", "or", "xor")
-    if held(type_of(combined)) is not held(type) and hits_once and not wraps_alike:
-        return builder.emit(axes, target, result)
-    operand: Expression = convert(Element(convert(value, type_of(combined)), type_of(combined)), type)
-    if operation == "sub":
-        return builder.emit(axes, target, apply("neg", operand), "add")
-    return builder.emit(axes, target, operand, operation)
+    if not operation or (held(wide) is not held(type) and not wraps_alike and hits_once(axes, target.subscripts)):
+        frame.builder.emit(axes, target, result)
+        return
+    operand = cast(convert(value, wide), held(type))
+    frame.builder.emit(axes, target, *((apply("neg", operand), "add") if operation == "sub" else (operand, operation)))

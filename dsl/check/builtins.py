@@ -8,20 +8,33 @@ from itertools import accumulate
 
 from akg.dsl.check import reductions
 from akg.dsl.check.builder import Builder
-from akg.dsl.check.faults import Fault, listed
+from akg.dsl.check.faults import Fault, Misfit, listed
 from akg.dsl.check.numbers import as_array, common_type, convert
-from akg.dsl.check.values import Array, Element, Shape, Value, as_axis, as_size, as_tuple, element_of, from_index
+from akg.dsl.check.values import (
+    MAX_RANK,
+    Array,
+    Element,
+    Shape,
+    Value,
+    as_axis,
+    as_size,
+    as_tuple,
+    element_of,
+    from_index,
+)
 from akg.dsl.ir.expression import Expression, compare, select
 from akg.dsl.ir.index import ONE, ZERO, Index, Symbol, index, total, volume
 from akg.dsl.ir.traversal import substitute
 
 
-def reduce(kind: str, builder: Builder, x: Value, axis: Value = None, keepdims: Value = False) -> Array:
+def reduce_axes(kind: str, builder: Builder, x: Value, axis: Value = None, keepdims: Value = False) -> Array:
     source = as_array(x)
     rank = len(source.shape)
     reduced = list(range(rank)) if axis is None else sorted(as_axis(item, rank) for item in as_tuple(axis))
-    if len(set(reduced)) < len(reduced) or not isinstance(keepdims, bool):
-        raise Fault("an axis is listed twice" if isinstance(keepdims, bool) else "`keepdims` must be true or false")
+    if len(set(reduced)) < len(reduced):
+        raise Misfit("an axis is listed twice")
+    if not isinstance(keepdims, bool):
+        raise Fault("`keepdims` must be true or false")
     kept = [n for n in range(rank) if keepdims or n not in reduced]
     outer = {n: Symbol(f"?{n}") for n in kept}
     axes = {n: builder.axis(f"r{n}", source.shape[n]) for n in reduced}
@@ -36,16 +49,18 @@ def reduce(kind: str, builder: Builder, x: Value, axis: Value = None, keepdims: 
 def reshape(builder: Builder, x: Value, shape: Value) -> Array:
     source, sizes = as_array(x), [as_size(size) for size in as_tuple(shape)]
     whole, message = volume(source.shape), f"{listed(source.shape)} cannot be reshaped to {listed(sizes)}"
+    if len(sizes) > MAX_RANK:
+        raise Misfit(f"a rank of {len(sizes)} is over the limit of {MAX_RANK}")
     if sizes.count(index(-1)) == 1:
         rest = -volume(sizes)
         builder.require(compare("ne", rest, 0), message)
-        sizes[sizes.index(index(-1))] = _quotient(whole, rest)
+        sizes[sizes.index(index(-1))] = quotient(whole, rest)
     new = tuple(builder.dimension(size, "the reshaped tensor") for size in sizes)
     builder.require(compare("eq", whole, volume(new)), message)
     return Array(source.type, new, lambda at: source.at(_reshaped(at, new, source.shape)))
 
 
-def _quotient(whole: Index, divisor: Index) -> Index:
+def quotient(whole: Index, divisor: Index) -> Index:
     """`whole // divisor`, with the sizes that two products share cancelled."""
     if len(whole.terms) == len(divisor.terms) == 1 and not whole.constant and not divisor.constant:
         (above, n), (below, d) = whole.terms[0], divisor.terms[0]
@@ -54,7 +69,7 @@ def _quotient(whole: Index, divisor: Index) -> Index:
             for atom in below:
                 rest.remove(atom)
             return volume(map(index, rest)) * n // d
-    return whole // divisor
+    return ONE if whole is divisor and whole.terms else whole // divisor
 
 
 def _reshaped(at: Shape, new: Shape, old: Shape) -> Shape:
@@ -75,7 +90,7 @@ def transpose(builder: Builder, x: Value, perm: Value = None) -> Array:
     rank = len(source.shape)
     order = list(range(rank))[::-1] if perm is None else [as_axis(item, rank) for item in as_tuple(perm)]
     if sorted(order) != list(range(rank)):
-        raise Fault(f"{listed(order)} is not a permutation of {rank} axes")
+        raise Misfit(f"{listed(order)} is not a permutation of {rank} axes")
     shape = tuple(source.shape[n] for n in order)
     return Array(source.type, shape, lambda at: source.at(tuple(at[order.index(n)] for n in range(rank))))
 
@@ -101,7 +116,7 @@ def broadcast(builder: Builder, x: Value, shape: Value) -> Array:
 def require_fit(builder: Builder, shape: Shape, target: Shape) -> None:
     message = f"the shape {listed(shape)} does not broadcast to {listed(target)}"
     if len(shape) > len(target):
-        raise Fault(message)
+        raise Misfit(message)
     for size, wanted in zip(reversed(shape), reversed(target), strict=False):
         if size is not ONE:
             builder.require(compare("eq", size, wanted), message)
@@ -145,5 +160,5 @@ def length(builder: Builder, items: Value) -> Value:
 MEASURES: dict[str, Callable[..., Value]] = {"rank": rank, "size": size, "len": length}
 WHOLE: dict[str, Callable[..., Value]] = {
     **{function.__name__: function for function in (reshape, transpose, moveaxis, broadcast, concat)},
-    **{f"reduce_{kind}": partial(reduce, kind) for kind in ("sum", "prod", "max", "min", "mean", "any", "all")},
+    **{f"reduce_{kind}": partial(reduce_axes, kind) for kind in ("sum", "prod", "max", "min", "mean", "any", "all")},
 }

@@ -9,75 +9,63 @@ from dataclasses import replace
 from functools import cache, partial, reduce
 
 from akg.dsl.check import builtins, expressions, reductions, rewrites, signature, statements
-from akg.dsl.check.faults import Fault, suggestion
+from akg.dsl.check.faults import Fault, Finding, Misfit, Unmet, kind_of, suggestion
 from akg.dsl.check.frame import Frame
-from akg.dsl.check.numbers import ELEMENTWISE, as_array, casted, operate
+from akg.dsl.check.numbers import ELEMENTWISE, as_array, casted, common_type, operate
 from akg.dsl.check.operator import Operator, name_arguments
-from akg.dsl.check.values import Array, Recipe, Value, element_of, expression_of, is_tensor, settled, shape_of, type_of
+from akg.dsl.check.unit import Unit
+from akg.dsl.check.values import (
+    Array,
+    Element,
+    Shape,
+    Value,
+    Weak,
+    element_of,
+    expression_of,
+    held,
+    is_number,
+    is_tensor,
+    settled,
+    shape_of,
+    tensors_in,
+    type_of,
+)
 from akg.dsl.errors import CompileError, Diagnostic, Span
-from akg.dsl.ir.expression import Load
-from akg.dsl.ir.index import ZERO
-from akg.dsl.ir.traversal import loads
+from akg.dsl.ir.expression import cast
 from akg.dsl.ir.types import Type
 from akg.dsl.syntax import nodes
 
 MAX_CALL_DEPTH = 32
+# The reductions that also take a list, with the operation that they fold it by and its start.
+_OVER_LISTS: dict[str, tuple[Value, ...]] = {"max": ("max",), "min": ("min",), "sum": ("add", 0), "prod": ("mul", 1)}
 
 
 @cache
-def builtin_names() -> list[str]:
-    return [*ELEMENTWISE, *builtins.WHOLE, *builtins.MEASURES, *(type.value for type in Type), "where"]
+def builtin_names() -> tuple[str, ...]:
+    return *ELEMENTWISE, *builtins.WHOLE, *builtins.MEASURES, *reductions.KINDS, *(t.value for t in Type), "where"
 
 
 def call(frame: Frame, node: nodes.Call, stands_alone: bool = False) -> Value:
-    name = node.name
-    evaluate = expressions.operand if name in builtins.MEASURES else expressions.evaluate
-    keywords = [argument for argument in node.arguments if isinstance(argument, nodes.Keyword)]
-    count = len(node.arguments) - len(keywords)
-    if list(node.arguments[count:]) != keywords or len({keyword.name for keyword in keywords}) < len(keywords):
-        raise Fault("named arguments come last, and each once")
-    callee = resolve(frame, name)
-    positional = [evaluate(frame, argument) for argument in node.arguments[:count]]
-    named = {keyword.name: evaluate(frame, keyword.value) for keyword in keywords}
-    if isinstance(callee, Operator):
-        arguments = name_arguments([parameter.name for parameter in callee.parameters], positional, named)
-        if any(parameter.inout for parameter in callee.parameters):
-            written = [parameter.name for parameter in callee.parameters]
-            sources = name_arguments(written, node.arguments[:count], {k.name: k.value for k in keywords})
-            _check_updates(frame, callee, arguments, sources, stands_alone)
-        return _operator(frame, callee, arguments)
-    if function := builtins.WHOLE.get(name) or builtins.MEASURES.get(name):
-        operands = builtin_operands(function, positional, named)
-        if name in builtins.MEASURES:
-            return function(frame.builder, *operands)
-        if frame.is_elementwise:
-            raise Fault(f"`{name}` works on whole tensors, so it cannot stand in an element statement or a reduction")
-        return _recorded(frame, name, name, operands, lambda: frame.builder.result(function(frame.builder, *operands)))
-    if name in ("max", "min") and len(positional) == 1 and isinstance(positional[0], tuple) and positional[0]:
-        positional = [*positional[0], positional[0][0]]
-    if name in ("max", "min") and len(positional) > 2 and not named:
-        return reduce(partial(sign, frame, name), positional)
-    wanted = 3 if name == "where" else ELEMENTWISE.get(name, 1)
-    if named or len(positional) != wanted:
-        hint = f"to reduce, write `reduce_{name}(x)` or `{name}(x[i] for i)`" * (name in ("max", "min"))
-        raise Fault(f"`{name}` takes {wanted} argument{'s' * (wanted > 1)}, by position", hint)
-    if isinstance(callee, Type):
-        return elementwise(frame, "cast", partial(casted, type=callee), *positional, callee=callee)
-    return sign(frame, name, *positional)
+    callee = resolve(frame, node.name)
+    evaluate = expressions.operand if callee in builtins.MEASURES else expressions.evaluate
+    sources, keywords = split_arguments(node)
+    positional = [evaluate(frame, argument) for argument in sources]
+    named = {name: evaluate(frame, argument) for name, argument in keywords.items()}
+    if not isinstance(callee, Operator):
+        return _builtin(frame, node.name, callee, positional, named)
+    names = [parameter.name for parameter in callee.parameters]
+    arguments = name_arguments(names, positional, named)
+    if any(parameter.inout for parameter in callee.parameters):
+        if not stands_alone or frame.is_elementwise or frame.is_inlined:
+            raise Fault(f"`{callee.name}` updates its arguments, so the call must be a statement of its own")
+        _check_updates(frame, callee, arguments, name_arguments(names, sources, keywords))
+    return _operator(frame, callee, arguments)
 
 
 def resolve(frame: Frame, name: str) -> Operator | Type | str:
-    """What a called name means: a type variable, a user's operator, a built-in or a library operator, in that order."""
-    if isinstance(variable := frame.names.get(name), Type):
-        return variable
-    is_builtin = name in builtin_names()
-    if operator := frame.unit.find(name, in_library=not is_builtin, own=not (is_builtin and frame.unit.is_library)):
-        return operator
-    if is_builtin:
-        return next((type for type in Type if type == name), name)
-    if name in reductions.KINDS:
-        raise Fault(f"`{name}` takes a generator", f"write `{name}(x[i] for i)`")
-    raise Fault(f"there is no operator `{name}`", suggestion(name, [*frame.unit.visible_names(), *builtin_names()]))
+    """What a called name means: a type variable, or else whatever `callee_of` finds."""
+    variable = frame.names.get(name)
+    return variable if isinstance(variable, Type) else callee_of(frame.unit, name)
 
 
 def builtin_operands(
@@ -99,67 +87,43 @@ def _defaults(function: Callable[..., Value]) -> dict[str, Value]:
 def sign(frame: Frame, name: str, *operands: Value) -> Value:
     if name != "matmul":
         return elementwise(frame, name, partial(operate, name), *operands)
-    matmul = frame.unit.environment.library["matmul"]
-    arrays = [as_array(operand) for operand in operands]
-    if arrays[0].type is not arrays[1].type:
-        type = type_of(operate("max", *(element_of(array, (ZERO,) * len(array.shape)) for array in arrays)))
-        operands = tuple(
-            o if type_of(o) is type else elementwise(frame, "cast", partial(casted, type=type), o) for o in operands
-        )
-    return _operator(frame, matmul, dict(zip((p.name for p in matmul.parameters), operands, strict=False)))
+    matmul, arrays = frame.unit.environment.library["matmul"], [as_array(operand) for operand in operands]
+    type = common_type(*arrays)
+
+    def promoted(array: Array) -> Array:
+        return array if array.type is type else Array(type, array.shape, lambda at: cast(array.at(at), held(type)))
+
+    return _operator(frame, matmul, {p.name: promoted(a) for p, a in zip(matmul.parameters, arrays, strict=False)})
 
 
 def elementwise(
     frame: Frame, name: str, function: Callable[..., Value], *operands: Value, callee: object = None
 ) -> Value:
     builder = frame.builder
-    if not any(isinstance(operand, Array) for operand in operands) and not (
-        frame.rules and any(map(is_tensor, operands))
-    ):
+    if not any(isinstance(o, Array) or (frame.rules and is_tensor(o)) for o in operands):
         return function(*operands)
 
+    def element(at: Shape) -> Value:
+        return function(*(element_of(operand, at) for operand in operands))
+
     def compute() -> Value:
-        if not (shape := builder.broadcast(*map(shape_of, operands))):
-            return function(*operands)
-        type = type_of(function(*(element_of(operand, (ZERO,) * len(shape)) for operand in operands)))
-        return builder.result(
-            Array(type, shape, lambda at: expression_of(function(*(element_of(o, at) for o in operands))))
-        )
+        shape, sample = builder.broadcast(*map(shape_of, operands)), element(())
+        if not shape or (name in ("eq", "ne") and None in operands):
+            return sample
+        array = Array(type_of(sample), shape, lambda at: expression_of(element(at)))
+        return builder.result(replace(array, is_weak=not is_tensor(sample) and array.type is not Type.BOOL))
 
-    return _recorded(frame, name, callee or name, operands, compute)
-
-
-def _recorded(
-    frame: Frame, name: str, callee: object, operands: tuple[Value, ...], compute: Callable[[], Value]
-) -> Value:
-    """The result of a call, or of the rewrite that matches it."""
-    recipe = Recipe(callee, operands, frame.builder.epoch)
-    if frame.rules and (rewritten := rewrites.apply(frame, recipe)) is not None:
-        return rewritten
-    with frame.builder.calling(name):
-        result = compute()
-    return replace(result, recipe=replace(recipe, epoch=frame.builder.epoch)) if is_tensor(result) else result
+    return rewrites.made(frame, name, callee or name, operands, compute)
 
 
 def _check_updates(
-    frame: Frame,
-    callee: Operator,
-    arguments: Mapping[str, Value],
-    sources: Mapping[str, nodes.Node],
-    stands_alone: bool,
+    frame: Frame, callee: Operator, arguments: Mapping[str, Value], sources: Mapping[str, nodes.Node]
 ) -> None:
-    if not stands_alone or frame.is_elementwise:
-        raise Fault(f"`{callee.name}` updates its arguments, so the call must be a statement of its own")
-    elements = {name: as_array(v).at((ZERO,) * len(shape_of(v))) for name, v in arguments.items() if is_tensor(v)}
     for name in [parameter.name for parameter in callee.parameters if parameter.inout and parameter.name in sources]:
-        statements.writable(frame, sources[name].value if isinstance(sources[name], nodes.Subscript) else sources[name])  # type: ignore[attr-defined]
-        target = elements[name]
-        assert isinstance(target, Load)
-        for other, element in elements.items():
-            if other != name and any(load.tensor is target.tensor for load in loads(element)):
-                raise Fault(
-                    f"the `inout` argument `{name}` overlaps `{other}`", "pass a copy: assign it to a local first"
-                )
+        target = tensors_in(statements.writable(frame, nodes.base_of(sources[name])).view)[-1]
+        for other, value in arguments.items():
+            if other != name and target in tensors_in(value):
+                raise Fault(f"the `inout` argument `{name}` overlaps `{other}`", "copy that into a local first")
 
 
 def _operator(frame: Frame, operator: Operator, arguments: Mapping[str, Value]) -> Value:
@@ -167,30 +131,111 @@ def _operator(frame: Frame, operator: Operator, arguments: Mapping[str, Value]) 
         raise Fault(f"`{operator.name}` calls itself, and operators cannot recurse", "use a `for` loop")
     if len(frame.stack) >= MAX_CALL_DEPTH:
         raise Fault(f"calls are nested deeper than the limit of {MAX_CALL_DEPTH}")
-    builder, span = frame.builder, frame.builder.span
-    inner = Frame(builder, operator.unit, ChainMap(), (*frame.stack, operator), frame.rules, frame.on_rewrite)
-    inner = replace(inner, is_inlined=frame.is_elementwise or frame.is_inlined)
-    signature.fit(inner, operator.syntax, arguments)
-    parameters = operator.syntax.parameters
-    operands = tuple(
-        arguments[p.name] if p.name in arguments or not p.default else expressions.evaluate(inner, p.default)
-        for p in parameters
+    builder, syntax, span = frame.builder, operator.syntax, frame.builder.span
+    number_types = _number_types(syntax, arguments)
+    inner = Frame(
+        builder, operator.unit, ChainMap(dict(number_types)), (*frame.stack, operator), frame.rules, frame.on_rewrite
     )
+    inner = replace(inner, is_inlined=frame.is_elementwise or frame.is_inlined)
+    try:
+        signature.fit(inner, syntax, arguments)
+    except Misfit as misfit:
+        raise Misfit(f"in this call of `{operator.name}`, {misfit.cause}", misfit.fix) from None
 
     def expand() -> Value:
-        known = len(builder.diagnostics)
-        with builder.setting(is_lazy=False):
-            results = tuple(map(settled, statements.run_operator(inner, operator.syntax)))
-        if len(builder.diagnostics) > known:
-            faults, builder.diagnostics[known:] = builder.diagnostics[known:], []
+        known, claimed = len(builder.diagnostics), len(builder.claims)
+        try:
+            with builder.setting(is_lazy=inner.is_inlined):
+                results = [settled(replace(view, recipe=None)) for view in statements.run_operator(inner, syntax)]
+        except CompileError as error:
+            builder.diagnostics += error.diagnostics
+        if faults := builder.diagnostics[known:]:
+            del builder.diagnostics[known:]
             raise CompileError(_seen_from(fault, operator, span) for fault in faults)
-        return results[0] if len(results) == 1 else results
+        if operator.unit.is_library:
+            builder.claims[claimed:] = [replace(claim, span=span) for claim in builder.claims[claimed:]]
+        if number_types:
+            results = [
+                Weak(r.expression) if isinstance(r, Element) and r.type in (Type.F64, Type.I64) else r for r in results
+            ]
+        return results[0] if len(results) == 1 else tuple(results)
 
-    return _recorded(frame, operator.name, operator, operands, expand)
+    defaults = {p.name: p.default for p in syntax.parameters if p.default and p.name not in arguments}
+    operands = [
+        expressions.evaluate(inner, defaults[p.name]) if p.name in defaults else arguments[p.name]
+        for p in syntax.parameters
+    ]
+    return rewrites.made(frame, operator.name, operator, tuple(operands), expand)
 
 
-def _seen_from(fault: Diagnostic, operator: Operator, span: Span) -> Diagnostic:
-    """A fault in a library operator is shown at the user's call; one in the user's own, where it is."""
-    if not operator.unit.is_library or fault.span is None or fault.span.file == span.file:
+def _seen_from(fault: Diagnostic, operator: Operator, call: Span) -> Diagnostic:
+    """A fault within a callee. If it is the library's or the arguments', it is shown at the call."""
+    kind = Misfit if kind_of(fault) is Unmet else kind_of(fault)
+    if not operator.unit.is_library and kind is not Misfit:
         return fault
-    return replace(fault, span=span, notes=(*fault.notes, f"within `{operator.name}`, at {fault.span}"))
+    return Finding(
+        call, fault.cause, fault.fix, (*fault.notes, f"within `{operator.name}`, at {fault.span}"), kind=kind
+    )
+
+
+def split_arguments(node: nodes.Call) -> tuple[list[nodes.Node], dict[str, nodes.Node]]:
+    """The arguments by position and by name."""
+    positional = [argument for argument in node.arguments if not isinstance(argument, nodes.Keyword)]
+    named = {argument.name: argument.value for argument in node.arguments if isinstance(argument, nodes.Keyword)}
+    if list(node.arguments[: len(positional)]) != positional or len(positional) + len(named) < len(node.arguments):
+        raise CompileError.at(node.span, "named arguments come last, and each only once")
+    return positional, named
+
+
+def _builtin(frame: Frame, name: str, callee: Type | str, positional: list[Value], named: dict[str, Value]) -> Value:
+    builder = frame.builder
+    if function := builtins.MEASURES.get(callee):
+        return function(builder, *builtin_operands(function, positional, named))
+    if whole := builtins.WHOLE.get(callee):
+        if frame.is_elementwise:
+            raise Fault(f"`{name}` works on whole tensors, so it cannot stand in an element statement or a reduction")
+        operands = builtin_operands(whole, positional, named)
+        return rewrites.made(frame, name, name, operands, lambda: builder.result(whole(builder, *operands)))
+    if name in _OVER_LISTS and not named:
+        operation, *start = _OVER_LISTS[name]
+        if len(positional) == 1 and isinstance(positional[0], tuple) and (start or positional[0]):
+            return reduce(partial(sign, frame, operation), [*start, *positional[0]])
+        if len(positional) > 1 and not start:
+            return reduce(partial(sign, frame, operation), positional)
+    if name in reductions.KINDS:
+        over_tensors = "" if "arg" in name else f"`reduce_{name}(x)` or "
+        raise Fault(f"`{name}` takes a generator", f"write {over_tensors}`{name}(x[i] for i)`")
+    wanted = 3 if name == "where" else ELEMENTWISE.get(name, 1)
+    if named or len(positional) != wanted:
+        raise Fault(f"`{name}` takes {wanted} argument{'s' * (wanted > 1)}, by position")
+    if isinstance(callee, Type):
+        return elementwise(frame, "cast", partial(casted, type=callee), *positional, callee=callee)
+    return sign(frame, name, *positional)
+
+
+def callee_of(unit: Unit, name: str) -> Operator | Type | str:
+    """A user's operator, a built-in or a library operator, in that order."""
+    is_builtin = name in builtin_names()
+    if operator := unit.find(name, in_library=not is_builtin, own=not (is_builtin and unit.is_library)):
+        return operator
+    if is_builtin:
+        return next((type for type in Type if type == name), name)
+    raise Fault(f"there is no operator `{name}`", suggestion(name, [*unit.visible_names(), *builtin_names()]))
+
+
+def _number_types(operator: nodes.Operator, arguments: Mapping[str, Value]) -> dict[str, Type]:
+    """The types for an elementwise operator that is given numbers alone, whose result is then a number too."""
+    shapes = [output.annotation.shape or () for output in operator.outputs if output.annotation]
+    if any(map(is_tensor, arguments.values())) or not all(
+        isinstance(d, nodes.Dots) and d.name == "..." for s in shapes for d in s
+    ):
+        return {}
+    types = {}
+    for generic in operator.generics:
+        given = [
+            arguments.get(p.name) for p in operator.parameters if p.annotation and p.annotation.name == generic.name
+        ]
+        if numbers := [type_of(value) for value in given if is_number(value)]:
+            is_float = generic.kind == "float" or (generic.kind != "int" and Type.F64 in numbers)
+            types[generic.name] = Type.F64 if is_float else Type.I64
+    return types

@@ -2,17 +2,27 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import partial
+from dataclasses import replace
 
-from akg.dsl.check import fusion_rules, instances, statements, trials
+from akg.dsl.check import expressions, fusion_rules, instances, names, trials
+from akg.dsl.check.arguments import Argument
+from akg.dsl.check.builder import Builder
 from akg.dsl.check.declarations import faults_of
-from akg.dsl.check.operator import Operator
-from akg.dsl.check.specialise import specialise
+from akg.dsl.check.faults import Disproof, Misfit, Unmet, kind_of
+from akg.dsl.check.frame import Frame
+from akg.dsl.check.operator import Operator, is_attribute
+from akg.dsl.check.specialise import elaborate
 from akg.dsl.check.unit import Unit
-from akg.dsl.errors import CallError, CompileError, Diagnostic, Span
+from akg.dsl.check.values import from_index
+from akg.dsl.errors import CompileError, Diagnostic
+from akg.dsl.ir.index import symbol
+from akg.dsl.ir.types import Type
 from akg.dsl.syntax import nodes
+
+_STAND_INS = {"float": 0.5, "bool": True}  # for attributes with no default
 
 
 def check(unit: Unit) -> list[Diagnostic]:
@@ -20,83 +30,121 @@ def check(unit: Unit) -> list[Diagnostic]:
     found = [fault for source in unit.sources for fault in source.load_faults]
     for file in dict.fromkeys([*unit.members, *(source for source in unit.sources if not source.is_library)]):
         found += sorted(_check_file(file, unit), key=lambda d: (d.span.file, d.span.line) if d.span else ("", 0))
-    return list({(d.span, d.cause) if d.span else d: d for d in reversed(found)}.values())[::-1]
+    # A fault that several instances or passes find is told once.
+    unique: dict[object, Diagnostic] = {}
+    for diagnostic in found:
+        span = diagnostic.span
+        key = (span.file, span.line, span.column, diagnostic.severity) if span else diagnostic
+        unique.setdefault(diagnostic if diagnostic.severity == "warning" else key, diagnostic)
+    return list(unique.values())
 
 
-def _faults(span: Span | None, action: Callable[[], object]) -> list[Diagnostic]:
+def _faults(action: Callable[..., object], *arguments: object) -> list[Diagnostic]:
     try:
-        action()
+        action(*arguments)
     except CompileError as error:
         return list(error.diagnostics)
-    except CallError as error:
-        return [Diagnostic(span, str(error))]
     return []
 
 
 def _check_file(file: Unit, user: Unit) -> Iterator[Diagnostic]:
     seen = set()
     for chunk in file.chunks:
-        if faults := _faults(None, partial(file.parsed, chunk)):
+        if faults := _faults(file.parsed, chunk):
             yield from faults
             continue
-        for position, node in enumerate(file.parsed(chunk)):
+        for node in file.parsed(chunk):
             if isinstance(node, nodes.Operator | nodes.Kernel | nodes.Rewrite | nodes.Fusion):
                 if (type(node), node.name) in seen:
                     yield Diagnostic(node.span, f"`{node.name}` is defined twice", "rename one")
                     continue
                 seen.add((type(node), node.name))
-            if isinstance(node, nodes.Operator):
-                if position:
-                    yield Diagnostic(node.span, "an operator must start its own line")
-                    continue
-                yield from _warnings(node)
-            yield from _faults(node.span, partial(_check_declaration, file, user, node))
+            yield from _faults(expressions.located, node, _check_declaration, file, user, node)
+    with suppress(CompileError):
+        kernels = Counter(kernel.name for kernel in file.kernels)
+        for kernel in file.kernels:
+            if kernels[kernel.name] > 1 and kernel.span == kernel.operator.span:
+                yield Diagnostic(
+                    kernel.span, f"`{kernel.name}` is its own kernel, and also the name of another", "rename one"
+                )
 
 
 def _check_declaration(file: Unit, user: Unit, node: nodes.Node) -> None:
     match node:
         case nodes.Operator(name=name):
-            _prove(file.own(name))
-        case nodes.Kernel():
-            kernel = instances.kernel(file, node, "")
-            specialise(kernel.operator, kernel.arguments)
-        case nodes.Example():
-            example = instances.example(file, node)
-            specialise(example.operator, example.specs)
+            operator = file.own(name)
+            if found := [*_prove(operator), *names.faults_in(file, node), *names.warnings(node)]:
+                raise CompileError(found)
+        case nodes.Kernel() | nodes.Example():
+            _check_instance(file, node)
         case nodes.Fusion():
             fusion_rules.fusion_rule(file, node, user)
-        case nodes.Rewrite() if faults := faults_of(node):
-            raise CompileError(faults)
         case nodes.Rewrite():
+            if found := faults_of(node) or list(names.faults_in(file, node)):
+                raise CompileError(found)
             trials.try_rewrite(file, node)
 
 
-def _prove(operator: Operator) -> None:
-    """Proves the most general instance, if the operator admits it."""
-    if (arguments := instances.general_arguments(operator.unit, operator.syntax)) is not None:
-        with suppress(CallError):
-            specialise(operator, arguments)
+def _check_instance(file: Unit, node: nodes.Kernel | nodes.Example) -> None:
+    if isinstance(node, nodes.Kernel):
+        kernel = instances.kernel(file, node, "")
+        operator, arguments = kernel.operator, kernel.arguments
+    else:
+        example = instances.example(file, node)
+        operator, arguments = example.operator, example.specs
+    faults = _faults(
+        elaborate, operator, arguments, Frame(Builder(node.span), operator.unit, rules=operator.unit.rewrites)
+    )
+    if faults:
+        is_own = [issubclass(kind_of(fault), Misfit) and fault.span == operator.span for fault in faults]
+        raise CompileError(replace(f, span=node.span) if own else f for f, own in zip(faults, is_own, strict=True))
 
 
-def _warnings(operator: nodes.Operator) -> Iterator[Diagnostic]:
-    parts = list(nodes.walk(*operator.body))
-    assignments = [part for part in parts if isinstance(part, nodes.Assignment)]
-    written = {t.value if isinstance(t, nodes.Subscript) else t for part in assignments for t in part.targets}
-    read = {part.name for part in parts if isinstance(part, nodes.Name | nodes.Dots) and part not in written}
-    declared = {*(p.name for p in operator.parameters + operator.outputs), *nodes.names_in(*operator.parameters)}
-    assigned = statements.assigned_names(*operator.body)
-    for name, place in assigned.items():
-        if name not in read and name not in declared and not name.startswith("_"):
-            yield Diagnostic(place.span, f"`{name}` is never read", severity="warning")
-    bound = {
-        *declared,
-        *assigned,
-        *(part.name for loop in parts if isinstance(loop, nodes.Loop) for part in loop.ranges),
-    }
-    for part in assignments:
-        if any(isinstance(node, nodes.Subscript) for node in nodes.walk(part.value)):
-            for name in nodes.names_in(
-                *(item for t in part.targets if isinstance(t, nodes.Subscript) for item in t.items)
-            ):
-                if name not in bound and name not in nodes.names_in(part.value):
-                    yield Diagnostic(part.span, f"the right side ignores the index `{name}`", severity="warning")
+def _prove(operator: Operator) -> list[Diagnostic]:
+    """The faults of the most general instance. There are none if the operator plainly is not meant for that one."""
+    attempts = _general_instances(operator)
+    if (first := next(attempts, None)) is None:
+        return []
+    faults = _faults(elaborate, operator, first)
+    if not faults or any(kind_of(fault) is Disproof for fault in faults):
+        return faults
+    for arguments in attempts:
+        other = _faults(elaborate, operator, arguments)
+        if all(kind_of(fault) is Disproof for fault in other):
+            return other
+    syntax = operator.syntax
+    varies = syntax.generics or any(is_attribute(p) for p in syntax.parameters) or _has_dots(syntax)
+    if varies and (kind_of(faults[0]) is Unmet or _has_sound_instance(operator)):
+        return []
+    return faults
+
+
+def _has_dots(syntax: nodes.Operator) -> bool:
+    return any(isinstance(part, nodes.Dots) for part in nodes.walk(*syntax.parameters))
+
+
+def _general_instances(operator: Operator) -> Iterator[dict[str, Argument]]:
+    """The instance that is proven, then those of other ranks and types to fall back on."""
+    syntax, given = operator.syntax, {}
+    used = nodes.names_in(*syntax.body)
+    for parameter in syntax.parameters:
+        if parameter.annotation and is_attribute(parameter) and not parameter.default:
+            if parameter.annotation.name == "int" and parameter.name not in used:
+                given[parameter.name] = from_index(symbol(parameter.name))  # It is only a size.
+            elif parameter.annotation.name in _STAND_INS:
+                given[parameter.name] = _STAND_INS[parameter.annotation.name]
+    integers = {generic.name: Type.I64 for generic in syntax.generics if generic.kind in ("number", "any")}
+    bools = {generic.name: Type.BOOL for generic in syntax.generics if generic.kind == "any"}
+    for types in [{}, *filter(None, [integers, bools])]:
+        for rank in (1, 2, 3, 4, 0) if _has_dots(syntax) else (1,):
+            if (arguments := instances.general_arguments(operator.unit, syntax, given | types, rank)) is not None:
+                yield arguments
+
+
+def _has_sound_instance(operator: Operator) -> bool:
+    unit = operator.unit
+    lines: list[nodes.Kernel | nodes.Example] = []
+    lines += [node for node, _ in unit.declarations(nodes.Kernel, "kernel") if node.operator.name == operator.name]
+    for node, _ in unit.declarations(nodes.Example, "example"):
+        lines += [node] if any(isinstance(p, nodes.Call) and p.name == operator.name for p in nodes.walk(node)) else []
+    return any(not _faults(expressions.located, node, _check_instance, unit, node) for node in lines)

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import reduce
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from akg.dsl.check.faults import listed
 from akg.dsl.check.proofs import Claim, Place, Prover, Witness, every, is_affine
+from akg.dsl.check.values import Shape
 from akg.dsl.errors import Span
-from akg.dsl.ir.expression import TRUE, Axis, apply, compare
-from akg.dsl.ir.index import ZERO, Index, Symbol, index
-from akg.dsl.ir.traversal import substitute, walk
+from akg.dsl.ir.expression import FALSE, TRUE, Axis, Expression, apply, both, compare, either
+from akg.dsl.ir.index import ONE, ZERO, Index, Symbol, index
+from akg.dsl.ir.traversal import Substitution, loads
 
 if TYPE_CHECKING:
     from akg.dsl.polyhedra import Polyhedra
@@ -22,79 +22,142 @@ if TYPE_CHECKING:
 class Access:
     """A read or write of a tensor. Its time alternates statement numbers and loop variables, and sorts as it runs."""
 
-    subscripts: tuple[Index, ...]
+    subscripts: Shape
     place: Place
     time: tuple[Index, ...]
     span: Span
     kind: str  # "read", "write", or "result" for an output at the end of its operator
 
 
-def is_filled_by(access: Access, shape: Sequence[Index], place: Place) -> bool:
-    """Whether this writes a whole tensor, whenever the place that declares it is reached."""
-    own = {axis.index: axis.extent for axis in access.place.axes[len(place.axes) :]}
-    spanned = [own.pop(s, index(1) if s is ZERO else None) for s in access.subscripts]
-    return access.kind == "write" and access.place.conditions == place.conditions and spanned == list(shape) and not own
+@dataclass
+class Coverage:
+    """The accesses to a tensor that starts undefined, up to a write that plainly fills it."""
 
+    name: str
+    shape: Shape
+    lifetime: Place  # of its declaration: each iteration of the loops there has a tensor of its own
+    writes: list[Access] = field(default_factory=list)
+    reads: list[Access] = field(default_factory=list)
+    is_filled: bool = False
+    written: dict[tuple[Shape, Place], None] = field(default_factory=dict)
 
-def prove_written(prover: Prover, name: str, lifetime: Place, accesses: Sequence[Access], read: Access) -> None:
-    """`lifetime` holds the loops around the declaration: each iteration of those has a tensor of its own."""
-    from akg.dsl.polyhedra import LOCK, Polyhedra
+    def note(self, access: Access) -> None:
+        if access.kind == "write":
+            self.writes.append(access)
+            self.is_filled = self._is_filled_by(access)
+            if not loads(*access.subscripts, *(axis.extent for axis in access.place.axes)):
+                self.written[access.subscripts, access.place] = None
+        elif (access.subscripts, access.place) not in self.written:
+            self.reads.append(access)
 
-    def explain(at: Witness) -> str:
-        element = name + (listed(map(at, read.subscripts)) if read.subscripts else "")
-        return f"{element} is never written" if read.kind == "result" else f"{element} is read before it is written"
+    def _is_filled_by(self, write: Access) -> bool:
+        inner = write.place.axes[len(self.lifetime.axes) :]
+        own = {axis.index: axis.extent for axis in inner if axis.extent is not ONE or axis.index in write.subscripts}
+        if write.place.conditions != self.lifetime.conditions or any(axis.index in write.time for axis in inner):
+            return False
+        return tuple(own.pop(at, ONE if at is ZERO else None) for at in write.subscripts) == self.shape and not own
 
-    writes = [_renamed(access, lifetime, read) for access in accesses if access.kind == "write"]
-    with LOCK:
-        polyhedra = Polyhedra([*read.place.symbols, *(s for write in writes for s in write.place.symbols)])
-        wanted = tuple(s if polyhedra.affine(s) else index(Symbol(f"'{n}")) for n, s in enumerate(read.subscripts))
-        unknown = [(new, old.atom) for new, old in zip(wanted, read.subscripts, strict=True) if new is not old]
-        anywhere = tuple(Axis(Symbol(str(new)), getattr(old, "size", index(1 << 62))) for new, old in unknown)
-        place = Place(read.place.axes + anywhere, read.place.conditions)
-        polyhedra.variables.update(place.symbols)
-        missing = polyhedra.set(place.symbols, [*place.constraints(polyhedra), *prover.facts(polyhedra)])
-        for write in writes:
-            own = [axis for axis in write.place.axes if axis not in read.place.axes]
-            exact = [*write.subscripts, *(axis.extent for axis in own)]
-            if all(polyhedra.affine(part) for part in exact) and not any(hasattr(n, "site") for n in walk(*exact)):
-                same = [polyhedra.condition(compare("eq", a, b)) for a, b in zip(write.subscripts, wanted, strict=True)]
-                constraints = [*write.place.constraints(polyhedra, "false"), *same, _before(polyhedra, write, read)]
-                missing = missing.subtract(polyhedra.set(place.symbols, constraints))
+    def join(self, outer: Place, guards: Sequence[Expression], time: tuple[Index, ...]) -> None:
+        """What both arms of a branch write is written after it, even if isl cannot read the condition."""
+        arms = [
+            {(w.subscripts, w.place.axes): w for w in self.writes if w.place.conditions == (*outer.conditions, guard)}
+            for guard in guards
+        ]
+        for key, write in arms[0].items():
+            if key in arms[1] and not self.is_filled:
+                self.note(replace(write, place=Place(write.place.axes, outer.conditions), time=time))
+
+    def prove(self, prover: Prover) -> None:
+        for read in self.reads:
+            self._prove_read(prover, read)
+
+    def _prove_read(self, prover: Prover, read: Access) -> None:
+        from akg.dsl.polyhedra import LOCK, Polyhedra
+
+        # A subscript that isl cannot read may be any that is in range.
+        anywhere = {
+            n: Axis(Symbol(f"subscript {n}"), self.shape[n])
+            for n, at in enumerate(read.subscripts)
+            if not is_affine(at)
+        }
+        wanted = tuple(anywhere[n].index if n in anywhere else at for n, at in enumerate(read.subscripts))
+        place = Place((*read.place.axes, *anywhere.values()), read.place.conditions)
+
+        def explain(at: Witness) -> str:
+            element = self.name + (listed(map(at, wanted)) if wanted else "")
+            if any(not is_affine(*write.subscripts) for write in self.writes):
+                return f"it cannot be proven that {element} is written"
+            return f"{element} is never written" if read.kind == "result" else f"{element} is read before it is written"
+
+        with LOCK:
+            polyhedra = Polyhedra(place.symbols)
+            missing = polyhedra.set(place.symbols, [*place.constraints(polyhedra), *prover.facts(polyhedra)])
+            for write in self._candidates(read):
                 if missing.is_empty():
                     return
-        claim = Claim(TRUE, place, read.span, explain, read.subscripts, f"write `{name} = 0` first")
-        prover.refute(polyhedra, missing, claim)
+                if constraints := self._serving(polyhedra, write, read, wanted):
+                    missing = missing.subtract(polyhedra.set(place.symbols, constraints))
+            about = () if read.kind == "result" else tuple(at for at in read.subscripts if is_affine(at))
+            claim = Claim(TRUE, place, read.span, explain, (*about, *self.shape), f"write `{self.name} = 0` first")
+            prover.refute(polyhedra, missing, claim)
+
+    def _candidates(self, read: Access) -> Iterator[Access]:
+        """The writes that neither come too late nor plainly miss, latest first."""
+        for write in reversed(self.writes):
+            if write.time[0].constant <= read.time[0].constant and not any(
+                a is not b and not a.terms and not b.terms
+                for a, b in zip(write.subscripts, read.subscripts, strict=True)
+            ):
+                yield write
+
+    def _serving(self, polyhedra: Polyhedra, write: Access, read: Access, wanted: Shape) -> list[str]:
+        """The constraints under which the write surely comes first and hits the element; none if that is unknown.
+
+        The write gets variables of its own, except in the loops where the read must find it in the same iteration:
+        the declaration's, and those up to the last whose extent or conditions isl cannot read.
+        """
+        common = [a for a, b in zip(write.place.axes, read.place.axes, strict=False) if a is b and a.index in read.time]
+        common = common[: sum(a is b for a, b in zip(write.time[:-1:2], read.time[:-1:2], strict=False))]
+        opaque = [c for c in write.place.conditions if c in read.place.conditions and not is_affine(c)]
+        pinned = [
+            n + 1
+            for n, axis in enumerate(common)
+            if not is_affine(axis.extent) or any(axis.symbol in c.symbols for c in opaque)
+        ]
+        shared = max([len(self.lifetime.axes), *pinned])
+        fresh = {symbol: Symbol(symbol.name + "'") for symbol in write.place.symbols[shared:]}
+        rename = Substitution({old: index(new) for old, new in fresh.items()})
+        polyhedra.variables.update(fresh.values())
+        own = tuple(Axis(fresh[axis.symbol], rename(axis.extent)) for axis in write.place.axes[shared:])
+        subscripts = [rename(at) for at in write.subscripts]
+        if not all(map(polyhedra.affine, [*subscripts, *(axis.extent for axis in own)])):
+            return []
+        conditions = tuple(rename(c) for c in write.place.conditions if rename(c) is not c or c not in opaque)
+        hits = every(compare("eq", a, b) for a, b in zip(subscripts, wanted, strict=True))
+        before: Expression = FALSE
+        for first, second in reversed(list(zip(map(rename, write.time), read.time, strict=False))):
+            before = either(compare("lt", first, second), both(compare("eq", first, second), before))
+        return Place(own, (*conditions, hits, before)).constraints(polyhedra, unknown="false")
 
 
-def _renamed(write: Access, lifetime: Place, read: Access) -> Access:
-    """The write with variables of its own, but for the loops in whose iteration the read must find it."""
-    loops = [axis for axis in write.place.axes if axis.index in write.time and axis in read.place.axes]
-    shared = max([len(lifetime.axes), *(n + 1 for n, axis in enumerate(loops) if not is_affine(axis.extent))])
-    fresh = {symbol: index(Symbol(symbol.name + "'")) for symbol in write.place.symbols[shared:]}
-    axes = tuple(Axis(Symbol(str(substitute(a.index, fresh))), substitute(a.extent, fresh)) for a in write.place.axes)
-    place = Place(axes, tuple(substitute(condition, fresh) for condition in write.place.conditions))
-    subscripts, time = (tuple(substitute(s, fresh) for s in part) for part in (write.subscripts, write.time))
-    return Access(subscripts, place, time, write.span, write.kind)
-
-
-def _before(polyhedra: Polyhedra, first: Access, second: Access) -> str:
-    def earlier(rest: str, pair: tuple[Index, Index]) -> str:
-        return (
-            f"({polyhedra.condition(compare('lt', *pair))} or ({polyhedra.condition(compare('eq', *pair))} and {rest}))"
-        )
-
-    return reduce(earlier, reversed(list(zip(first.time, second.time, strict=False))), "false")
-
-
-def distinctness(target: str, subscripts: Sequence[Index], axes: Sequence[Axis], place: Place, span: Span) -> Claim:
+def distinctness(target: str, subscripts: Shape, axes: Sequence[Axis], place: Place, span: Span) -> Claim:
     """The claim that different points of `axes` have different subscripts."""
-    twin = {axis.symbol: index(Symbol(axis.symbol.name + "'")) for axis in axes}
-    others = tuple(Axis(Symbol(axis.symbol.name + "'"), axis.extent) for axis in axes)
-    clash = every(compare("eq", s, substitute(s, twin)) for s in subscripts)
-    same = every(compare("eq", axis.index, twin[axis.symbol]) for axis in axes)
+    twins = {axis: Axis(Symbol(axis.symbol.name + "'"), axis.extent) for axis in axes}
+    rename = Substitution({axis.symbol: twin.index for axis, twin in twins.items()})
+    clash = every(compare("eq", at, rename(at)) for at in subscripts)
+    same = every(compare("eq", axis.index, twin.index) for axis, twin in twins.items())
 
     def explain(at: Witness) -> str:
         return f"two points write {target}{listed(map(at, subscripts))}"
 
-    both = Place(place.axes + others, (*place.conditions, apply("not", same)))
-    return Claim(apply("not", clash), both, span, explain, fix="use `+=` to add them up")
+    pairs = Place((*place.axes, *twins.values()), (*place.conditions, apply("not", same)))
+    return Claim(apply("not", clash), pairs, span, explain, fix="use `+=` to add them up")
+
+
+def hits_once(axes: Sequence[Axis], subscripts: Shape) -> bool:
+    """Whether it is plain that no two points share an element."""
+    return all(axis.extent is ONE or any(_follows(at, axis, axes) for at in subscripts) for axis in axes)
+
+
+def _follows(subscript: Index, axis: Axis, axes: Iterable[Axis]) -> bool:
+    return bool(subscript.slope(axis.symbol)) and all(a is axis or a.symbol not in subscript.symbols for a in axes)

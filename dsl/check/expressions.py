@@ -5,15 +5,30 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import cast
 
 from akg.dsl.check import calls, reductions, subscripts
-from akg.dsl.check.faults import Fault, Misfit
+from akg.dsl.check.faults import Fault
 from akg.dsl.check.frame import Frame
 from akg.dsl.check.numbers import PREFIXES, SIGNS, choose, truth
-from akg.dsl.check.values import Array, Value, Variable, expression_of, is_tensor, settled, type_of
+from akg.dsl.check.values import (
+    Array,
+    Element,
+    Value,
+    Variable,
+    as_index,
+    expression_of,
+    from_index,
+    is_number,
+    is_tensor,
+    reads_data,
+    settled,
+    type_of,
+)
 from akg.dsl.errors import CompileError
-from akg.dsl.ir.expression import TRUE, apply
-from akg.dsl.ir.program import Branch, Statement
+from akg.dsl.ir.expression import apply, index_of
+from akg.dsl.ir.index import Index
+from akg.dsl.ir.program import Branch, Loop, Statement
 from akg.dsl.ir.types import Type
 from akg.dsl.syntax import nodes
 
@@ -36,8 +51,7 @@ def located(node: nodes.Node, function: Callable[..., Value], *arguments: object
     try:
         return function(*arguments)
     except Fault as fault:
-        cause = f"in this call, {fault.cause}" if isinstance(fault, Misfit) else fault.cause
-        raise CompileError.at(node.span, cause, fault.fix) from None
+        raise CompileError([fault.at(node.span)]) from None
 
 
 def _operand(frame: Frame, node: nodes.Node) -> Value:
@@ -53,18 +67,17 @@ def _operand(frame: Frame, node: nodes.Node) -> Value:
             return subscripts.read(frame, node)
         case nodes.Generator():
             return reductions.generator(frame, node)
-        case nodes.Call(name="where", arguments=[_, _, _] as parts) if not any(
-            isinstance(p, nodes.Keyword) for p in parts
-        ):
-            return _conditional(frame, evaluate(frame, parts[0]), *(partial(evaluate, frame, p) for p in parts[1:]))
+        case _ if parts := nodes.choice_of(node):
+            return _conditional(frame, evaluate(frame, parts[0]), *(partial(evaluate, frame, arm) for arm in parts[1:]))
         case nodes.Call():
             return calls.call(frame, node)
-        case nodes.Operation(sign="if", operands=[test, *arms]):
-            return _conditional(frame, evaluate(frame, test), *(partial(evaluate, frame, arm) for arm in arms))
         case nodes.Operation(sign="and" | "or" as sign, operands=[left, right]):
             first = evaluate(frame, left)
-            decided = (sign == "or") if type_of(first) is Type.BOOL else first
-            sides: list[Callable[[], Value]] = [partial(evaluate, frame, right), lambda: decided]
+            is_bool = (is_tensor(first) or is_number(first)) and type_of(first) is Type.BOOL
+            sides: list[Callable[[], Value]] = [
+                partial(evaluate, frame, right),
+                lambda: sign == "or" if is_bool else first,
+            ]
             return _conditional(frame, first, *(sides if sign == "and" else sides[::-1]))
         case nodes.Operation(sign=sign, operands=operands):
             name = (SIGNS if len(operands) == 2 else PREFIXES)[sign]
@@ -74,21 +87,40 @@ def _operand(frame: Frame, node: nodes.Node) -> Value:
 
 def _conditional(frame: Frame, condition: Value, *arms: Callable[[], Value]) -> Value:
     """Evaluates each arm only where it is chosen."""
-    builder = frame.builder
-    if not is_tensor(condition) and isinstance(decided := truth(condition), bool):
+    builder, is_data = frame.builder, reads_data(condition)
+    if isinstance(condition, Array):
+        with builder.setting(is_lazy=True):
+            elements = [arm() for arm in arms]
+        return calls.elementwise(frame, "where", choose, condition, *elements)
+    if isinstance(decided := truth(condition), bool):
         return arms[not decided]()
-    test = TRUE if isinstance(condition, Array) else expression_of(truth(condition))
+    test = expression_of(decided)
     values, bodies = [], []
-    for arm, holds in zip(arms, (test, test if isinstance(condition, Array) else apply("not", test)), strict=True):
+    for arm, holds in zip(arms, (test, apply("not", test)), strict=True):
         body: list[Statement] = []
-        with (
-            builder.within(condition=holds),
-            builder.setting(is_lazy=builder.is_lazy or is_tensor(condition), statements=body),
-        ):
+        with builder.within(condition=holds), builder.setting(is_lazy=builder.is_lazy or is_data, statements=body):
             values.append(arm())
         bodies.append(tuple(body))
-    if is_tensor(condition) or not any(bodies):
-        builder.statements += bodies[0] + bodies[1]
-    else:
+        if body and is_data:  # A Branch cannot read data, but a Loop can: this one runs once or not at all.
+            builder.note_reads(holds)
+            builder.statements.append(Loop(builder.axis(f"chosen.{builder.step()}", index_of(holds)), tuple(body)))
+    if any(bodies) and not is_data:
         builder.statements.append(Branch(test, *bodies))
     return calls.elementwise(replace(frame, rules=()), "where", choose, condition, *values)
+
+
+def integer(frame: Frame, node: nodes.Node, what: str = "a subscript") -> Index:
+    """A subscript or a bound. Its arithmetic is done in `i64`, whatever tensors it reads."""
+    return cast(Index, located(node, as_index, _as_numbers(frame, node), what))
+
+
+def _as_numbers(frame: Frame, node: nodes.Node) -> Value:
+    match node:
+        case nodes.Operation(sign="+" | "-" | "*" | "//" | "%" | "<<" | ">>" as sign, operands=operands):
+            name = (SIGNS if len(operands) == 2 else PREFIXES)[sign]
+        case nodes.Call(name="min" | "max" as name, arguments=[_, _] as operands):
+            pass
+        case _:
+            value = evaluate(frame, node)
+            return from_index(as_index(value)) if isinstance(value, Element) and value.type.is_integer else value
+    return located(node, calls.sign, frame, name, *[_as_numbers(frame, part) for part in operands])

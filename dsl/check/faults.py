@@ -4,6 +4,16 @@ from __future__ import annotations
 
 import difflib
 from collections.abc import Iterable
+from dataclasses import dataclass
+
+from akg.dsl.errors import Diagnostic, Span
+
+
+@dataclass(frozen=True, slots=True)
+class Finding(Diagnostic):
+    """An error that knows what kind it is: the class of the Fault behind it."""
+
+    kind: type[Fault] | None = None
 
 
 class Fault(Exception):
@@ -13,9 +23,20 @@ class Fault(Exception):
         super().__init__(cause)
         self.cause, self.fix = cause, fix
 
+    def at(self, span: Span) -> Finding:
+        return Finding(span, self.cause, self.fix, kind=type(self))
+
 
 class Misfit(Fault):
-    """Arguments that do not fit a signature: the caller's mistake, whether that is Python or another operator."""
+    """Types, sizes or attributes that do not fit: the caller's mistake, whether that is Python or another operator."""
+
+
+class Unmet(Misfit):
+    """A `require` line of the operator itself that does not hold."""
+
+
+class Disproof(Fault):
+    """A counterexample from isl."""
 
 
 class AlreadyReported(Exception):
@@ -29,3 +50,7 @@ def suggestion(name: str, known: Iterable[str]) -> str:
 
 def listed(items: Iterable[object]) -> str:
     return f"[{', '.join(map(str, items))}]"
+
+
+def kind_of(diagnostic: Diagnostic) -> type[Fault]:
+    return (diagnostic.kind if isinstance(diagnostic, Finding) else None) or Fault

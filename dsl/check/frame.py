@@ -33,7 +33,7 @@ class Frame:
     on_rewrite: Callable[[str, Span], None] | None = None
     is_elementwise: bool = False  # within an element statement or a reduction
     is_inlined: bool = False  # within an operator that is applied to single elements
-    dots: Shape | None = None  # the multi-index that `...` stands for
+    dots: Shape = ()  # the multi-index that `...` stands for
     outputs: tuple[str, ...] = ()
 
     def lookup(self, name: str) -> Value:
@@ -49,3 +49,7 @@ class Frame:
 
     def nested(self) -> Frame:
         return replace(self, names=self.names.new_child())
+
+    def rebind(self, name: str, value: Value) -> None:
+        """Changes a name in the scope that defines it."""
+        next((scope for scope in self.names.maps if name in scope), self.names)[name] = value

@@ -6,7 +6,7 @@ import math
 import operator
 from collections.abc import Callable, Mapping
 
-from akg.dsl.check import calls, reductions, rewrites
+from akg.dsl.check import calls, rewrites
 from akg.dsl.check.faults import suggestion
 from akg.dsl.check.numbers import PREFIXES, SIGNS
 from akg.dsl.check.unit import Unit
@@ -22,7 +22,7 @@ _ANYTHING = Estimate(-math.inf, math.inf)
 
 def fusion_rule(unit: Unit, node: nodes.Fusion, user: Unit) -> FusionRule:
     """The rule of one unit, as it applies to another. A file of rules alone may name the operators of any file."""
-    known = [*CLASSES, *SIGNS.values(), *PREFIXES.values(), *reductions.KINDS, *calls.builtin_names(), "cast"]
+    known = [*CLASSES, *SIGNS.values(), *PREFIXES.values(), *calls.builtin_names(), "cast"]
     known += [*unit.visible_names(), *user.visible_names()]
     faults = [
         Diagnostic(step.span, f"`{step.name}` is no operator or class", suggestion(step.name, known))

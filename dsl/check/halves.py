@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from akg.dsl.check.coverage import hits_once
 from akg.dsl.ir.expression import Axis, Expression, Load, Tensor, apply, cast
-from akg.dsl.ir.program import Assign, Branch, Loop, Statement
-from akg.dsl.ir.traversal import Replacement
+from akg.dsl.ir.program import Assign, Branch, Loop, Statement, assignments
+from akg.dsl.ir.traversal import Replacement, loads
 from akg.dsl.ir.types import Type
 
 
@@ -21,7 +22,7 @@ def _updates(statements: Sequence[Statement], tensor: Tensor, loops: tuple[Axis,
     for statement in statements:
         match statement:
             case Assign(axes, target, combine=combine) if combine and target.tensor is tensor:
-                yield all(axis.index in target.subscripts for axis in loops + axes)
+                yield hits_once(loops + axes, target.subscripts)
             case Loop(axis, body):
                 yield from _updates(body, tensor, (*loops, axis))
             case Branch(_, then, otherwise):
@@ -52,3 +53,12 @@ def redirected(statements: Sequence[Statement], homes: dict[Tensor, Tensor]) -> 
         return replace(statement, axes=axes, target=target, value=cast(value, tensor.type), combine=combine)
 
     return tuple(map(rebuilt, statements)) if homes else tuple(statements)
+
+
+def is_read(statements: Sequence[Statement], tensor: Tensor) -> bool:
+    """Whether the tensor is read or accumulated into."""
+    return any(
+        (statement.combine and statement.target.tensor is tensor)
+        or any(load.tensor is tensor for load in loads(statement.value))
+        for statement in assignments(statements)
+    )

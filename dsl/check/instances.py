@@ -18,7 +18,7 @@ from akg.dsl.check.literals import convert_literals, numpy_type
 from akg.dsl.check.operator import Operator, default_type, is_attribute, name_arguments
 from akg.dsl.check.specialise import shape_in
 from akg.dsl.check.unit import Unit
-from akg.dsl.check.values import Shape, as_size, from_index, settled, view_of
+from akg.dsl.check.values import Shape, Value, as_size, from_index, settled, view_of
 from akg.dsl.errors import CallError, CompileError, Span
 from akg.dsl.ir.expression import Tensor
 from akg.dsl.ir.index import Index, Symbol, symbol
@@ -78,27 +78,30 @@ def _symbolic(frame: Frame, annotation: nodes.Annotation) -> TensorSpec:
 
 
 def general_arguments(
-    unit: Unit, syntax: nodes.Operator | nodes.Rewrite, sizes: Mapping[str, int] | None = None
+    unit: Unit, syntax: nodes.Operator | nodes.Rewrite, given: Mapping[str, Value] | None = None, rank: int = 1
 ) -> dict[str, Argument] | None:
-    """Symbolic sizes (or these), default types and one dimension for `...`. None if an attribute has no default."""
+    """An instance with `rank` dimensions for `...` and `*S`, or None if an attribute has no value.
+
+    Names that are not `given` are symbolic sizes, or have their default type or value.
+    """
     frame = Frame(Builder(syntax.span), unit)
     frame.names.update({generic.name: default_type(generic.kind) for generic in syntax.generics})
-    frame.names.update(sizes or {})
+    frame.names.update(given or {})
     arguments: dict[str, Argument] = {}
     for parameter in filter(is_attribute, syntax.parameters):
         if parameter.name in frame.names:
             arguments[parameter.name] = frame.names[parameter.name]
         elif not parameter.default:
             return None
-        elif not nodes.names_in(parameter.default):
-            signature.bind_attribute(frame, parameter, {})
+        elif not nodes.names_in(parameter):
+            expressions.located(parameter, signature.bind_attribute, frame, parameter, {})
     for part in nodes.walk(*syntax.parameters):
-        if isinstance(part, nodes.Dots):
-            size = frame.names.get("batch", from_index(symbol("batch" if part.name == "..." else part.name)))
-            frame.names[part.name] = (as_size(size),) if part.name == "..." else (size,)
-    return arguments | {
-        p.name: _symbolic(frame, p.annotation) for p in syntax.parameters if p.annotation and not is_attribute(p)
-    }
+        if isinstance(part, nodes.Dots) and part.name not in frame.names:
+            labels = [leading_size(part.name, n) for n in range(rank)]
+            sizes = [frame.names.get(label, from_index(symbol(label))) for label in labels]
+            frame.names[part.name] = tuple(map(as_size, sizes) if part.name == "..." else sizes)
+    tensors = [parameter for parameter in syntax.parameters if not is_attribute(parameter)]
+    return arguments | {p.name: _symbolic(frame, p.annotation) for p in tensors if p.annotation}
 
 
 def kernel(unit: Unit, node: nodes.Kernel, doc: str) -> Kernel:
@@ -123,7 +126,7 @@ def kernel(unit: Unit, node: nodes.Kernel, doc: str) -> Kernel:
         }
         signature.fit(inner, operator.syntax, arguments | tensors, inferring=True)
     except Fault as fault:
-        raise CompileError.at(node.span, fault.cause, fault.fix) from None
+        raise CompileError([fault.at(node.span)]) from None
     for parameter in operator.syntax.parameters:
         if parameter.name not in arguments and not parameter.default and (annotation := parameter.annotation):
             if unknown := [name for name in nodes.names_in(annotation) if name not in inner.names]:
@@ -173,3 +176,8 @@ def example(unit: Unit, node: nodes.Example) -> Example:
             node.span, str(error) if isinstance(error, CallError) else "the rows differ in length"
         ) from None
     return Example(operator, arguments, expected, node.span)
+
+
+def leading_size(name: str, position: int) -> str:
+    """What messages call a dimension of `...` or `*S`."""
+    return f"{'leading' if name == '...' else name}[{position}]"

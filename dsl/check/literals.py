@@ -15,12 +15,9 @@ from akg.dsl.ir.types import Type
 
 
 def numpy_type(type: Type) -> np.dtype[Any]:
-    if type is Type.BF16:
-        import ml_dtypes
+    import ml_dtypes  # noqa: F401  (It teaches NumPy the name `bfloat16`.)
 
-        return np.dtype(ml_dtypes.bfloat16)
-    dtype: np.dtype[Any] = np.dtype(bool if type is Type.BOOL else f"{type[0]}{type.bytes}")
-    return dtype
+    return np.dtype({Type.BOOL: "bool", Type.BF16: "bfloat16"}.get(type) or f"{type[0]}{type.bytes}")
 
 
 def convert_literals(operator: Operator, arguments: Mapping[str, Any]) -> dict[str, NDArray[Any]]:

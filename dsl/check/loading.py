@@ -26,22 +26,35 @@ class Environment:
         self.library = Operators({name: unit for unit in self.library_units for name in unit.operators})
         self.rule_units = [self.open(Path(path)) for path in rules]
 
-    def open(self, path: Path, asked_at: Span | None = None, is_library: bool = False) -> Unit:
-        key = Path(os.path.realpath(path))
-        if key not in self.units:
-            faults: list[Diagnostic] = []
-            try:
-                text = source.read(path)
-            except CompileError as error:
-                text, faults = "", [replace(fault, span=fault.span or asked_at) for fault in error.diagnostics]
-            unit = self.units[key] = Unit(str(path), text, self, key)
-            unit.load_faults, unit.is_library = faults, is_library
+    def open(self, path: Path, is_library: bool = False) -> Unit:
+        known = len(self.units)
+        unit = self._read(path, None)
+        if len(self.units) > known:
+            unit.is_library = is_library
             self.link(unit, path.parent)
-        return self.units[key]
+        return unit
 
     def link(self, unit: Unit, directory: Path) -> None:
-        if any(chunk.word == "import" for chunk in unit.chunks):
-            unit.imports = [self.open(directory / n.path, n.span) for n, _ in unit.declarations(nodes.Import, "import")]
+        """Opens what a unit imports, and what those import."""
+        pending = [(unit, directory)]
+        for importer, folder in pending:
+            if any("import" in line for chunk in importer.chunks for line in chunk.lines):
+                for node, _ in importer.declarations(nodes.Import, "import"):
+                    known = len(self.units)
+                    importer.imports.append(imported := self._read(folder / node.path, node.span))
+                    pending += [(imported, (folder / node.path).parent)] if len(self.units) > known else []
+
+    def _read(self, path: Path, asked_at: Span | None) -> Unit:
+        key = Path(os.path.realpath(str(path).replace("\0", "")))
+        if key not in self.units:
+            try:
+                self.units[key] = Unit(str(path), source.read(path), self, key)
+            except CompileError as error:
+                self.units[key] = Unit(str(path), "", self, key)
+                self.units[key].load_faults = [
+                    replace(fault, span=fault.span or asked_at) for fault in error.diagnostics
+                ]
+        return self.units[key]
 
 
 def load_file(path: str | os.PathLike[str], *, rules: Paths = (), libraries: Paths = ()) -> Unit:

@@ -5,24 +5,27 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
 from akg.dsl.check.faults import Fault
 from akg.dsl.check.values import (
+    MAX_RANK,
     Array,
     Element,
     Value,
     Weak,
     as_index,
     describe,
+    element_of,
     expression_of,
     from_index,
     held,
-    is_number,
     is_tensor,
+    shape_of,
+    tensors_in,
     type_of,
     weak,
 )
@@ -30,14 +33,18 @@ from akg.dsl.ir.expression import (
     COMPARISONS,
     FLOAT_TESTS,
     FUNCTIONS,
+    LOGIC,
+    ORDERING,
     ROUNDING,
+    SHIFTS,
     Expression,
+    Select,
     apply,
     cast,
     constant,
     select,
 )
-from akg.dsl.ir.index import greatest, least
+from akg.dsl.ir.index import Index, greatest, least
 from akg.dsl.ir.types import Type
 
 SIGNS = {"+": "add", "-": "sub", "*": "mul", "/": "div", "//": "floordiv", "%": "mod", "**": "pow", "@": "matmul"}
@@ -47,6 +54,9 @@ PREFIXES = {"-": "neg", "+": "pos", "~": "not", "not": "logical_not"}
 # The elementwise built-ins, with how many operands each takes.
 ELEMENTWISE = {name: 1 for name in (*FUNCTIONS, *ROUNDING, *FLOAT_TESTS, "abs", "sign") if name not in ("div", "fma")}
 ELEMENTWISE |= dict.fromkeys(("max", "min", "atan2", "pow", "fmod"), 2)
+
+MAX_LIST = 4096
+MAX_TERMS = 64  # of an index that is kept as a polynomial
 
 _MIRRORED = {"gt": "lt", "ge": "le"}
 _ON_INDICES: dict[str, Callable[..., Any]] = {name: getattr(operator, name) for name in ("add", "sub", "mul", "neg")}
@@ -94,11 +104,11 @@ def widened(type: Type) -> Type:
 
 def convert(value: Value, type: Type) -> Expression:
     """`value` as an operand of `type`."""
+    if isinstance(value, Weak) and isinstance(choice := value.expression, Select) and choice.type is not held(type):
+        return select(choice.condition, convert(weak(choice.then), type), convert(weak(choice.otherwise), type))
     if isinstance(value, Weak | Element):
         return cast(value.expression, held(type))
-    type_of(value)
-    if type.is_integer and not type.lowest <= value <= type.highest:
-        raise Fault(f"{value} does not fit in {type}")
+    _check_fit(value, type)
     with np.errstate(over="ignore"):
         return constant(float(np.float32(value)) if held(type) is Type.F32 else value, held(type))
 
@@ -106,18 +116,17 @@ def convert(value: Value, type: Type) -> Expression:
 def stored(value: Value, type: Type) -> Expression:
     source = type_of(value)
     if (source.is_float and not type.is_float) or (type is Type.BOOL and source is not Type.BOOL):
-        raise Fault(
-            f"storing {source if is_tensor(value) else describe(value)} into {type} needs a cast",
-            f"write `{type}(...)`",
-        )
+        what = source if is_tensor(value) else "a fraction" if source.is_float else "a number"
+        raise Fault(f"storing {what} into {type} needs a cast", f"write `{type}(...)`")
     return convert(value, type)
 
 
 def casted(value: Value, type: Type) -> Element:
-    fits = isinstance(value, int | float) and held(type) is type and type.is_float
     if isinstance(value, int) and type.is_integer:
         return Element(constant(value, type), type)
-    return Element(cast(convert(value, type) if fits else cast(expression_of(value), type), held(type)), type)
+    if isinstance(value, int | float) and type is Type.F32:
+        return Element(convert(value, type), type)
+    return Element(cast(cast(expression_of(value), type), held(type)), type)
 
 
 def truth(value: Value) -> Value:
@@ -125,46 +134,29 @@ def truth(value: Value) -> Value:
 
 
 def choose(condition: Value, then: Value, otherwise: Value) -> Value:
-    """Numbers stay weak only if the condition is weak too."""
-    type, test = common_type(then, otherwise), expression_of(truth(condition))
-    if not any(map(is_tensor, (condition, then, otherwise))):
-        return weak(select(test, convert(then, type), convert(otherwise, type)))
-    if not is_tensor(then) and not is_tensor(otherwise):
-        type = Type.F32 if type.is_float else type
-    return Element(select(test, convert(then, type), convert(otherwise, type)), type)
+    """A choice between two numbers is still a number, whatever the condition."""
+    type = common_type(then, otherwise)
+    chosen = select(expression_of(truth(condition)), convert(then, type), convert(otherwise, type))
+    return Element(chosen, type) if is_tensor(then) or is_tensor(otherwise) else weak(chosen)
 
 
 def operate(name: str, *operands: Value) -> Value:
     """An elementwise operation on numbers and Elements."""
     if name in _MIRRORED:
         return operate(_MIRRORED[name], *reversed(operands))
-    if name in ("eq", "ne") and any(o is None or isinstance(o, str | tuple | Type) for o in operands):
-        return (operands[0] == operands[1]) == (name == "eq")
-    if name == "add" and all(isinstance(o, tuple) for o in operands):
-        return operands[0] + operands[1]
+    if any(operand is None or isinstance(operand, str | tuple) for operand in operands):
+        return _on_attributes(name, *operands)
     if name == "logical_not":
         return operate("not", truth(operands[0]))
-    type, has_tensor = common_type(*operands), any(map(is_tensor, operands))
-    if name in ("and", "or", "xor", "not", "shl", "shr") and type.is_float:
-        raise Fault("bit operations take integers or bools, not floats")
-    if name in (*FUNCTIONS, *FLOAT_TESTS):
-        type = type if type.is_float else Type.F32 if has_tensor else Type.F64
-    elif name not in (*COMPARISONS, *ROUNDING, "and", "or", "xor", "not", "max", "min"):
-        type = widened(type) if has_tensor else promote(type, Type.I64)
+    type, has_tensor = _operand_type(name, operands), any(map(is_tensor, operands))
     if name == "pos" or (name in ROUNDING and not type.is_float):
         result = convert(operands[0], type)
-    elif not has_tensor and not any(isinstance(o, Weak) for o in operands):
+    elif all(isinstance(operand, int | float) for operand in operands):
         return _fold(name, operands, type)
-    elif not has_tensor and name in _ON_INDICES and all(type_of(o) is Type.I64 for o in operands):
-        return from_index(_ON_INDICES[name](*map(as_index, operands)))
-    elif not has_tensor and name == "pow" and type.is_integer and operands[1] in range(-64, 5):
-        return (
-            reduce(lambda a, b: operate("mul", a, b), [operands[0]] * operands[1], 1)
-            if operands[1] >= 0
-            else operate(name, operands[0], float(operands[1]))
-        )
+    elif not has_tensor and type is Type.I64 and (number := _on_indices(name, operands)) is not None:
+        return number
     else:
-        result = apply(name, *(convert(o, type) for o in operands))
+        result = apply(name, *(convert(operand, type) for operand in operands))
     return Element(result, type if result.type is held(type) else result.type) if has_tensor else weak(result)
 
 
@@ -180,9 +172,69 @@ def _fold(name: str, operands: tuple[Value, ...], type: Type) -> Value:
 
 
 def as_array(value: Value) -> Array:
-    """Any number or tensor as an Array. A fraction on its own is `f32`."""
-    if isinstance(value, Array):
+    """Any number or tensor as an Array of a definite type. A fraction is `f32`, unless `f64` data chose it."""
+    if isinstance(value, Array) and not value.is_weak:
         return value
-    type = Type.F32 if is_number(value) and type_of(value).is_float else type_of(value)
-    expression = convert(value, type)
-    return Array(type, (), lambda _: expression)
+    type = type_of(value)
+    if type.is_float and not isinstance(value, Element) and all(t.type is not Type.F64 for t in tensors_in(value)):
+        type = Type.F32
+    return Array(type, shape_of(value), lambda at: convert(element_of(value, at), type), getattr(value, "recipe", None))
+
+
+def _check_fit(value: Value, type: Type) -> None:
+    if (
+        type_of(value).is_integer
+        and isinstance(value, int)
+        and type.is_integer
+        and not type.lowest <= value <= type.highest
+    ):
+        raise Fault(f"{value} does not fit in {type}", "cast the tensor to a wider type")
+
+
+def _operand_type(name: str, operands: tuple[Value, ...]) -> Type:
+    """The type that an operation is done in."""
+    type, has_tensor = common_type(*operands), any(map(is_tensor, operands))
+    if name in (*LOGIC, *SHIFTS) and type.is_float:
+        raise Fault("bit operations take integers or bools, not floats")
+    if name in (*FUNCTIONS, *FLOAT_TESTS):
+        return type if type.is_float else Type.F32 if has_tensor else Type.F64
+    for operand in operands if has_tensor else ():
+        _check_fit(operand, type)
+    if name in COMPARISONS and type.is_integer and type.bits < 64 and any(isinstance(o, Weak) for o in operands):
+        return Type.I64  # An index may be too large for the tensor's type.
+    if name in (*COMPARISONS, *ROUNDING, *LOGIC, *ORDERING):
+        return type
+    return widened(type) if has_tensor else promote(type, Type.I64)
+
+
+def _on_attributes(name: str, *operands: Value) -> Value:
+    """What lists, strings, types and None can do."""
+    match name, operands:
+        case "ne", _:
+            return operate("not", operate("eq", *operands))
+        case "eq", [tuple(left), tuple(right)] if len(left) == len(right):
+            return reduce(partial(operate, "and"), map(partial(operate, "eq"), left, right), True)
+        case "eq", [left, right] if not any(map(is_tensor, operands)) or None in operands:
+            return bool(left == right)
+        case "add", [tuple(left), tuple(right)] if len(left) + len(right) <= MAX_LIST:
+            return left + right
+        case "mul", [tuple(items), int(count)] | [int(count), tuple(items)] if len(items) * count <= MAX_LIST:
+            return items * count
+        case "add" | "mul", [tuple(), tuple() | int()] if name == "mul" or isinstance(operands[1], tuple):
+            raise Fault(f"a computed list may have at most {MAX_LIST} items")
+    raise Fault(f"`{name}` cannot take {' and '.join(map(describe, operands))}")
+
+
+def _on_indices(name: str, operands: tuple[Value, ...]) -> Value:
+    """Integer arithmetic in the form that isl can read, or None if it has no such form."""
+    if name == "pow" and isinstance(power := operands[1], int) and power <= 4:
+        if power < 0:
+            return operate("pow", operands[0], float(power))
+        return reduce(partial(operate, "mul"), [operands[0]] * power, 1)
+    if name in SHIFTS and isinstance(distance := operands[1], int) and 0 <= distance < 32:
+        return operate("mul" if name == "shl" else "floordiv", operands[0], 1 << distance)
+    if name not in _ON_INDICES or any(type_of(operand) is not Type.I64 for operand in operands):
+        return None
+    result: Index = _ON_INDICES[name](*map(as_index, operands))
+    is_small = all(len(product) <= MAX_RANK and not abs(n) >> 63 for product, n in result.terms)
+    return from_index(result) if is_small and len(result.terms) <= MAX_TERMS else None

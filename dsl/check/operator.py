@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -104,3 +105,26 @@ class Operator:
 
     def refusal(self, misfit: Misfit) -> CallError:
         return CallError(f"{self.name}: {misfit.cause}" + (f"; {misfit.fix}" if misfit.fix else ""))
+
+    @cached_property
+    def reassigned(self) -> frozenset[str]:
+        """The names that the body writes in more than one place."""
+        writes = Counter(target.name for target in nodes.writes_in(*self.syntax.body))
+        return frozenset(name for name, count in writes.items() if count > 1)
+
+    @cached_property
+    def callees(self) -> tuple[Operator, ...]:
+        from akg.dsl.check.names import callees_in
+
+        return tuple(dict.fromkeys(callees_in(self.unit, self.syntax)))
+
+    @cached_property
+    def reached(self) -> dict[Operator, None]:
+        """Itself, and every operator that it calls, however indirectly."""
+        found = {self: None}
+        pending = [self]
+        while pending:
+            new = [callee for callee in pending.pop().callees if callee not in found]
+            found |= dict.fromkeys(new)
+            pending += new
+        return found

@@ -7,11 +7,39 @@ from dataclasses import dataclass, field
 from functools import reduce
 from typing import TYPE_CHECKING, Any
 
-from akg.dsl.errors import CallError, CompileError, Span
-from akg.dsl.ir.expression import FALSE, TRUE, Axis, Expression, Load, apply, both, compare, either
-from akg.dsl.ir.index import ZERO, Checked, Index, Quotient, Remainder, Symbol, index
+from akg.dsl.check.faults import Disproof, Finding, Misfit
+from akg.dsl.errors import CompileError, Span
+from akg.dsl.ir.expression import (
+    FALSE,
+    TRUE,
+    Apply,
+    Axis,
+    Constant,
+    Expression,
+    IndexValue,
+    Select,
+    apply,
+    both,
+    compare,
+    either,
+)
+from akg.dsl.ir.index import (
+    REBUILD,
+    ZERO,
+    Atom,
+    Checked,
+    Data,
+    Greatest,
+    Index,
+    Least,
+    Quotient,
+    Remainder,
+    Symbol,
+    index,
+)
 from akg.dsl.ir.program import Requirement
-from akg.dsl.ir.traversal import substitute, walk
+from akg.dsl.ir.traversal import Part, loads, substitute, walk
+from akg.dsl.ir.types import Type
 
 if TYPE_CHECKING:
     from akg.dsl.polyhedra import Polyhedra, Set
@@ -33,6 +61,9 @@ class Place:
     def constraints(self, polyhedra: Polyhedra, unknown: str = "true") -> list[str]:
         return [*polyhedra.within(self.axes), *(polyhedra.condition(c, True, unknown) for c in self.conditions)]
 
+    def within(self, axes: Sequence[Axis] = (), condition: Expression = TRUE) -> Place:
+        return Place((*self.axes, *axes), self.conditions if condition is TRUE else (*self.conditions, condition))
+
 
 @dataclass(frozen=True)
 class Claim:
@@ -42,7 +73,7 @@ class Claim:
     place: Place
     span: Span
     explain: Callable[[Witness], str]
-    about: tuple[Index, ...] = ()
+    about: tuple[Index, ...] = ()  # what the explanation mentions, beside the condition
     fix: str = ""
 
 
@@ -57,31 +88,26 @@ def extreme(value: Index, axes: Sequence[Axis], sign: int) -> Index | None:
 
 
 def is_plainly_natural(value: Index | None) -> bool:
-    """Whether a polynomial of sizes is never negative."""
+    """Whether an expression of sizes and axes is never negative."""
     if value is None or value.constant < 0:
         return False
-    return all(n > 0 and all(isinstance(atom, Symbol) for atom in product) for product, n in value.terms)
+    return all(n > 0 and all(map(_is_natural, product)) for product, n in value.terms)
 
 
 def is_affine(*parts: Index | Expression) -> bool:
     """Whether isl knows all there is to know about these."""
-    for node in walk(*parts):
-        if isinstance(node, Load | Checked) or (isinstance(node, Index) and any(len(p) > 1 for p, _ in node.terms)):
-            return False
-        if isinstance(node, Quotient | Remainder) and node.right.known is None:
-            return False
-    return True
+    return all(map(_is_transparent, walk(*parts)))
 
 
 @dataclass
 class Prover:
     sizes: dict[Symbol, None] = field(default_factory=dict)
     guarded: set[Symbol] = field(default_factory=set)
-    requirements: dict[Expression, str] = field(default_factory=dict)
+    requirements: dict[Expression, Finding] = field(default_factory=dict)
     dimensions: dict[Index, None] = field(default_factory=dict)  # all that the proof assumes not to be empty
 
     def interface_requirements(self) -> tuple[Requirement, ...]:
-        return tuple(Requirement(*pair) for pair in self.requirements.items())
+        return tuple(Requirement(condition, why.cause) for condition, why in self.requirements.items())
 
     def facts(self, polyhedra: Polyhedra) -> list[str]:
         natural = [compare("le", 0, index(size)) for size in self.sizes]
@@ -102,25 +128,19 @@ class Prover:
         with LOCK:
             return bool(self.failures(condition, place)[1].is_empty())
 
-    def require(self, condition: Expression, place: Place, message: str) -> bool:
+    def require(self, condition: Expression, place: Place, why: Finding) -> bool:
         """Demands a condition of the sizes wherever the place is reached. False if no sizes can meet it."""
         if condition.symbols.isdisjoint(place.symbols):
-            outer = [
-                c
-                for c in place.conditions
-                if c.symbols <= self.sizes.keys() and not any(isinstance(n, Load) for n in walk(c))
-            ]
-            condition = reduce(either, [*(apply("not", c) for c in outer), condition])
+            reached = [c for c in place.conditions if c.symbols <= self.sizes.keys() and not loads(c)]
+            condition = reduce(either, [*(apply("not", c) for c in reached), condition])
         else:
             from akg.dsl.polyhedra import LOCK
 
             with LOCK:
                 condition = self._avoiding(*self.failures(condition, place))
-        if condition is FALSE:
-            return False
-        if condition is not TRUE:
-            self.requirements.setdefault(condition, message)
-        return True
+        if condition is not TRUE and condition is not FALSE:
+            self.requirements.setdefault(condition, why)
+        return condition is not FALSE
 
     def settle(self, claim: Claim) -> None:
         from akg.dsl.polyhedra import LOCK
@@ -135,13 +155,13 @@ class Prover:
         filled = [polyhedra.condition(compare("lt", 0, size)) for size in self.dimensions]
         assumed = failures.intersect_params(polyhedra.set((), filled).params())
         guard = self._avoiding(polyhedra, failures)
-        is_guarded = guard is not FALSE and not guard.symbols.isdisjoint(self.guarded)
-        if not assumed.is_empty() and not is_guarded:
-            raise CompileError.at(claim.span, self._example(polyhedra, assumed, claim), claim.fix)
-        message = f"{claim.span}: {self._example(polyhedra, failures, claim)}"
+        if not assumed.is_empty() and guard.symbols.isdisjoint(self.guarded):
+            raise CompileError([Disproof(self._example(polyhedra, assumed, claim), claim.fix).at(claim.span)])
+        example = self._example(polyhedra, failures, claim)
         if guard is FALSE:
-            raise CallError(message)
-        self.requirements.setdefault(guard, f"these sizes are refused; for example, at {message}")
+            raise CompileError([Misfit(example).at(claim.span)])
+        why = Misfit(f"these sizes would go out of bounds, as {example} ({claim.span})")
+        self.requirements.setdefault(guard, why.at(claim.span))
 
     def _avoiding(self, polyhedra: Polyhedra, failures: Set) -> Expression:
         known = polyhedra.set((), self.facts(polyhedra)).params()
@@ -163,6 +183,54 @@ class Prover:
         shown = ", ".join(f"{s.name.split('.')[0]} = {n}" for s, n in values.items() if s in used)
         return claim.explain(lambda value: substitute(value, values)) + (f", when {shown}" if shown else "")
 
+    def check_requirements(self) -> None:
+        """Refuses an instance whose requirements leave only empty tensors."""
+        if not self.requirements or self.guarded:
+            return
+        filled = Place((), tuple(compare("lt", 0, size) for size in self.dimensions))
+        trial = Prover(self.sizes)
+        if self.proves(FALSE, filled) and not trial.proves(FALSE, filled):
+            for condition, why in self.requirements.items():
+                trial.requirements[condition] = why
+                if trial.proves(FALSE, filled):
+                    raise CompileError([why])
+
 
 def every(conditions: Iterable[Expression]) -> Expression:
     return reduce(both, [TRUE, *conditions])
+
+
+def _is_natural(atom: Atom) -> bool:
+    if isinstance(atom, Symbol | Data | Checked):
+        return isinstance(atom, Symbol)
+    return (any if isinstance(atom, Greatest) else all)(map(is_plainly_natural, (atom.left, atom.right)))
+
+
+def _is_transparent(node: Part) -> bool:
+    match node:
+        case Index(terms):
+            return all(len(product) == 1 for product, _ in terms)
+        case Quotient(_, divisor) | Remainder(_, divisor):
+            return divisor.known is not None
+        case Apply(_, operands, type):
+            return type is Type.BOOL and (node.operation in ("and", "or", "not") or operands[0].type is Type.I64)
+        case Select():
+            return node.type is Type.BOOL
+    return isinstance(node, Symbol | Least | Greatest | Constant | IndexValue)
+
+
+def upper_bound(size: Index, axes: Sequence[Axis]) -> Index | None:
+    """Like `extreme`, but it also sees through `min`, `max` and division by a constant."""
+    if (linear := extreme(size, axes, 1)) is not None:
+        return linear
+    own = {axis.symbol for axis in axes}
+    for product, n in size.terms:
+        atom = product[0]
+        if len(product) == 1 and n > 0 and isinstance(atom, Least | Greatest | Quotient) and index(atom).symbols & own:
+            rest = size - index(atom) * n
+            if isinstance(atom, Quotient):
+                whole = upper_bound(atom.left, axes) if (atom.right.known or 0) > 0 else None
+                return whole and upper_bound(rest + whole // atom.right * n, axes)
+            left, right = (upper_bound(rest + side * n, axes) for side in (atom.left, atom.right))
+            return left and right and REBUILD[type(atom)](left, right)
+    return None

@@ -6,27 +6,26 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from akg.dsl.check import expressions, subscripts
-from akg.dsl.check.faults import Fault
+from akg.dsl.check.faults import Fault, Misfit
 from akg.dsl.check.frame import Frame
 from akg.dsl.check.numbers import truth
-from akg.dsl.check.values import Shape, Variable, as_constant, as_index, from_index, is_tensor, shape_of
+from akg.dsl.check.values import Shape, Variable, as_constant, from_index, is_tensor, shape_of
 from akg.dsl.errors import CompileError
 from akg.dsl.ir.expression import Axis, compare
 from akg.dsl.ir.index import ZERO, Index, ceiling
 from akg.dsl.syntax import nodes
 
 
-def explicit(frame: Frame, name: str, values: nodes.Node) -> tuple[Axis, Index]:
-    """An axis from 0 in steps of 1 for `range(...)`, and the index's value along it."""
+def explicit(frame: Frame, name: str, values: nodes.Node) -> tuple[Axis, Index, int]:
+    """An axis from 0 in steps of 1 for `range(...)`, with the range's own start and step."""
     if not (isinstance(values, nodes.Call) and values.name == "range" and 1 <= len(values.arguments) <= 3):
         raise CompileError.at(values.span, "expected `range(stop)`, `range(start, stop)` or `range(start, stop, step)`")
-    arguments = [expressions.evaluate(frame, argument) for argument in values.arguments]
-    step = as_constant(arguments.pop(), "a range's step") if len(arguments) == 3 else 1
+    bounds, steps = values.arguments[:2], values.arguments[2:]
+    step = as_constant(expressions.evaluate(frame, steps[0]), "a range's step") if steps else 1
     if step == 0:
         raise Fault("a step cannot be 0")
-    start, stop = [ZERO, *(as_index(argument, "a range's bound") for argument in arguments)][-2:]
-    axis = frame.builder.axis(name, ceiling(stop - start if step > 0 else start - stop, abs(step)))
-    return axis, start + axis.index * step
+    start, stop = [ZERO, *(expressions.integer(frame, bound, "a range's bound") for bound in bounds)][-2:]
+    return frame.builder.axis(name, ceiling(stop - start if step > 0 else start - stop, abs(step))), start, step
 
 
 def bare_uses(frame: Frame, name: str, *roots: nodes.Node | None) -> Iterator[tuple[nodes.Subscript, Shape]]:
@@ -54,19 +53,22 @@ def bare_uses(frame: Frame, name: str, *roots: nodes.Node | None) -> Iterator[tu
 
 def _live_children(frame: Frame, node: nodes.Node) -> list[nodes.Node]:
     """Leaves out the arm that attributes rule out."""
-    if isinstance(node, nodes.Operation) and node.sign == "if":
-        known = [frame.names.get(name, frame) for name in nodes.names_in(node.operands[0])]
-        is_plain = not any(isinstance(part, nodes.Generator) for part in nodes.walk(node.operands[0]))
+    if choice := nodes.choice_of(node):
+        known = [frame.names.get(name, frame) for name in nodes.names_in(choice[0])]
+        is_plain = not any(isinstance(part, nodes.Generator) for part in nodes.walk(choice[0]))
         if is_plain and all(isinstance(value, int | float | str | tuple | None) for value in known):
-            return [node.operands[1 if truth(expressions.evaluate(frame, node.operands[0])) else 2]]
+            decided = truth(expressions.evaluate(frame, choice[0]))
+            return [choice[1 if decided else 2]] if isinstance(decided, bool) else list(choice)
     return list(nodes.children(node))
 
 
 def _shape(frame: Frame, node: nodes.Node) -> Shape | None:
+    if isinstance(node, nodes.Name) and isinstance(variable := frame.names.get(node.name), Variable):
+        return variable.view.shape
     value = expressions.operand(frame, node)
     if isinstance(value, tuple):
         return (ZERO + len(value),)
-    return shape_of(value) if is_tensor(value) or isinstance(value, Variable) else None
+    return shape_of(value) if is_tensor(value) else None
 
 
 def inferred(frame: Frame, name: str, target: nodes.Subscript | None, *reads: nodes.Node | None) -> Shape:
@@ -81,7 +83,7 @@ def inferred(frame: Frame, name: str, target: nodes.Subscript | None, *reads: no
             len(common) > len(in_target[0])
             or any(a.known == 1 != b.known for a, b in zip(in_target[0], common, strict=True))
         ):
-            raise Fault("the target's `...` is smaller than that of the right side", "reduce it: `sum(... for ...)`")
+            raise Misfit("the target's `...` is smaller than that of the right side", "reduce it: `sum(... for ...)`")
         return in_target[0] if in_target else common
     if in_target:
         return in_target[0]

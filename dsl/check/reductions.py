@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from contextlib import ExitStack
 from dataclasses import replace
 from typing import cast
 
 from akg.dsl.check import expressions, ranges
 from akg.dsl.check.faults import Fault, suggestion
 from akg.dsl.check.frame import Frame
-from akg.dsl.check.numbers import convert, operate, truth, widened
+from akg.dsl.check.numbers import as_array, convert, operate, promote, truth, widened
 from akg.dsl.check.proofs import is_plainly_natural
-from akg.dsl.check.values import Array, Element, Value, Weak, expression_of, from_index, is_tensor, type_of
+from akg.dsl.check.values import Array, Element, Shape, Value, Weak, expression_of, from_index, is_tensor, type_of
 from akg.dsl.ir.expression import TRUE, Axis, Expression, Kind, Reduction, apply, constant, index_of, select, value_of
-from akg.dsl.ir.index import Symbol, greatest, index, volume
-from akg.dsl.ir.traversal import loads, substitute
+from akg.dsl.ir.index import ZERO, Symbol, greatest, index, volume
+from akg.dsl.ir.traversal import substitute
 from akg.dsl.ir.types import Type
 from akg.dsl.syntax import nodes
 
@@ -33,9 +32,10 @@ def fold(kind: str, axes: tuple[Axis, ...], value: Value, where: Expression = TR
             )
         else:
             count = Weak(Reduction("sum", axes, constant(1, Type.I64), where))
-        type = type if type.is_float else Type.F32
+        type = type if type.is_float else Type.F32 if is_tensor(value) else Type.F64
         return cast(Element, operate("div", fold("sum", axes, Element(convert(value, type), type), where), count))
-    type = widened(type) if kind in ("sum", "prod") else type
+    if kind in ("sum", "prod"):
+        type = widened(type) if is_tensor(value) else promote(type, Type.I64)
     if not axes and where is TRUE:
         return Element(convert(value, type), type)
     axes = axes or (Axis(Symbol("once."), index(1)),)
@@ -58,44 +58,41 @@ def generator(frame: Frame, node: nodes.Generator) -> Value:
         value = _reduce(inner, node)
     if not axes:
         return value
-    symbols, expression = [axis.symbol for axis in axes], expression_of(value)
-    shape = tuple(axis.extent for axis in axes)
+    symbols, shape = [axis.symbol for axis in axes], tuple(axis.extent for axis in axes)
+
+    def at(subscripts: Shape) -> Expression:
+        return substitute(expression_of(value), dict(zip(symbols, subscripts, strict=True)))
+
     with builder.calling(node.name):
-        return builder.result(
-            Array(type_of(value), shape, lambda at: substitute(expression, dict(zip(symbols, at, strict=True))))
-        )
+        return builder.result(as_array(Array(type_of(value), shape, at, is_weak=not is_tensor(value))))
 
 
 def _reduce(frame: Frame, node: nodes.Generator) -> Value:
     builder, frame = frame.builder, frame.nested()
     axes: tuple[Axis, ...] = ()
-    new: tuple[Axis, ...]
-    with ExitStack() as scopes:
-        for part in node.ranges:
-            if part.values and part.name != "...":
-                axis, position = ranges.explicit(frame, part.name, part.values)
-                frame.names[part.name], new = from_index(position), (axis,)
-            elif part.values:
+    start, step = ZERO, 1
+    for part in node.ranges:
+        with builder.within(axes):
+            if part.values and part.name == "...":
                 raise Fault("`...` takes no range")
+            if part.values:
+                axis, start, step = ranges.explicit(frame, part.name, part.values)
+                frame.names[part.name] = from_index(start + axis.index * step)
+                axes += (axis,)
             else:
-                later = [other.values for other in node.ranges if other is not part]
-                frame, new = ranges.bind(
-                    frame, part.name, ranges.inferred(frame, part.name, None, node.value, node.where, *later)
-                )
-            axes += new
-            scopes.enter_context(builder.within(new))
+                reads = [node.value, node.where, *(other.values for other in node.ranges)]
+                frame, new = ranges.bind(frame, part.name, ranges.inferred(frame, part.name, None, *reads))
+                axes += new
+    with builder.within(axes):
         where = expression_of(truth(expressions.evaluate(frame, node.where))) if node.where else TRUE
         with builder.within(condition=where):
             value = expressions.evaluate(frame, node.value)
     result = fold(node.name, axes, value, where)
-    if "arg" in node.name and node.ranges[0].values and position is not axes[0].index:
-        mapped = value_of(substitute(position, {axes[0].symbol: index_of(result.expression)}))
-        empty = apply("lt", result.expression, constant(0, Type.I64))
-        return Element(select(empty, result.expression, mapped), Type.I64)
-    return (
-        result
-        if is_tensor(value) or (loads(result.expression) and not result.type.is_float)
-        else Weak(result.expression)
-        if not loads(result.expression)
-        else Element(convert(result, Type.F32), Type.F32)
+    if "arg" not in node.name:
+        return result if is_tensor(value) else Weak(result.expression)
+    if (start, step) == (ZERO, 1):
+        return result
+    found = result.expression
+    return Element(
+        select(apply("lt", found, constant(0, Type.I64)), found, value_of(start + index_of(found) * step)), Type.I64
     )

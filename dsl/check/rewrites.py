@@ -2,19 +2,30 @@
 
 from __future__ import annotations
 
+import math
 from collections import ChainMap
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
-from akg.dsl.check import builtins, calls, expressions, signature
+from akg.dsl.check import builtins, calls, control, expressions, names, signature
 from akg.dsl.check.builder import Builder
 from akg.dsl.check.declarations import faults_of
 from akg.dsl.check.faults import Fault
 from akg.dsl.check.frame import Frame
-from akg.dsl.check.numbers import PREFIXES, SIGNS, truth
+from akg.dsl.check.numbers import PREFIXES, SIGNS
 from akg.dsl.check.operator import Operator, name_arguments
 from akg.dsl.check.unit import Unit
-from akg.dsl.check.values import Recipe, Value, Variable, as_constant, expression_of, is_tensor
+from akg.dsl.check.values import (
+    Recipe,
+    Value,
+    as_constant,
+    as_tuple,
+    expression_of,
+    is_tensor,
+    reads_data,
+    tensors_in,
+)
 from akg.dsl.errors import CompileError
 from akg.dsl.syntax import nodes
 
@@ -22,10 +33,15 @@ Bindings = dict[str, Value]
 _Match = tuple[Bindings, tuple[tuple[nodes.Node, Value], ...]]  # the variables, and constants still to be compared
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Rule:
     syntax: nodes.Rewrite
     unit: Unit
+
+    @cached_property
+    def callees(self) -> frozenset[Operator]:
+        """Every operator that the right side reaches."""
+        return frozenset().union(*(callee.reached for callee in names.callees_in(self.unit, self.syntax.replacement)))
 
 
 def priority_of(unit: Unit, node: nodes.Node | None) -> int:
@@ -35,92 +51,107 @@ def priority_of(unit: Unit, node: nodes.Node | None) -> int:
     return int(expressions.located(node, as_constant, value, "a priority"))
 
 
-def rules_of(unit: Unit) -> tuple[Rule, ...]:
-    rules = [Rule(node, home) for home in unit.sources for node, _ in home.declarations(nodes.Rewrite, "rewrite")]
-    if faults := [fault for rule in rules for fault in faults_of(rule.syntax)]:
-        raise CompileError(faults)
-    return tuple(sorted(rules, key=lambda rule: (-priority_of(rule.unit, rule.syntax.priority), rule.unit.is_library)))
-
-
-def apply(frame: Frame, recipe: Recipe) -> Value:
-    """The value of the first rule that matches, or None. No rule fires within a right side, so rewriting ends."""
-    for rule in frame.rules:
-        inner = replace(frame, unit=rule.unit, names=ChainMap(), rules=())
-        for bindings, constants in _match_call(inner, rule.syntax, rule.syntax.pattern, recipe, ({}, ())):
-            inner = replace(inner, names=ChainMap())
-            if _admits(inner, rule.syntax, bindings, constants):
-                if frame.on_rewrite:
-                    frame.on_rewrite(rule.syntax.name, frame.builder.span)
-                result = expressions.evaluate(inner, rule.syntax.replacement)
-                if is_tensor(result):
-                    return replace(result, recipe=None)
-    return None
-
-
 def _admits(
     frame: Frame, rule: nodes.Rewrite, bindings: Bindings, constants: Sequence[tuple[nodes.Node, Value]]
 ) -> bool:
-    """Whether the types fit and the guard holds, for every value of the sizes."""
+    """Whether the types and constants fit and the guard holds, for every value of the sizes."""
     builder, prover = frame.builder, frame.builder.prover
     trial = replace(prover, requirements=dict(prover.requirements), dimensions=dict(prover.dimensions))
     try:
-        with builder.setting(prover=trial):
+        with builder.setting(prover=trial, statements=[], claims=[]):
             signature.fit(frame, rule, bindings)
-    except Fault:
+            plain = replace(frame, rules=())
+            if not all(_is_same(expressions.evaluate(plain, node), value) for node, value in constants):
+                return False
+            guard = control.static_condition(plain, rule.guard) if rule.guard else True
+    except (Fault, CompileError):
         return False
     conditions = [condition for condition in trial.requirements if condition not in prover.requirements]
-    if rule.guard:
-        conditions.append(expression_of(truth(expressions.evaluate(frame, rule.guard))))
-    if any(
-        is_tensor(value) or repr(_number(expressions.evaluate(frame, node))) != repr(_number(value))
-        for node, value in constants
-    ):
-        return False
-    return all(prover.proves(condition, builder.place) for condition in conditions)
+    return guard is not False and all(prover.proves(c, builder.place) for c in [*conditions, expression_of(guard)])
 
 
-def _number(value: Value) -> Value:
-    return float(value) if isinstance(value, int) and abs(value) < 1 << 53 else value
+def rules_of(unit: Unit) -> tuple[Rule, ...]:
+    """The rewrites in force, in the order that they are tried."""
+    rules = [Rule(node, home) for home in unit.sources for node, _ in home.declarations(nodes.Rewrite, "rewrite")]
+    rules = [rule for rule in rules if not faults_of(rule.syntax)]
+    return tuple(sorted(rules, key=lambda rule: (-priority_of(rule.unit, rule.syntax.priority), rule.unit.is_library)))
 
 
-def _match(frame: Frame, rule: nodes.Rewrite, node: nodes.Node, value: Value, found: _Match) -> Iterator[_Match]:
+def made(frame: Frame, name: str, callee: object, operands: tuple[Value, ...], compute: Callable[[], Value]) -> Value:
+    """The result of a call, or of the first rewrite that matches it."""
+    builder, recipe = frame.builder, Recipe(callee, operands, frame.builder.steps, frame.rules)
+    for rule in frame.rules:
+        # A rule is not in force within its own right side, so rewriting ends.
+        inner = replace(frame, unit=rule.unit, rules=tuple(other for other in frame.rules if other is not rule))
+        for bindings, constants in _match_call(frame, rule, rule.syntax.pattern, recipe, ({}, ())):
+            inner = replace(inner, names=ChainMap())
+            if rule.callees.isdisjoint(frame.stack) and _admits(inner, rule.syntax, bindings, constants):
+                if frame.on_rewrite:
+                    frame.on_rewrite(rule.syntax.name, builder.span)
+                return expressions.evaluate(inner, rule.syntax.replacement)
+    with builder.calling(name):
+        result = compute()
+    return replace(result, recipe=replace(recipe, time=builder.step())) if is_tensor(result) and frame.rules else result
+
+
+def recipe_of(builder: Builder, value: Value) -> Recipe | None:
+    """How a value was made, if making it again now would give the same."""
+    recipe: Recipe | None = value.recipe if is_tensor(value) else None
+    if recipe and all(builder.last_written.get(t, 0) <= recipe.time for t in tensors_in((value, *recipe.operands))):
+        return recipe
+    return None
+
+
+def _is_same(pattern: Value, value: Value) -> bool:
+    """Whether two constants are equal. A single int stands for a list that repeats it, and 0.0 is not -0.0."""
+    if isinstance(pattern, tuple) != isinstance(value, tuple):
+        return {*as_tuple(pattern)} == {*as_tuple(value)}
+    return bool(pattern == value) and (pattern != 0 or math.copysign(1, pattern) == math.copysign(1, value))
+
+
+def _match(frame: Frame, rule: Rule, node: nodes.Node, value: Value, found: _Match) -> Iterator[_Match]:
     bindings, constants = found
-    variables = {parameter.name for parameter in rule.parameters}
-    if isinstance(node, nodes.Name) and node.name in variables:
-        if bindings.get(node.name, value) == value and not isinstance(value, Variable):
+    if isinstance(node, nodes.Name) and any(parameter.name == node.name for parameter in rule.syntax.parameters):
+        if bindings.get(node.name, value) == value:
             yield bindings | {node.name: value}, constants
-    elif not is_tensor(value):
+    elif isinstance(node, nodes.Sequence) and isinstance(value, tuple):
+        yield from _match_all(frame, rule, node.items, value, found)
+    elif not reads_data(value) and not is_tensor(value):
         yield bindings, (*constants, (node, value))
-    elif value.recipe and value.recipe.epoch == frame.builder.epoch:
-        yield from _match_call(frame, rule, node, value.recipe, found)
+    elif (recipe := recipe_of(frame.builder, value)) and rule in recipe.rules:
+        yield from _match_call(frame, rule, node, recipe, found)
 
 
-def _match_call(frame: Frame, rule: nodes.Rewrite, node: nodes.Node, recipe: Recipe, found: _Match) -> Iterator[_Match]:
+def _match_all(
+    frame: Frame, rule: Rule, patterns: Sequence[nodes.Node | None], values: Sequence[Value], found: _Match
+) -> list[_Match]:
+    matches = [found] if len(patterns) == len(values) else []
+    for pattern, value in zip(patterns, values, strict=False):
+        matches = [more for match in matches if pattern for more in _match(frame, rule, pattern, value, match)]
+    return matches
+
+
+def _match_call(frame: Frame, rule: Rule, node: nodes.Node, recipe: Recipe, found: _Match) -> Iterator[_Match]:
+    callee, patterns = _as_call(rule, node)
+    if callee == recipe.callee:
+        for order in [patterns, patterns[::-1]] if callee in ("add", "mul") else [patterns]:
+            yield from _match_all(frame, rule, order, recipe.operands, found)
+
+
+def _as_call(rule: Rule, node: nodes.Node) -> tuple[object, Sequence[nodes.Node | None]]:
+    """What a pattern calls, and a pattern for each operand, with the defaults filled in."""
+    if choice := nodes.choice_of(node):
+        return "where", choice
     if isinstance(node, nodes.Operation):
         name = (SIGNS if len(node.operands) == 2 else PREFIXES).get(node.sign)
-        callee: object = frame.unit.environment.library["matmul"] if name == "matmul" else name
-        positional, named = list(node.operands), {}
-    elif isinstance(node, nodes.Call):
-        callee = (
-            node.name
-            if frame.unit.find(node.name) is None and node.name not in calls.builtin_names()
-            else calls.resolve(frame, node.name)
-        )
-        positional = [part for part in node.arguments if not isinstance(part, nodes.Keyword)]
-        named = {part.name: part.value for part in node.arguments if isinstance(part, nodes.Keyword)}
-    else:
-        return
-    if callee != recipe.callee:
-        return
-    patterns: Sequence[Value] = positional
+        return rule.unit.environment.library["matmul"] if name == "matmul" else name, node.operands
+    if not isinstance(node, nodes.Call) or any(generic.name == node.name for generic in rule.syntax.generics):
+        return None, ()
+    callee, (positional, named) = calls.callee_of(rule.unit, node.name), calls.split_arguments(node)
     if isinstance(callee, Operator):
         given = name_arguments([parameter.name for parameter in callee.parameters], positional, named)
-        patterns = [given.get(parameter.name, parameter.default) for parameter in callee.syntax.parameters]
-    elif callee in builtins.WHOLE:
-        operands = calls.builtin_operands(builtins.WHOLE[str(callee)], positional, named)
-        patterns = [part if isinstance(part, nodes.Node) else nodes.Literal(node.span, part) for part in operands]
-    for order in [patterns, patterns[::-1]] if callee in ("add", "mul") else [patterns]:
-        matches = [found] * (len(order) == len(recipe.operands) and all(order))
-        for pattern, operand in zip(order, recipe.operands, strict=False):
-            matches = [more for match in matches for more in _match(frame, rule, pattern, operand, match)]
-        yield from matches
+        return callee, [given.get(parameter.name, parameter.default) for parameter in callee.syntax.parameters]
+    if callee in builtins.WHOLE:
+        operands = calls.builtin_operands(builtins.WHOLE[callee], positional, named)
+        return callee, [part if isinstance(part, nodes.Node) else nodes.Literal(node.span, part) for part in operands]
+    return callee, positional

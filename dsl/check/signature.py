@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 
-from akg.dsl.check import expressions
+from akg.dsl.check import builtins, expressions
 from akg.dsl.check.faults import Fault, Misfit, listed, suggestion
 from akg.dsl.check.frame import Frame
-from akg.dsl.check.numbers import as_array, convert, stored
+from akg.dsl.check.numbers import MAX_LIST, as_array, convert, stored
 from akg.dsl.check.operator import CLASSES, default_type, is_attribute
 from akg.dsl.check.values import (
     Array,
@@ -17,6 +16,7 @@ from akg.dsl.check.values import (
     Variable,
     as_size,
     describe,
+    element_of,
     from_index,
     is_number,
     is_tensor,
@@ -25,7 +25,8 @@ from akg.dsl.check.values import (
 )
 from akg.dsl.errors import CompileError
 from akg.dsl.ir.expression import compare
-from akg.dsl.ir.index import Index, Symbol, index
+from akg.dsl.ir.index import ONE, ZERO, Index, Symbol, index
+from akg.dsl.ir.traversal import substitute
 from akg.dsl.ir.types import Type
 from akg.dsl.syntax import nodes
 
@@ -37,42 +38,45 @@ def fit(frame: Frame, signature: Signature, arguments: Mapping[str, Value], infe
     """Binds every parameter in the frame. With `inferring`, tensors that are left out stay unbound."""
     tensors = [parameter for parameter in signature.parameters if not is_attribute(parameter)]
     attributes = [parameter for parameter in signature.parameters if is_attribute(parameter)]
-    for parameter in signature.parameters:
-        if parameter.name not in arguments and not parameter.default and not (inferring and parameter in tensors):
-            raise Misfit(f"the argument `{nodes.text_of(parameter)}` is missing")
-    late = [p for p in attributes if p.name not in arguments and nodes.names_in(p.default)]
-    for parameter in attributes:
-        if parameter not in late:
-            bind_attribute(frame, parameter, arguments)
     given = [parameter for parameter in tensors if arguments.get(parameter.name) is not None]
+    for parameter in signature.parameters:
+        is_absent = (
+            parameter not in given and not inferring if parameter in tensors else parameter.name not in arguments
+        )
+        if is_absent and not parameter.default:
+            raise Misfit(f"the argument `{nodes.text_of(parameter)}` is missing")
     _bind_types(frame, signature, given, arguments)
     pending: _Pending = []
     leading: dict[str, Shape] = {}
-    for parameter in given:
-        if is_tensor(value := arguments[parameter.name]) or not _is_filler(parameter):
-            _bind_shape(frame, parameter, shape_of(value), pending, leading)
-    try:
-        frame.names["..."] = frame.builder.broadcast(*leading.values(), error=Misfit)
-    except Misfit as misfit:
-        raise Misfit(f"in the `...` of {' and '.join(f'`{name}`' for name in leading)}, {misfit.cause}") from None
-    _solve(frame, pending)
+    # A number that is given for an optional tensor fills it, as its default would.
+    shaped = [parameter for parameter in given if is_tensor(arguments[parameter.name]) or not parameter.default]
+    for parameter in shaped:
+        frame.names[parameter.name] = Variable(_tensor(frame, parameter, arguments[parameter.name]), parameter.inout)
+    late = [
+        p
+        for p in attributes
+        if set(nodes.names_in(p)) - {"pi"} and (p.name not in arguments or nodes.names_in(p.annotation))
+    ]
+    for parameter in attributes:
+        if parameter not in late:
+            bind_attribute(frame, parameter, arguments)
+    for parameter in shaped:
+        _bind_shape(frame, parameter, shape_of(arguments[parameter.name]), pending, leading)
+    names = " and ".join(f"`{name}`" for name in leading)
+    frame.names["..."] = frame.builder.broadcast(*leading.values(), what=f"the leading dimensions of {names}")
+    _solve(frame, pending, {parameter.name for parameter in late})
     for parameter in late:
         bind_attribute(frame, parameter, arguments)
-    _solve(frame, pending)
+    _solve(frame, pending, set())
     if pending:
-        unknown = ", ".join(name for name in nodes.names_in(pending[0][1]) if name not in frame.names)
+        unknown = " and ".join(f"`{name}`" for name in nodes.names_in(pending[0][1]) if name not in frame.names)
         raise CompileError.at(pending[0][1].span, f"nothing determines {unknown}", "use it bare in a parameter's shape")
     for parameter in tensors:
-        if parameter in given or parameter.default:
-            value = arguments[parameter.name] if parameter in given else _default(frame, parameter)
-            frame.names[parameter.name] = Variable(_tensor(frame, parameter, value), parameter.inout)
-        elif not inferring:
-            raise Misfit(f"`{nodes.text_of(parameter)}` must be a tensor, not None")
-
-
-def _is_filler(parameter: nodes.Parameter) -> bool:
-    """Whether a number may stand for this whole tensor."""
-    return parameter.default is not None
+        if parameter.inout and parameter in shaped:
+            _check_updated(frame, parameter)
+        elif parameter.default and parameter not in shaped:
+            filler = arguments[parameter.name] if parameter in given else _default(frame, parameter)
+            frame.names[parameter.name] = Variable(_tensor(frame, parameter, filler), False)
 
 
 def _default(frame: Frame, parameter: nodes.Parameter) -> Value:
@@ -83,18 +87,14 @@ def _default(frame: Frame, parameter: nodes.Parameter) -> Value:
 def _tensor(frame: Frame, parameter: nodes.Parameter, value: Value) -> Array:
     assert parameter.annotation
     type = element_type(frame, parameter.annotation)
-    if is_tensor(value):
-        array = as_array(value)
-        if parameter.inout and array.shape != (shape := declared_shape(frame, parameter.annotation)):
-            message = f"`{parameter.name}` is updated in place, so its shape must be {listed(shape)}"
-            for size, other in zip(array.shape, shape, strict=False):
-                frame.builder.require(compare("eq", size, other), message, Misfit)
-            frame.builder.require(compare("eq", len(array.shape), len(shape)), message, Misfit)
-        return replace(array, recipe=value.recipe)
+    if _has_type(value):
+        return as_array(value)
     if parameter.inout:
         raise Misfit(f"`{parameter.name}` is updated in place, so it must be a tensor")
+    if isinstance(value, Array):
+        return Array(type, value.shape, lambda at: stored(element_of(value, at), type))
     filler = convert(value, type) if value in (0, 1) else stored(value, type)
-    return Array(type, declared_shape(frame, parameter.annotation) if _is_filler(parameter) else (), lambda _: filler)
+    return Array(type, declared_shape(frame, parameter.annotation) if parameter.default else (), lambda _: filler)
 
 
 def bind_attribute(frame: Frame, parameter: nodes.Parameter, arguments: Mapping[str, Value]) -> None:
@@ -103,7 +103,7 @@ def bind_attribute(frame: Frame, parameter: nodes.Parameter, arguments: Mapping[
     value = arguments[parameter.name] if parameter.name in arguments else _default(frame, parameter)
     if kind == "ints" and value is not None:
         count = as_size(expressions.evaluate(frame, length[0])).known if length else None
-        value = value if isinstance(value, tuple) else (value,) * (count or 1)
+        value = value if isinstance(value, tuple) else (value,) * min(1 if count is None else count, MAX_LIST)
         fits = all(is_number(item) and type_of(item) is Type.I64 for item in value) and count in (None, len(value))
     elif value is None:
         fits = isinstance(parameter.default, nodes.Literal) and parameter.default.value is None
@@ -121,15 +121,16 @@ def _bind_types(
     frame: Frame, signature: Signature, given: Sequence[nodes.Parameter], arguments: Mapping[str, Value]
 ) -> None:
     classes = {generic.name: generic.kind for generic in signature.generics}
-    for parameter in sorted(given, key=lambda parameter: not is_tensor(arguments[parameter.name])):
+    for parameter in given:
         assert parameter.annotation
         value, name = arguments[parameter.name], parameter.annotation.name
-        if not is_tensor(value):
-            if not is_number(value):
-                raise Misfit(f"`{nodes.text_of(parameter)}` must be a tensor, not {describe(value)}")
-        elif name in classes and name not in frame.names:
+        if not is_tensor(value) and not is_number(value):
+            raise Misfit(f"`{nodes.text_of(parameter)}` must be a tensor, not {describe(value)}")
+        if not _has_type(value):
+            continue
+        if name in classes and name not in frame.names:
             if not CLASSES[classes[name]](value.type):
-                raise Misfit(f"`{nodes.text_of(parameter)}` must be of the class {classes[name]}, not {value.type}")
+                raise Misfit(f"`{nodes.text_of(parameter)}` must be of the class `{classes[name]}`, not {value.type}")
             frame.names[name] = value.type
         elif value.type is not (type := element_type(frame, parameter.annotation)):
             raise Misfit(f"`{nodes.text_of(parameter)}` must be {type}, not {value.type}")
@@ -157,39 +158,31 @@ def _bind_shape(
             continue
         bound = [as_size(size) for size in frame.names.setdefault(dimension.name, tuple(map(from_index, taken)))]
         message = f"`{nodes.text_of(parameter)}` has {dimension.name} = {listed(taken)}, but it is {listed(bound)}"
-        for size, other in [(index(len(taken)), index(len(bound))), *zip(taken, bound, strict=False)]:
-            frame.builder.require(compare("eq", size, other), message, Misfit)
+        _require_equal(frame, taken, bound, message)
 
 
-def _solve(frame: Frame, pending: _Pending) -> None:
+def _solve(frame: Frame, pending: _Pending, unready: set[str]) -> None:
     """Binds bare sizes (constants first), then solves and checks the other dimensions for as long as any can be."""
     pending.sort(key=lambda entry: (not isinstance(entry[1], nodes.Name), entry[2].known is None))
-    while solved := [entry for entry in pending if _solve_one(frame, *entry)]:
+    while solved := [e for e in pending if unready.isdisjoint(nodes.names_in(e[1])) and _solve_one(frame, *e)]:
         pending[:] = [entry for entry in pending if entry not in solved]
 
 
 def _solve_one(frame: Frame, parameter: nodes.Parameter, dimension: nodes.Node, actual: Index) -> bool:
     unknown = [name for name in nodes.names_in(dimension) if name not in frame.names]
-    misfit = f"`{nodes.text_of(parameter)}` has a dimension of {actual}"
+    misfit, text = f"`{nodes.text_of(parameter)}` has a dimension of {actual}", nodes.text_of(dimension)
     if unknown:
-        trial, symbol = frame.nested(), Symbol("?")
-        trial.names[unknown[0]] = from_index(index(symbol))
-        form = as_size(expressions.evaluate(trial, dimension)) if len(unknown) == 1 else None
-        if form is None or not (slope := form.slope(symbol)):
+        if len(unknown) > 1 or (size := _root(frame, dimension, unknown[0], actual)) is None:
             return False
-        size = (actual - (form - index(symbol) * slope)) // slope
         if size is not actual:
-            frame.builder.require(compare("le", 0, size), f"{misfit}, which makes {unknown[0]} negative", Misfit)
+            frame.builder.require(compare("le", 0, size), f"{misfit}, which would make {unknown[0]} negative")
             frame.builder.assume_filled(size)
         frame.names[unknown[0]] = from_index(size)
     if (wanted := as_size(expressions.evaluate(frame, dimension))) is not actual:
-        text = nodes.text_of(dimension)
-        reason = (
-            f"which `{text}` cannot be"
-            if unknown
-            else f"but it must be {wanted}" + f" (`{text}`)" * (text != str(wanted))
+        reason = f"but {text} is {wanted}" if text != str(wanted) else f"but it must be {wanted}"
+        frame.builder.require(
+            compare("eq", wanted, actual), f"{misfit}, {f'which {text} cannot be' if unknown else reason}"
         )
-        frame.builder.require(compare("eq", wanted, actual), f"{misfit}, {reason}", Misfit)
     return True
 
 
@@ -216,6 +209,35 @@ def declared_shape(frame: Frame, annotation: nodes.Annotation, check: Callable[[
             else:
                 raise Fault(f"`{dimension.name}` is not a list of sizes")
         except Fault as fault:
-            raise CompileError.at(dimension.span, fault.cause, fault.fix) from None
+            raise CompileError([fault.at(dimension.span)]) from None
         shape += map(check, sizes)
     return tuple(shape)
+
+
+def _has_type(value: Value) -> bool:
+    return is_tensor(value) and not (isinstance(value, Array) and value.is_weak)
+
+
+def _check_updated(frame: Frame, parameter: nodes.Parameter) -> None:
+    """An `inout` tensor does not broadcast."""
+    assert parameter.annotation
+    actual, wanted = frame.names[parameter.name].view.shape, declared_shape(frame, parameter.annotation)
+    message = f"`{parameter.name}` is updated in place, so its shape must be {listed(wanted)}, not {listed(actual)}"
+    _require_equal(frame, actual, wanted, message)
+
+
+def _require_equal(frame: Frame, shape: Sequence[Index], other: Sequence[Index], message: str) -> None:
+    for first, second in [(index(len(shape)), index(len(other))), *zip(shape, other, strict=False)]:
+        frame.builder.require(compare("eq", first, second), message)
+
+
+def _root(frame: Frame, dimension: nodes.Node, name: str, actual: Index) -> Index | None:
+    """The value of a size that gives a dimension, if the dimension is linear in it."""
+    if isinstance(dimension, nodes.Name):
+        return actual
+    trial, unknown = frame.nested(), Symbol("?")
+    trial.names[name] = from_index(index(unknown))
+    form = as_size(expressions.evaluate(trial, dimension))
+    offset = substitute(form, {unknown: ZERO})
+    slope = substitute(form, {unknown: ONE}) - offset
+    return builtins.quotient(actual - offset, slope) if form is slope * index(unknown) + offset else None

@@ -3,22 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
 from numbers import Integral, Real
 
 import numpy as np
 
-from akg.dsl.check import halves, rewrites, signature, statements
+from akg.dsl.check import halves, names, signature, statements
 from akg.dsl.check.arguments import Argument, TensorSpec
-from akg.dsl.check.builder import Builder
-from akg.dsl.check.faults import Fault, Misfit
+from akg.dsl.check.builder import MAX_STEPS, TOO_LARGE, Builder
+from akg.dsl.check.faults import Fault, Misfit, kind_of
 from akg.dsl.check.frame import Frame
-from akg.dsl.check.operator import Operator
-from akg.dsl.check.values import Array, Shape, Value, held, settled, view_of
+from akg.dsl.check.operator import Operator, name_arguments
+from akg.dsl.check.values import Array, Shape, Value, Weak, held, settled, tensors_in, view_of
 from akg.dsl.errors import CompileError, Span
 from akg.dsl.ir.expression import Load, Tensor, cast
-from akg.dsl.ir.index import ZERO, Checked, Symbol, index, symbol
-from akg.dsl.ir.program import Assign, Interface, Loop, Parameter, Program, Statement, assignments
-from akg.dsl.ir.traversal import Part, loads, walk
+from akg.dsl.ir.index import Checked, Symbol, index, symbol
+from akg.dsl.ir.program import Assign, Interface, Loop, Origin, Parameter, Program, Statement
+from akg.dsl.ir.traversal import Part, walk
 
 
 def specialise(
@@ -31,25 +32,30 @@ def specialise(
 ) -> Program:
     if faults := [fault for unit in operator.unit.sources for fault in unit.load_faults]:
         raise CompileError(faults)
-    frame = Frame(
-        Builder(operator.span),
-        operator.unit,
-        stack=(operator,),
-        rules=rewrites.rules_of(operator.unit),
-        on_rewrite=on_rewrite,
-    )
+    frame = Frame(Builder(operator.span), operator.unit, rules=operator.unit.rewrites, on_rewrite=on_rewrite)
     frame.builder.prover.guarded = set(map(Symbol, guarded))
-    return elaborate(frame, arguments, name or operator.name)
-
-
-def elaborate(frame: Frame, arguments: Mapping[str, Argument], name: str) -> Program:
-    operator = frame.stack[0]
     try:
-        return _elaborate(frame, operator, operator.bind((), arguments), name)
-    except Misfit as misfit:
-        raise operator.refusal(misfit) from None
+        return elaborate(operator, arguments, frame, name)
+    except CompileError as error:
+        first = error.diagnostics[0]
+        if not issubclass(kind_of(first), Misfit):
+            raise
+        place = "" if first.span == operator.span else f" (at {first.span})"
+        raise operator.refusal(Misfit(first.cause + place, first.fix)) from None
+
+
+def elaborate(
+    operator: Operator, arguments: Mapping[str, Argument], frame: Frame | None = None, name: str | None = None
+) -> Program:
+    """Like `specialise`, but every fault is a CompileError, and there are no rewrites unless the frame has some."""
+    frame = replace(frame or Frame(Builder(operator.span), operator.unit), stack=(operator,))
+    try:
+        if names.expansion(operator, {}) > MAX_STEPS // 4:
+            raise OverflowError(TOO_LARGE)
+        name_arguments([parameter.name for parameter in operator.parameters], (), arguments)
+        return _elaborate(frame, operator, arguments, name or operator.name)
     except Fault as fault:
-        raise CompileError.at(operator.span, fault.cause, fault.fix) from None
+        raise CompileError([fault.at(operator.span)]) from None
     except OverflowError as error:
         raise CompileError.at(operator.span, str(error)) from None
     except RecursionError:
@@ -62,7 +68,7 @@ def shape_in(builder: Builder, spec: TensorSpec) -> Shape:
     """The shape as indices, with its sizes made known to the prover."""
     shape = tuple(symbol(size) if isinstance(size, str) else index(size) for size in spec.shape)
     builder.prover.sizes |= dict.fromkeys(node for node in walk(*shape) if isinstance(node, Symbol))
-    return tuple(builder.dimension(size, "an argument", Misfit) for size in shape)
+    return tuple(builder.dimension(size, "an argument") for size in shape)
 
 
 def attribute_value(value: object) -> Value:
@@ -88,13 +94,15 @@ def _elaborate(frame: Frame, operator: Operator, arguments: Mapping[str, Argumen
                 values[declared.name] = settled(view_of(shadow, tensor.type))
             else:
                 values[declared.name] = settled(_widened(tensor))
+    unsized = [value.expression for value in values.values() if isinstance(value, Weak)]
+    builder.prover.sizes |= dict.fromkeys(node for node in walk(*unsized) if isinstance(node, Symbol))
     builder.names.update(output.name for output in operator.outputs)
     signature.fit(frame, operator.syntax, values)
     results = statements.run_operator(frame, operator.syntax)
     builder.finish()
     for output, result in zip(operator.outputs, results, strict=True):
         parameters.append(Parameter(Tensor(output.name, result.type, result.shape), "out"))
-        shadows[loads(result.at((ZERO,) * len(result.shape)))[-1].tensor] = parameters[-1]
+        shadows[tensors_in(result)[-1]] = parameters[-1]
     body = _with_results_stored(builder, shadows)
     sites = dict.fromkeys(node.site for node in walk(*_parts(body)) if isinstance(node, Checked))
     requirements = builder.prover.interface_requirements()
@@ -110,26 +118,19 @@ def _with_results_stored(builder: Builder, shadows: dict[Tensor, Parameter]) -> 
     body, homes = builder.statements, {}
     before: list[Statement] = []
     after: list[Statement] = []
-    for shadow, parameter in shadows.items():
-        tensor, axes = parameter.tensor, builder.axes(shadow.shape)
-        stays_wide = tensor.type.is_half and (
-            halves.accumulates(body, shadow)
-            if parameter.role == "inout"
-            else any(
-                load.tensor is shadow
-                for a in assignments(body)
-                for load in loads(a.value, *[a.target] * bool(a.combine))
-            )
-        )
-        if not stays_wide:
-            homes[shadow] = tensor
-            continue
+
+    def copy(source: Tensor, target: Tensor) -> Assign:
+        axes = builder.axes(source.shape)
         at = tuple(axis.index for axis in axes)
-        for statements_, target, origin in [(before, shadow, tensor)] * (parameter.role == "inout") + [
-            (after, tensor, shadow)
-        ]:
-            with builder.setting(statements=statements_):
-                builder.emit(axes, Load(target, at), cast(Load(origin, at), target.type))
+        return Assign(axes, Load(target, at), cast(Load(source, at), target.type), Origin(builder.span))
+
+    for shadow, parameter in shadows.items():
+        tensor, is_inout = parameter.tensor, parameter.role == "inout"
+        if tensor.type.is_half and (halves.accumulates if is_inout else halves.is_read)(body, shadow):
+            before += [copy(tensor, shadow)] if is_inout else []
+            after.append(copy(shadow, tensor))
+        else:
+            homes[shadow] = tensor
     return halves.redirected([*before, *body, *after], homes)
 
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from akg.dsl.check import expressions
-from akg.dsl.check.faults import Fault, listed
+from akg.dsl.check.faults import Fault, Misfit, listed
 from akg.dsl.check.frame import Frame
 from akg.dsl.check.numbers import as_array, choose, operate
-from akg.dsl.check.proofs import Witness, is_plainly_natural
+from akg.dsl.check.proofs import Claim, Witness, is_plainly_natural
 from akg.dsl.check.values import Array, Shape, Value, as_constant, as_index, describe, from_index, is_tensor, settled
 from akg.dsl.errors import CompileError
 from akg.dsl.ir.expression import compare
@@ -72,7 +72,7 @@ def _item(frame: Frame, items: tuple[Value, ...], node: nodes.Subscript) -> Valu
                     result = choose(operate("eq", chosen, n), item, result)
                 return result
             if not -len(items) <= position.constant < len(items):
-                raise Fault(f"a list of length {len(items)} has no item {position}")
+                raise Misfit(f"a list of length {len(items)} has no item {position}")
             return items[position.constant]
     raise Fault("a list takes one subscript")
 
@@ -94,7 +94,7 @@ def view(frame: Frame, base: Array, node: nodes.Subscript, verb: str) -> Array:
             parts.append(_slice(frame, item, base.shape[dimension], Site(node.span, name, dimension)))
             positions.append(":")
         else:
-            position = as_index(expressions.evaluate(frame, item))
+            position = expressions.integer(frame, item)
             positions.append(position)
 
             def explain(at: Witness, position: Index = position, positions: list[Index | str] = positions) -> str:
@@ -118,10 +118,10 @@ def view(frame: Frame, base: Array, node: nodes.Subscript, verb: str) -> Array:
 
 
 def _dots(frame: Frame, sizes: Shape) -> list[Index | _Run]:
-    if frame.dots is None:
+    if not frame.is_elementwise:
         return [_Run(ZERO, 1, size) for size in sizes]
     if len(sizes) > len(frame.dots):
-        raise Fault("this `...` has more dimensions than the target's", "reduce it: `sum(... for ...)`")
+        raise Fault("this `...` is neither in the target nor reduced", "reduce it: `sum(... for ...)`")
     own = frame.dots[len(frame.dots) - len(sizes) :]
     return [ZERO if size is ONE else position for size, position in zip(sizes, own, strict=True)]
 
@@ -131,30 +131,29 @@ def _slice(frame: Frame, node: nodes.Slice, size: Index, site: Site) -> _Run:
     step = as_constant(expressions.evaluate(frame, node.step), "a slice's step") if node.step else 1
     if step == 0:
         raise Fault("a step cannot be 0")
-    start, stop = (part and _bound(frame, part, size) for part in (node.start, node.stop))
+    start, stop = (_bound(frame, part, size) if part else None for part in (node.start, node.stop))
     if step < 0:
         start, stop = stop and stop + 1, start and start + 1
     low, high = start or ZERO, stop or size
     width = high - low
     if loads(width):
-        raise Fault("the length of a slice cannot depend on data")
+        raise Fault("the length of a slice cannot depend on data", "write the stop as the start plus a size")
 
     def explain(at: Witness) -> str:
-        return f"the slice {text} is {at(low)}:{at(high)}, but {site.tensor} has {at(size)} elements there"
+        problem = "ends before it starts" if at(width).constant < 0 else f"leaves a dimension of {at(size)}"
+        return f"the slice {text} of {site.tensor} is {at(low)}:{at(high)}, which {problem}"
 
+    if not is_plainly_natural(width) and width.symbols <= builder.prover.sizes.keys():
+        builder.require(compare("le", 0, width), f"the slice {text} of {site.tensor} would end before it starts")
+    elif not is_plainly_natural(width):
+        builder.claims.append(Claim(compare("le", 0, width), builder.place, site.span, explain, (low, high)))
     builder.assume_filled(width)
-    if not is_plainly_natural(width):
-        builder.bounded(
-            width, size + 1, site, explain
-        ) if width.symbols - builder.prover.sizes.keys() or width.known else builder.require(
-            compare("le", 0, width), f"the slice {text} of {site.tensor} ends before it starts"
-        )
     first = builder.bounded(low, size - width + 1, site, explain)
     return _Run(first if step > 0 else first + width - 1, step, ceiling(width, abs(step)))
 
 
 def _bound(frame: Frame, node: nodes.Node, size: Index) -> Index:
-    position = as_index(expressions.evaluate(frame, node), "a slice's bound")
+    position = expressions.integer(frame, node, "a slice's bound")
     while isinstance(node, nodes.Operation) and len(node.operands) == 2:
         node = node.operands[0]
     if not (isinstance(node, nodes.Operation) and node.sign == "-"):

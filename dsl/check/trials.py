@@ -2,66 +2,64 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from akg.dsl.check.builder import Builder
-from akg.dsl.check.frame import Frame
-from akg.dsl.check.instances import general_arguments
+from akg.dsl.check.faults import Unmet, kind_of
+from akg.dsl.check.instances import general_arguments, leading_size
 from akg.dsl.check.literals import numpy_type
 from akg.dsl.check.operator import Operator, is_attribute
+from akg.dsl.check.rewrites import priority_of
 from akg.dsl.check.specialise import elaborate
 from akg.dsl.check.unit import Unit
-from akg.dsl.errors import CallError, CompileError, Diagnostic
+from akg.dsl.check.values import Value
+from akg.dsl.errors import CompileError, Diagnostic
+from akg.dsl.ir.index import volume
 from akg.dsl.ir.program import Program
+from akg.dsl.ir.types import Type
 from akg.dsl.reference import OutOfBounds, run_program
 from akg.dsl.syntax import nodes
 
-TRIALS, ATTEMPTS = 4, 60
+TRIALS, ATTEMPTS = 8, 80
+MAX_ELEMENTS = 1 << 18  # of a tensor in a trial
 
 
 def try_rewrite(unit: Unit, rule: nodes.Rewrite) -> None:
+    """Raises a CompileError for a rule that is wrong, or with a warning for one that no trial fits."""
+    _check_pattern(unit, rule)
     random, passed = np.random.default_rng(0), 0
-    names = [*nodes.names_in(*rule.parameters), "batch"]
-    names += [p.name for p in rule.parameters if is_attribute(p) and not p.default]
-    refusal = "its guard never held"
+    refusal: Diagnostic | None = None
     for attempt in range(ATTEMPTS):
-        is_late = attempt >= ATTEMPTS // 2  # Small sizes have not met the guard, so larger ones get a turn.
-        sizes = {name: int(2 ** random.integers(8) if is_late else random.integers(1, 6)) for name in names}
         try:
-            left, right = (_side(unit, rule, side, sizes) for side in (rule.pattern, rule.replacement))
-            inputs = [_blank(left, n) for n in range(len(left.interface.parameters) - 1)]
-            for array in inputs:
-                array[...] = (
-                    random.normal(size=array.shape) if array.dtype.kind in "fV" else random.integers(-3, 4, array.shape)
-                )
-            wanted, got = _run(left, inputs), _run(right, inputs)
-        except (CallError, OutOfBounds) as error:
-            refusal = str(error)
+            given = _choices(rule, random, is_late=attempt >= ATTEMPTS // 2)
+            left, right = (_side(unit, rule, side, given) for side in (rule.pattern, rule.replacement))
+        except CompileError as error:
+            refusal = refusal if refusal and kind_of(refusal) is not Unmet else error.diagnostics[0]
             continue
-        if (wanted.dtype, wanted.shape) != (got.dtype, got.shape) or not _close(wanted, got):
-            shown = [
-                *zip((p.tensor.name for p in left.interface.parameters), inputs, strict=False),
-                ("left", wanted),
-                ("right", got),
-            ]
-            notes = tuple(f"{name} = {np.array2string(array, threshold=30)} ({array.dtype})" for name, array in shown)
-            raise CompileError([Diagnostic(rule.span, f"the two sides of `{rule.name}` differ", notes=notes)])
-        if (passed := passed + 1) == TRIALS:
+        if all((volume(parameter.tensor.shape).known or 0) <= MAX_ELEMENTS for parameter in left.interface.parameters):
+            with suppress(OutOfBounds):
+                _compare(rule, left, right, random)
+                passed += 1
+        if passed == TRIALS:
             return
+    if not passed and refusal and kind_of(refusal) is not Unmet:
+        raise CompileError([refusal])
     if not passed:
-        raise CompileError([Diagnostic(rule.span, f"`{rule.name}` could not be tested: {refusal}", severity="warning")])
+        raise CompileError(
+            [Diagnostic(rule.span, f"`{rule.name}` is untested: no trial input met its guard", severity="warning")]
+        )
 
 
-def _side(unit: Unit, rule: nodes.Rewrite, side: nodes.Node, sizes: dict[str, int]) -> Program:
+def _side(unit: Unit, rule: nodes.Rewrite, side: nodes.Node, given: dict[str, Value]) -> Program:
+    """One side as an operator of its own, which requires the guard."""
     output = nodes.Parameter(side.span, "result.", False, None, None)
     guard = [nodes.Require(rule.guard.span, rule.guard, None)] if rule.guard else []
     body = (*guard, nodes.Assignment(side.span, (nodes.Name(side.span, output.name),), None, side))
     operator = Operator(nodes.Operator(rule.span, rule.name, rule.generics, rule.parameters, (output,), body), "", unit)
-    frame = Frame(Builder(rule.span), unit, stack=(operator,))
-    return elaborate(frame, general_arguments(unit, rule, sizes) or {}, rule.name)
+    return elaborate(operator, general_arguments(unit, rule, given) or {})
 
 
 def _blank(program: Program, position: int) -> NDArray[Any]:
@@ -77,5 +75,57 @@ def _run(program: Program, inputs: list[NDArray[Any]]) -> NDArray[Any]:
 def _close(wanted: NDArray[Any], got: NDArray[Any]) -> bool:
     if wanted.dtype.kind in "biu":
         return bool(np.array_equal(wanted, got))
-    tolerance = 2e-2 if wanted.itemsize == 2 else 1e-4
-    return bool(np.allclose(wanted.astype(float), got.astype(float), tolerance, tolerance, equal_nan=True))
+    tolerance = {2: 2e-2, 4: 1e-4, 8: 1e-9}[wanted.itemsize]
+    scale = np.abs(wanted.astype(float)[np.isfinite(wanted)]).max(initial=1)
+    return bool(np.allclose(wanted.astype(float), got.astype(float), tolerance, tolerance * scale, equal_nan=True))
+
+
+def _check_pattern(unit: Unit, rule: nodes.Rewrite) -> None:
+    priority_of(unit, rule.priority)
+    if not isinstance(rule.pattern, nodes.Call | nodes.Operation):
+        raise CompileError.at(rule.pattern.span, "a pattern must be a call or a sign with its operands")
+    for part in nodes.walk(rule.pattern):
+        if isinstance(part, nodes.Generator | nodes.Slice):
+            raise CompileError.at(part.span, "a pattern is made of calls and signs, with no slices or generators")
+    for parameter in rule.parameters:
+        if parameter.name not in nodes.names_in(rule.pattern) and not parameter.default:
+            raise CompileError.at(
+                parameter.span, f"`{parameter.name}` is not in the pattern, so nothing gives it a value"
+            )
+
+
+def _choices(rule: nodes.Rewrite, random: np.random.Generator, is_late: bool) -> dict[str, Value]:
+    """Random sizes, attributes and types. Larger sizes get a turn late, for guards that small ones do not meet."""
+
+    def size() -> int:
+        return int(2 ** random.integers(13) + random.integers(2) if is_late else random.integers(1, 6))
+
+    dots = [leading_size(part.name, 0) for part in nodes.walk(*rule.parameters) if isinstance(part, nodes.Dots)]
+    given: dict[str, Value] = {name: size() for name in [*nodes.names_in(*rule.parameters), *dots]}
+    texts = [part.value for part in nodes.walk(rule) if isinstance(part, nodes.Literal) and isinstance(part.value, str)]
+    for parameter in rule.parameters:
+        if parameter.annotation and is_attribute(parameter) and parameter.name in nodes.names_in(rule.pattern):
+            options: dict[str, list[Value]] = {"int": [size(), -1, 0], "ints": [size(), 0], "bool": [True, False]}
+            options |= {"float": [float(random.normal()), float(random.random())], "str": texts or [""]}
+            values = options[parameter.annotation.name]
+            given[parameter.name] = values[random.integers(len(values))]
+    return given | {g.name: Type.I32 for g in rule.generics if g.kind in ("number", "any") and random.integers(2)}
+
+
+def _compare(rule: nodes.Rewrite, left: Program, right: Program, random: np.random.Generator) -> None:
+    inputs = {parameter.tensor.name: _blank(left, n) for n, parameter in enumerate(left.interface.parameters[:-1])}
+    for array in inputs.values():
+        if array.dtype.kind in "biu":
+            array[...] = random.integers(
+                -3 if array.dtype.kind == "i" else 0, 2 if array.dtype == bool else 4, array.shape
+            )
+        else:
+            array[...] = random.normal(size=array.shape)
+    wanted, got = _run(left, list(inputs.values())), _run(right, list(inputs.values()))
+    if (wanted.dtype, wanted.shape) != (got.dtype, got.shape) or not _close(wanted, got):
+        shown = inputs | {"the left side": wanted, "the right side": got}
+        notes = [
+            f"{name} = {' '.join(np.array2string(a, threshold=30, separator=', ').split())} ({a.dtype})"
+            for name, a in shown.items()
+        ]
+        raise CompileError([Diagnostic(rule.span, f"the two sides of `{rule.name}` differ", notes=tuple(notes))])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Iterator, Mapping
-from functools import cached_property, lru_cache
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -12,14 +12,14 @@ from akg.dsl.check.declarations import faults_of
 from akg.dsl.check.operator import Operator
 from akg.dsl.errors import CompileError, Diagnostic
 from akg.dsl.rules import FusionRule
-from akg.dsl.syntax import nodes, parser, source, tokens
+from akg.dsl.syntax import nodes, source, tokens
 
 if TYPE_CHECKING:
     from akg.dsl.check.instances import Example, Kernel
     from akg.dsl.check.loading import Environment
+    from akg.dsl.check.rewrites import Rule
 
 Declaration = TypeVar("Declaration", bound=nodes.Node)
-_parse = lru_cache(maxsize=1024)(parser.parse)
 
 
 class Operators(Mapping[str, Operator]):
@@ -49,11 +49,19 @@ class Unit:
         self.members: list[Unit] = [self]  # the files whose declarations count as this unit's own
         self.load_faults: list[Diagnostic] = []
         self.chunks = tokens.chunks_of(name, source.lines_of(text))
-        self._defining = {chunk.name: chunk for chunk in reversed(self.chunks) if chunk.word == "op"}
+        self._defining: dict[str, tokens.Chunk] = {}
+        for chunk in self.chunks:
+            for operator in chunk.operators:
+                self._defining.setdefault(operator, chunk)
+        self._parsed: dict[int, list[nodes.Node]] = {}
         self._operators: dict[str, Operator] = {}
 
     def parsed(self, chunk: tokens.Chunk) -> list[nodes.Node]:
-        return _parse(chunk)
+        if chunk.start not in self._parsed:
+            from akg.dsl.syntax.parser import parse
+
+            self._parsed.setdefault(chunk.start, parse(chunk))
+        return self._parsed[chunk.start]
 
     def declarations(self, kind: type[Declaration], *words: str) -> Iterator[tuple[Declaration, str]]:
         """The declarations of one kind that parse, with their documentation."""
@@ -68,16 +76,15 @@ class Unit:
     def own(self, name: str) -> Operator:
         if name not in self._operators:
             chunk = self._defining[name]
-            syntax = self.parsed(chunk)[0]
-            assert isinstance(syntax, nodes.Operator)
-            if faults := faults_of(syntax):
+            found = [node for node in self.parsed(chunk) if isinstance(node, nodes.Operator) and node.name == name]
+            if faults := faults_of(found[0]) if found else [Diagnostic(None, f"`{name}` is not a whole declaration")]:
                 raise CompileError(faults)
-            self._operators.setdefault(name, Operator(syntax, chunk.doc, self))
+            self._operators.setdefault(name, Operator(found[0], chunk.doc, self))
         return self._operators[name]
 
     @cached_property
     def operators(self) -> Operators:
-        return Operators({name: unit for unit in self.members for name in reversed(unit._defining)})
+        return Operators({name: unit for unit in self.members for name in unit._defining})
 
     @cached_property
     def reached(self) -> list[Unit]:
@@ -128,3 +135,9 @@ class Unit:
         return tuple(
             example(unit, node) for unit in self.members for node, _ in unit.declarations(nodes.Example, "example")
         )
+
+    @cached_property
+    def rewrites(self) -> tuple[Rule, ...]:
+        from akg.dsl.check.rewrites import rules_of
+
+        return rules_of(self)

@@ -2,30 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from akg.dsl.check.faults import Fault
-from akg.dsl.ir.expression import Constant, Expression, IndexValue, Load, Tensor, constant, index_of
+from akg.dsl.check.faults import Fault, Misfit, listed
+from akg.dsl.ir.expression import Constant, Expression, Load, Tensor, constant, index_of, value_of
 from akg.dsl.ir.index import ONE, ZERO, Index
+from akg.dsl.ir.traversal import loads
 from akg.dsl.ir.types import Type
 
 Shape = tuple[Index, ...]
+MAX_RANK = 32
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """The call that made a value, for rewrites to match. It holds until the Builder's epoch moves on."""
+    """The call that made a value, for rewrites to match. It holds until the value or an operand is written again."""
 
-    callee: object  # the name of a sign or built-in, or an Operator
+    callee: object  # the name of a sign or built-in, a Type or an Operator
     operands: tuple[Any, ...]
-    epoch: int
+    time: int
+    rules: tuple[object, ...]  # the rewrites that may see it
 
 
 @dataclass(frozen=True)
 class Weak:
-    """A run-time number made of sizes and indices alone. Like a literal, it takes the type of the tensor it meets."""
+    """A run-time `i64`, `f64` or `bool` that, like a literal, takes the type of the tensor it meets.
+
+    It is made of sizes, indices and literals, though data may choose among those.
+    """
 
     expression: Expression
 
@@ -47,6 +53,7 @@ class Array:
     shape: Shape
     at: Callable[[Shape], Expression]
     recipe: Recipe | None = field(default=None, compare=False)
+    is_weak: bool = False  # whether its elements are Weak
 
 
 @dataclass(frozen=True)
@@ -55,6 +62,7 @@ class Variable:
 
     view: Array
     writable: bool
+    is_inferred: bool = False  # whether its type and shape came from its first assignment
 
 
 # Beside these, a value may be a Python bool, int, float, str or None, a Type, or a tuple of values.
@@ -69,9 +77,11 @@ def view_of(tensor: Tensor, type: Type, shape: Shape | None = None) -> Array:
     return Array(type, tensor.shape if shape is None else shape, lambda subscripts: Load(tensor, subscripts))
 
 
-def settled(array: Array) -> Array | Element:
-    """A rank-0 tensor is an Element."""
-    return array if array.shape else Element(array.at(()), array.type, array.recipe)
+def settled(array: Array) -> Value:
+    """A rank-0 tensor is a single element."""
+    if array.shape:
+        return array
+    return weak(array.at(())) if array.is_weak else Element(array.at(()), array.type, array.recipe)
 
 
 def weak(expression: Expression) -> Value:
@@ -79,7 +89,7 @@ def weak(expression: Expression) -> Value:
 
 
 def from_index(position: Index) -> Value:
-    return Weak(IndexValue(position)) if position.terms else position.constant
+    return weak(value_of(position))
 
 
 def is_tensor(value: Value) -> bool:
@@ -98,8 +108,8 @@ def describe(value: Value) -> str:
     if is_tensor(value):
         return f"a tensor of {value.type}"
     if isinstance(value, tuple):
-        return "a list"
-    return f"`{value.expression}`" if isinstance(value, Weak) else f"`{value!r}`"
+        return listed(value) if len(value) < 9 and all(isinstance(item, int | float) for item in value) else "a list"
+    return f"`{value.expression if isinstance(value, Weak) else value if isinstance(value, Type) else repr(value)}`"
 
 
 def type_of(value: Value) -> Type:
@@ -121,12 +131,14 @@ def expression_of(value: Value) -> Expression:
     return value.expression if isinstance(value, Weak | Element) else constant(value, type_of(value))
 
 
-def element_of(value: Value, subscripts: Sequence[Index]) -> Value:
+def element_of(value: Value, subscripts: Shape) -> Value:
     """The element that broadcasting pairs with these subscripts."""
     if not isinstance(value, Array):
         return value
-    own = subscripts[len(subscripts) - len(value.shape) :]
-    return Element(value.at(tuple(ZERO if n is ONE else s for n, s in zip(value.shape, own, strict=True))), value.type)
+    padded = (ZERO,) * len(value.shape) + subscripts
+    own = padded[len(padded) - len(value.shape) :]
+    element = value.at(tuple(ZERO if size is ONE else at for size, at in zip(value.shape, own, strict=True)))
+    return Weak(element) if value.is_weak else Element(element, value.type)
 
 
 def as_index(value: Value, what: str = "a subscript") -> Index:
@@ -137,7 +149,7 @@ def as_index(value: Value, what: str = "a subscript") -> Index:
 
 
 def as_size(value: Value, what: str = "a size") -> Index:
-    if is_tensor(value):
+    if reads_data(value):
         raise Fault(f"{what} cannot depend on data")
     return as_index(value, what)
 
@@ -151,9 +163,21 @@ def as_constant(value: Value, what: str) -> int:
 def as_axis(value: Value, rank: int) -> int:
     axis = as_constant(value, "an axis")
     if not -rank <= axis < rank:
-        raise Fault(f"axis {axis} is out of range for a tensor of rank {rank}")
+        raise Misfit(f"axis {axis} is out of range for a tensor of rank {rank}")
     return axis % rank
 
 
 def as_tuple(value: Value) -> tuple[Value, ...]:
     return value if isinstance(value, tuple) else (value,)
+
+
+def tensors_in(value: Value) -> list[Tensor]:
+    """The storage that a value reads."""
+    if isinstance(value, tuple):
+        return [tensor for item in value for tensor in tensors_in(item)]
+    element = element_of(value, ())
+    return [load.tensor for load in loads(element.expression)] if isinstance(element, Weak | Element) else []
+
+
+def reads_data(value: Value) -> bool:
+    return isinstance(value, Array) or bool(tensors_in(value))

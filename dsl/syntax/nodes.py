@@ -221,3 +221,26 @@ def names_in(*roots: Node | None) -> list[str]:
 def text_of(part: Node) -> str:
     """The source under a node's span."""
     return part.span.text[part.span.column - 1 :][: part.span.length]
+
+
+def choice_of(part: Node) -> tuple[Node, ...]:
+    """The condition and the arms, if this is `a if c else b` or `where(c, a, b)`."""
+    if isinstance(part, Call) and part.name == "where" and len(part.arguments) == 3:
+        return part.arguments
+    return part.operands if isinstance(part, Operation) and part.sign == "if" else ()
+
+
+def base_of(part: Node) -> Node:
+    """What is subscripted, if anything is."""
+    return base_of(part.value) if isinstance(part, Subscript) else part
+
+
+def writes_in(*statements: Node) -> Iterator[Name | Local]:
+    """Each place where these declare or assign a name."""
+    for part in walk(*statements):
+        targets = map(base_of, part.targets) if isinstance(part, Assignment) else [part] * isinstance(part, Local)
+        yield from (target for target in targets if isinstance(target, Name | Local))
+
+
+def assigned_in(*statements: Node) -> list[str]:
+    return list(dict.fromkeys(target.name for target in writes_in(*statements)))

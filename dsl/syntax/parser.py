@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import replace
 from functools import cache, reduce
 from pathlib import Path
 from typing import Any
 
+import platformdirs
 from lark import Lark, Transformer, v_args
 from lark import Token as Terminal
 from lark.exceptions import UnexpectedToken
@@ -34,6 +36,8 @@ def _declaration(tokens: list[Token]) -> Node:
             raise _syntax_error(token, tokens, expected, "NAME" in error.expected) from None
     level = [tree]
     for _ in range(MAX_DEPTH):
+        if len(level) > 4 * len(tokens):  # Each chained comparison doubles its middle.
+            break
         level = [child for parent in level for child in nodes.children(parent)]
     if level:
         raise CompileError.at(level[0].span, f"nested deeper than the limit of {MAX_DEPTH}", "name a part in a local")
@@ -64,7 +68,7 @@ def _syntax_error(token: Token, tokens: list[Token], expected: list[str], wants_
 @cache
 def _parser() -> tuple[Lark, dict[str, str]]:
     grammar = Path(__file__).with_name("grammar.lark").read_text(encoding="utf-8")
-    lark = Lark(grammar, parser="lalr", lexer="basic", transformer=_Tree(), cache=True)
+    lark = Lark(grammar, parser="lalr", lexer="basic", transformer=_Tree(), cache=_tables_file())
     return lark, {terminal.pattern.value: terminal.name for terminal in lark.terminals}
 
 
@@ -134,7 +138,7 @@ class _Tree(Transformer[Terminal, Node]):
         return tuple(filter(None, statements))
 
     def expressions(self, *items: Node) -> Node:
-        return items[0] if len(items) == 1 else self.parenthesised(*items)
+        return items[0] if len(items) == 1 else nodes.Sequence(_join(items[0].span, items[-1].span), items)
 
     def assignment(self, target: Node, sign: Terminal, value: Node) -> Node:
         targets = target.items if isinstance(target, nodes.Sequence) else (target,)
@@ -185,8 +189,8 @@ class _Tree(Transformer[Terminal, Node]):
         span = bracket.value.span
         return nodes.Sequence(_join(span, items[-1].span if items else span, "]"), items)
 
-    def parenthesised(self, *items: Node) -> Node:
-        return nodes.Sequence(_join(items[0].span, items[-1].span), items)
+    def parenthesised(self, opening: Terminal, *items: Node) -> Node:
+        return nodes.Sequence(_join(opening.value.span, items[-1].span, ")"), items)
 
     def call(self, name: Terminal, *arguments: Node) -> Node:
         span, text = _named(name)
@@ -204,3 +208,18 @@ class _Tree(Transformer[Terminal, Node]):
 
     def slice(self, start: Node | None, colon: Terminal, stop: Node | None, step: Node | None) -> Node:
         return nodes.Slice(_join((start or colon.value).span, (step or stop or colon.value).span), start, stop, step)
+
+    def group(self, opening: Terminal, inner: Node) -> Node:
+        if not isinstance(inner, nodes.Operation):
+            return inner
+        return nodes.Operation(_join(opening.value.span, inner.span, ")"), inner.sign, inner.operands)
+
+
+def _tables_file() -> str | bool:
+    """Where lark keeps its tables between runs. It checks them against the grammar, and rebuilds any it cannot use."""
+    directory = Path(os.environ.get("AKG_CACHE_DIR") or platformdirs.user_cache_path("akg"))
+    try:
+        directory.mkdir(parents=True, exist_ok=True)
+    except OSError:
+        return False
+    return str(directory / "grammar.tables") if os.access(directory, os.W_OK) else False

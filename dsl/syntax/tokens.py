@@ -9,21 +9,31 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from akg.dsl.errors import CompileError, Span
 
+_WORD = r"[^\s\u200b\ufeff\x00-@\[-^`{-\x7f][^\s\u200b\ufeff\x00-/:-@\[-^`{-\x7f]*"  # a name, or a run of strays
 _OPENING = re.compile(
-    r'\s*(?:(op|kernel|example|rewrite|fuse|split)\s+(?!if\b|and\b|or\b|else\b|for\b|in\b)([^\W\d]\w*)|(import)\s*["\'])'
+    rf"""\s*(?:(op|kernel|example|rewrite|fuse|split)\s+(?!(?:if|and|or|else|for|in)\b){_WORD}|(import)\s*["'])"""
 )
+_OPERATOR = re.compile(
+    rf"(?:^|[;}}])[^\S\n]*op[^\S\n]+(?!(?:if|and|or|else|for|in)\b)(\w(?:{_WORD}|\d)*)", re.MULTILINE
+)
+_SKIPPED = re.compile(r"""#.*|"[^"\n]*"|'[^'\n]*'""")
+_HINTS = {
+    "!": "write `not`",
+    "\\": "to continue on the next line, use parentheses",
+    ".": "write `size(x, 0)`, `transpose(x)`",
+}
 _TOKEN = re.compile(
     r"""(?P<space>[\s\u200b\ufeff]+|\#.*)
     |(?P<number>0[xXbBoO]\w+|(?:[0-9][0-9_]*(?:\.(?!\.)[0-9_]*)?|\.[0-9][0-9_]*)(?:[eE][-+]?[0-9]+)?\w*)
-    |(?P<word>[^\W\d][\w\u0300-\u036f\u0900-\u0dff\u0e31-\u0e4e]*)
+    |(?P<word>WORD)
     |(?P<string>"[^"]*"|'[^']*')
     |(?P<sign>\.\.\.|->|=>|(?:\*\*|//|<<|>>|[-+*/%@&|^<>=])=?|!=|[~,:;()\[\]{}])
-    |(?P<stray>.)""",
+    |(?P<stray>.)""".replace("WORD", _WORD),
     re.VERBOSE,
 )
 _SPELLINGS = {
@@ -75,20 +85,21 @@ class Chunk:
     file: str
     start: int
     lines: tuple[str, ...]
-    word: str
-    name: str
+    word: str  # the one that opens it
     doc: str
+
+    @property
+    def operators(self) -> list[str]:
+        """The names of the operators that it declares, found without parsing."""
+        return _OPERATOR.findall(_SKIPPED.sub("", "\n".join(self.lines)))
 
 
 def chunks_of(file: str, lines: list[str]) -> list[Chunk]:
-    starts = {0: ("", "")}
-    for number, line in enumerate(lines):
-        if found := _OPENING.match(line):
-            starts[number] = found[1] or found[3], found[2] or ""
+    starts = {0: ""} | {n: found[1] or found[2] for n, line in enumerate(lines) if (found := _OPENING.match(line))}
     ends = [*list(starts)[1:], len(lines)]
     return [
-        Chunk(file, start + 1, tuple(lines[start:end]), word, name, _comment_above(lines, start))
-        for (start, (word, name)), end in zip(starts.items(), ends, strict=True)
+        Chunk(file, start + 1, tuple(lines[start:end]), word, _comment_above(lines, start))
+        for (start, word), end in zip(starts.items(), ends, strict=True)
     ]
 
 
@@ -114,6 +125,9 @@ def declarations_of(chunk: Chunk) -> Iterator[list[Token]]:
             token = token._replace(type="_" + token.value.upper())
         depth += (token.type in ("(", "[", "{")) - (token.type in (")", "]", "}"))
         tokens.append(token)
+        if token.type == "}" and depth == 0:
+            yield tokens
+            tokens = []
     yield from [tokens] if tokens else []
 
 
@@ -145,17 +159,15 @@ def _token(found: re.Match[str], span: Span) -> Token:
             return Token("LITERAL", _number(text, span), span)
         case "string":
             return Token("STRING", text[1:-1], span)
+        case "word" if not text.isidentifier():
+            offset = next(n for n, character in enumerate(text) if not ("_" * bool(n) + character).isidentifier())
+            raise _stray(text[offset], replace(span, column=span.column + offset, length=1))
         case "word" if text in _CONSTANTS:
             return Token("LITERAL", _CONSTANTS[text], span)
         case "word" if text not in ("if", "else", "for", "in"):
             return Token(_KINDS.get(text, "NAME"), text, span)
-        case "stray" if text in "\"'":
-            raise CompileError.at(span, "this string is never closed")
         case "stray":
-            plain = _LOOKALIKES.get(text, unicodedata.normalize("NFKC", text))
-            if plain != text and plain.isascii():
-                raise CompileError.at(span, f"`{text}` is full-width or typographic punctuation", f"write `{plain}`")
-            raise CompileError.at(span, f"unexpected character {text!r}")
+            raise _stray(text, span)
     return Token(_KINDS.get(text, text), text, span)
 
 
@@ -167,3 +179,14 @@ def _number(text: str, span: Span) -> int | float:
     if isinstance(value, int) and value >> 64:
         raise CompileError.at(span, "this integer does not fit in 64 bits", "write it as a float")
     return value
+
+
+def _stray(character: str, span: Span) -> CompileError:
+    plain = _LOOKALIKES.get(character, unicodedata.normalize("NFKC", character))
+    if character in "\"'":
+        return CompileError.at(span, "this string is never closed")
+    if plain != character and plain.isascii():
+        return CompileError.at(
+            span, f"`{character}` is a full-width or typographic form of `{plain}`", f"write `{plain}`"
+        )
+    return CompileError.at(span, f"unexpected character {character!r}", _HINTS.get(character, ""))

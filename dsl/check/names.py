@@ -1,0 +1,94 @@
+"""What is wrong or suspicious in an operator whatever its arguments, even in arms that no instance takes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from akg.dsl.check import calls, statements
+from akg.dsl.check.faults import Fault, suggestion
+from akg.dsl.check.operator import Operator, is_attribute
+from akg.dsl.check.unit import Unit
+from akg.dsl.errors import CompileError, Diagnostic
+from akg.dsl.ir.types import Type
+from akg.dsl.syntax import nodes
+
+
+def callees_in(unit: Unit, root: nodes.Node) -> Iterator[Operator]:
+    """The operators that some source calls, once for each call."""
+    for part in nodes.walk(root):
+        with suppress(Fault, CompileError):
+            if isinstance(part, nodes.Operation) and part.sign == "@":
+                yield unit.environment.library["matmul"]
+            elif isinstance(part, nodes.Call) and isinstance(callee := calls.callee_of(unit, part.name), Operator):
+                yield callee
+
+
+def expansion(operator: Operator, known: dict[Operator, int], depth: int = 0) -> int:
+    """How many calls of users' operators one call surely expands to: those outside any branch."""
+    if operator not in known:
+        known[operator] = 1  # Recursion is reported where it happens.
+        if depth <= calls.MAX_CALL_DEPTH and not operator.unit.is_library:
+            plain = [part for part in operator.syntax.body if not isinstance(part, nodes.Branch)]
+            callees = [callee for part in plain for callee in callees_in(operator.unit, part)]
+            known[operator] += sum(expansion(callee, known, depth + 1) for callee in callees)
+    return known[operator]
+
+
+def faults_in(unit: Unit, syntax: nodes.Operator | nodes.Rewrite) -> Iterator[Diagnostic]:
+    """Names that nothing defines, operators that do not exist, and writes to inputs."""
+    outputs = syntax.outputs if isinstance(syntax, nodes.Operator) else ()
+    parts, generics = list(nodes.walk(syntax)), [generic.name for generic in syntax.generics]
+    defined = {"pi", *Type, *generics, *_bound_in(syntax), *(p.name for p in syntax.parameters + outputs)}
+    defined |= {part.name for part in nodes.walk(*syntax.parameters) if isinstance(part, nodes.Name | nodes.Dots)}
+    ranges = [part.values for part in parts if isinstance(part, nodes.Range)]
+    for part in parts:
+        if isinstance(part, nodes.Name) and part.name not in defined:
+            yield Diagnostic(part.span, f"`{part.name}` is not defined", suggestion(part.name, defined))
+        elif (
+            isinstance(part, nodes.Call) and part.name not in generics and not (part.name == "range" and part in ranges)
+        ):
+            try:
+                callee = calls.callee_of(unit, part.name)
+                if isinstance(callee, Operator) and any(other.syntax is syntax for other in callee.reached):
+                    raise Fault(f"`{syntax.name}` calls itself, and operators cannot recurse", "use a `for` loop")
+            except Fault as fault:
+                yield fault.at(part.span)
+            except CompileError:
+                continue  # The callee's own fault is reported where it is defined.
+    inputs = [parameter.name for parameter in syntax.parameters if not parameter.inout and not is_attribute(parameter)]
+    for target in nodes.writes_in(syntax):
+        if target.name in inputs and isinstance(target, nodes.Name):
+            yield statements.read_only(target.name).at(target.span)
+
+
+def _bound_in(root: nodes.Node) -> list[str]:
+    """The locals and indices."""
+    parts = list(nodes.walk(root))
+    targets = [target for part in parts if isinstance(part, nodes.Assignment) for target in part.targets]
+    return [*nodes.names_in(*targets), *(part.name for part in parts if isinstance(part, nodes.Range | nodes.Local))]
+
+
+def warnings(operator: nodes.Operator) -> Iterator[Diagnostic]:
+    """Likely typos."""
+    parts = list(nodes.walk(*operator.body))
+    writes = list(nodes.writes_in(*operator.body))
+    written = set(writes)
+    read = {part.name for part in parts if isinstance(part, nodes.Name | nodes.Dots) and part not in written}
+    declared = {*(p.name for p in operator.parameters + operator.outputs), *nodes.names_in(*operator.parameters)}
+    for name, place in {write.name: write for write in reversed(writes)}.items():
+        if name not in read and name not in declared and not name.startswith("_"):
+            yield Diagnostic(
+                place.span, f"`{name}` is never read", f"remove it, or call it `_{name}`", severity="warning"
+            )
+    bound = {*declared, *(write.name for write in writes)}
+    bound |= {part.name for loop in parts if isinstance(loop, nodes.Loop) for part in loop.ranges}
+    attributes = {p.name for p in operator.parameters if is_attribute(p)}
+    for part in parts:
+        if not isinstance(part, nodes.Assignment):
+            continue
+        bases = [nodes.base_of(read) for read in nodes.walk(part.value) if isinstance(read, nodes.Subscript)]
+        if set(nodes.names_in(*bases)) - attributes:
+            for name in nodes.names_in(*part.targets):
+                if name not in bound and name not in nodes.names_in(part.value):
+                    yield Diagnostic(part.span, f"the right side ignores the index `{name}`", severity="warning")
