@@ -158,3 +158,13 @@ class Backend(ABC):
         They lie beside the artifacts' files, whose symbols all start with `akg_`.
         """
         return {}
+
+
+def check_types(interface: Interface, target: Target) -> None:
+    """Refuses parameters of a type that the target lacks. This is done for every backend, before `compile`."""
+    from akg.dsl.errors import CompileError
+
+    for parameter in interface.parameters:
+        if (tensor := parameter.tensor).type not in target.types:
+            cause = f"{interface.name}: {tensor.name} is {tensor.type}, which the target {target.name} does not have"
+            raise CompileError.at(None, cause, f"use one of {', '.join(target.types)}")

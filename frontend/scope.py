@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from akg import cache
-from akg.backends.api import Artifact, Backend
+from akg.backends.api import Artifact, Backend, check_types
 from akg.backends.registry import Provider, installed
 from akg.compiler import compiling, pack_artifact, symbol_for, unpack_artifact
 from akg.dsl.errors import CompileError, Error
@@ -36,10 +36,7 @@ class Compilation:
 
     def run(self) -> Artifact:
         name = self.program.interface.name
-        for parameter in self.program.interface.parameters:
-            if (tensor := parameter.tensor).type not in self.target.types:
-                cause = f"{name}: {tensor.name} is {tensor.type}, which the target {self.target.name} does not have"
-                raise CompileError.at(None, cause, f"use one of {', '.join(self.target.types)}")
+        check_types(self.program.interface, self.target)
         with compiling(name):
             if lacking := self.backend.lacks(self.target).to_build:
                 raise CompileError.at(None, f"to build for {self.target.name}, this machine lacks {', '.join(lacking)}")
