@@ -11,14 +11,15 @@ from akg.dsl.check import expressions, fusion_rules, instances, names, trials
 from akg.dsl.check.arguments import Argument
 from akg.dsl.check.builder import Builder
 from akg.dsl.check.declarations import faults_of
-from akg.dsl.check.faults import Disproof, Misfit, Unmet, kind_of
+from akg.dsl.check.faults import Disproof, Fault, Misfit, Unmet, kind_of, listed
 from akg.dsl.check.frame import Frame
+from akg.dsl.check.instances import Example
 from akg.dsl.check.operator import Operator, is_attribute
 from akg.dsl.check.specialise import elaborate
 from akg.dsl.check.unit import Unit
 from akg.dsl.check.values import from_index
 from akg.dsl.errors import CompileError, Diagnostic
-from akg.dsl.ir.index import symbol
+from akg.dsl.ir.index import index, symbol
 from akg.dsl.ir.types import Type
 from akg.dsl.syntax import nodes
 
@@ -86,18 +87,23 @@ def _check_declaration(file: Unit, user: Unit, node: nodes.Node) -> None:
 
 
 def _check_instance(file: Unit, node: nodes.Kernel | nodes.Example) -> None:
-    if isinstance(node, nodes.Kernel):
-        kernel = instances.kernel(file, node, "")
-        operator, arguments = kernel.operator, kernel.arguments
-    else:
-        example = instances.example(file, node)
-        operator, arguments = example.operator, example.specs
-    faults = _faults(
-        elaborate, operator, arguments, Frame(Builder(node.span), operator.unit, rules=operator.unit.rewrites)
-    )
-    if faults:
-        is_own = [issubclass(kind_of(fault), Misfit) and fault.span == operator.span for fault in faults]
-        raise CompileError(replace(f, span=node.span) if own else f for f, own in zip(faults, is_own, strict=True))
+    instance = instances.kernel(file, node, "") if isinstance(node, nodes.Kernel) else instances.example(file, node)
+    operator = instance.operator
+    frame = Frame(Builder(operator.span), operator.unit, rules=operator.unit.rewrites)
+    try:
+        program = elaborate(operator, instance.specs if isinstance(instance, Example) else instance.arguments, frame)
+    except CompileError as error:
+        raise CompileError(
+            replace(fault, span=node.span, notes=(*fault.notes, f"at {fault.span}"))
+            if issubclass(kind_of(fault), Misfit)
+            else fault
+            for fault in error.diagnostics
+        ) from None
+    if isinstance(instance, Example):
+        results = [parameter.tensor for parameter in program.interface.parameters if parameter.role != "in"]
+        for tensor, expected in zip(results, instance.expected, strict=True):
+            if tensor.shape != tuple(map(index, expected.shape)):
+                raise Fault(f"`{tensor.name}` has the shape {listed(tensor.shape)}, not {listed(expected.shape)}")
 
 
 def _prove(operator: Operator) -> list[Diagnostic]:

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from akg.dsl.check import expressions, signature
+from akg.dsl.check import calls, expressions, signature
 from akg.dsl.check.arguments import Argument, TensorSpec
 from akg.dsl.check.builder import Builder
 from akg.dsl.check.faults import Fault, suggestion
 from akg.dsl.check.frame import Frame
-from akg.dsl.check.literals import convert_literals, numpy_type
+from akg.dsl.check.literals import convert_literals
 from akg.dsl.check.operator import Operator, default_type, is_attribute, name_arguments
 from akg.dsl.check.specialise import shape_in
 from akg.dsl.check.unit import Unit
@@ -23,6 +23,7 @@ from akg.dsl.errors import CallError, CompileError, Span
 from akg.dsl.ir.expression import Tensor
 from akg.dsl.ir.index import Index, Symbol, symbol
 from akg.dsl.ir.types import Type
+from akg.dsl.reference.numbers import TYPES
 from akg.dsl.syntax import nodes
 
 
@@ -51,7 +52,7 @@ class Example:
 def _described(value: Any) -> Any:
     if not isinstance(value, np.ndarray):
         return value
-    return TensorSpec(next(type for type in Type if numpy_type(type) == value.dtype), value.shape)
+    return TensorSpec(TYPES[value.dtype], value.shape)
 
 
 def _operator(unit: Unit, name: str, span: Span) -> Operator:
@@ -157,10 +158,9 @@ def example(unit: Unit, node: nodes.Example) -> Example:
             operator, frame = _operator(unit, call.name, call.span), Frame(Builder(node.span), unit)
         case _:
             raise CompileError.at(node.span, "an example is `operator(arguments) == value`")
-    positional = [expressions.evaluate(frame, part) for part in call.arguments if not isinstance(part, nodes.Keyword)]
-    named = {
-        part.name: expressions.evaluate(frame, part.value) for part in call.arguments if isinstance(part, nodes.Keyword)
-    }
+    sources, keywords = calls.split_arguments(call)
+    positional = [expressions.evaluate(frame, part) for part in sources]
+    named = {name: expressions.evaluate(frame, part) for name, part in keywords.items()}
     value = expressions.evaluate(frame, right)
     total = len(operator.outputs) + sum(parameter.inout for parameter in operator.parameters)
     if total > 1 and not (isinstance(value, tuple) and len(value) == total):
@@ -175,6 +175,8 @@ def example(unit: Unit, node: nodes.Example) -> Example:
         raise CompileError.at(
             node.span, str(error) if isinstance(error, CallError) else "the rows differ in length"
         ) from None
+    if any(array.dtype.kind not in "biuf" for array in expected):
+        raise CompileError.at(right.span, "the expected value must be made of numbers")
     return Example(operator, arguments, expected, node.span)
 
 

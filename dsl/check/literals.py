@@ -12,12 +12,7 @@ from akg.dsl.check.arguments import TensorSpec
 from akg.dsl.check.operator import Operator, default_type, is_attribute
 from akg.dsl.errors import CallError
 from akg.dsl.ir.types import Type
-
-
-def numpy_type(type: Type) -> np.dtype[Any]:
-    import ml_dtypes  # noqa: F401  (It teaches NumPy the name `bfloat16`.)
-
-    return np.dtype({Type.BOOL: "bool", Type.BF16: "bfloat16"}.get(type) or f"{type[0]}{type.bytes}")
+from akg.dsl.reference.numbers import DTYPES
 
 
 def convert_literals(operator: Operator, arguments: Mapping[str, Any]) -> dict[str, NDArray[Any]]:
@@ -45,7 +40,7 @@ def _array(value: Any, type: Type, subject: str) -> NDArray[Any]:
     if array.dtype.kind not in "biuf":
         raise CallError(f"{subject} must be a tensor, a list of numbers or a number")
     with np.errstate(all="ignore"):
-        converted = array.astype(numpy_type(type))
+        converted = array.astype(DTYPES[type])
     if not type.is_float and not np.array_equal(converted, array):
         raise CallError(f"{subject} holds a number that does not fit in {type}")
     return converted

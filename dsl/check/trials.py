@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from akg.dsl.check.faults import Unmet, kind_of
 from akg.dsl.check.instances import general_arguments, leading_size
-from akg.dsl.check.literals import numpy_type
 from akg.dsl.check.operator import Operator, is_attribute
 from akg.dsl.check.rewrites import priority_of
 from akg.dsl.check.specialise import elaborate
@@ -21,6 +20,7 @@ from akg.dsl.ir.index import volume
 from akg.dsl.ir.program import Program
 from akg.dsl.ir.types import Type
 from akg.dsl.reference import OutOfBounds, run_program
+from akg.dsl.reference.numbers import DTYPES
 from akg.dsl.syntax import nodes
 
 TRIALS, ATTEMPTS = 8, 80
@@ -35,13 +35,13 @@ def try_rewrite(unit: Unit, rule: nodes.Rewrite) -> None:
     for attempt in range(ATTEMPTS):
         try:
             given = _choices(rule, random, is_late=attempt >= ATTEMPTS // 2)
-            left, right = (_side(unit, rule, side, given) for side in (rule.pattern, rule.replacement))
+            left = _side(unit, rule, rule.pattern, given)
         except CompileError as error:
             refusal = refusal if refusal and kind_of(refusal) is not Unmet else error.diagnostics[0]
             continue
         if all((volume(parameter.tensor.shape).known or 0) <= MAX_ELEMENTS for parameter in left.interface.parameters):
             with suppress(OutOfBounds):
-                _compare(rule, left, right, random)
+                _compare(rule, left, _side(unit, rule, rule.replacement, given), random)
                 passed += 1
         if passed == TRIALS:
             return
@@ -64,7 +64,7 @@ def _side(unit: Unit, rule: nodes.Rewrite, side: nodes.Node, given: dict[str, Va
 
 def _blank(program: Program, position: int) -> NDArray[Any]:
     tensor = program.interface.parameters[position].tensor
-    return np.zeros([size.constant for size in tensor.shape], numpy_type(tensor.type))
+    return np.zeros([size.constant for size in tensor.shape], DTYPES[tensor.type])
 
 
 def _run(program: Program, inputs: list[NDArray[Any]]) -> NDArray[Any]:
@@ -120,7 +120,7 @@ def _compare(rule: nodes.Rewrite, left: Program, right: Program, random: np.rand
                 -3 if array.dtype.kind == "i" else 0, 2 if array.dtype == bool else 4, array.shape
             )
         else:
-            array[...] = random.normal(size=array.shape)
+            array[...] = random.normal(scale=random.choice([1, 3]), size=array.shape)
     wanted, got = _run(left, list(inputs.values())), _run(right, list(inputs.values()))
     if (wanted.dtype, wanted.shape) != (got.dtype, got.shape) or not _close(wanted, got):
         shown = inputs | {"the left side": wanted, "the right side": got}
