@@ -97,6 +97,8 @@ def _machine(name: str, features: tuple[str, ...]) -> Any:
 def _new_machine(name: str, features: tuple[str, ...]) -> Any:
     binding.initialize_all_targets()
     binding.initialize_all_asmprinters()
+    # Otherwise every constant of a polynomial is hoisted into a register, and the loop shuffles them around.
+    binding.set_option("", "-sink-insts-to-avoid-spills")
     model = next(feature for feature in features if feature.startswith(MODEL))
     flags = [f"+{feature}" for feature in features if feature != model]
     if name == "cpu":

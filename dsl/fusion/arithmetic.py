@@ -41,6 +41,7 @@ from akg.dsl.ir.types import Type
 from akg.dsl.schedule.contractions import contractions_in
 
 _LARGEST_WINDOW, _LARGEST_UNROLLED = 9, 160  # points, and nodes in all
+_SHORTEST_ROW = 32  # that repays taking a reciprocal
 _EXACTING = (*COMPARISONS, *FLOAT_TESTS, *ROUNDING, "floordiv", "mod", "fmod", "sign")  # the last bit can decide these
 
 
@@ -96,17 +97,33 @@ class _Outline(Rewriter):
 
 
 def use_reciprocals(program: Program) -> Program:
-    """Multiplies in place of dividing by a constant."""
+    """Multiplies in place of dividing by a constant, or by a value that a whole row shares."""
     outline = _Outline()
     exact = _exact_values(program, outline)
+    shared = set()
+    for statement in assignments(program.body):
+        if statement.axes and (row := statement.axes[-1]).extent.known not in range(_SHORTEST_ROW):
+            quotients = [node for node in walk(statement.value) if isinstance(node, Apply) and node.operation == "div"]
+            shared |= {outline(q) for q in quotients if row.symbol in q.symbols - q.operands[1].symbols}
 
     def invert(old: Expression, new: Expression) -> Expression:
         match new:
             case Apply("div", [value, Constant(divisor)]) if is_invertible(divisor) and outline(old) not in exact:
                 return apply("mul", value, constant(1 / divisor, new.type))
+            case Apply("div", [value, divisor]) if outline(old) in shared and outline(old) not in exact:
+                return new if isinstance(divisor, Constant) else _times_reciprocal(value, divisor)
         return new
 
     return _Guided(invert).over(program)
+
+
+def _times_reciprocal(value: Expression, divisor: Expression) -> Expression:
+    """Both are first scaled by a power of two, which is 1 unless the reciprocal would not be a normal number."""
+    type, size = value.type, apply("abs", divisor)
+    edge, boost = (2.0**120, 2.0**30) if type is Type.F32 else (2.0**1000, 2.0**60)
+    scale = select(apply("lt", size, constant(1 / edge, type)), constant(boost, type), constant(1, type))
+    scale = select(apply("lt", constant(edge, type), size), constant(1 / boost, type), scale)
+    return apply("mul", apply("mul", value, scale), apply("div", constant(1, type), apply("mul", divisor, scale)))
 
 
 def _exact_values(program: Program, outline: _Outline) -> set[Expression]:

@@ -18,18 +18,23 @@ def assemble(
 
 
 def rewrite_operation(operation: Operation, rewriter: Rewriter) -> Operation:
-    def load(node: Load) -> Load:
-        rewritten = rewriter(node)
-        assert isinstance(rewritten, Load)
-        return rewritten
-
     def axis(old: Axis) -> Axis:
         return Axis(old.symbol, rewriter(old.extent))
 
     reduced, folds, stores = parts_of_operation(operation)
     axes, reduced = tuple(map(axis, operation.axes)), tuple(map(axis, reduced))
-    folds = tuple(Fold(load(f.target), f.kind, rewriter(f.value), rewriter(f.where)) for f in folds)
+    folds = tuple(rewrite_fold(fold, rewriter) for fold in folds)
     if isinstance(operation, Contract):
         operands = rewriter(operation.left), rewriter(operation.right)
         return Contract(axes, reduced, folds[0], *operands, axis(operation.rows), axis(operation.columns))
-    return assemble(axes, reduced, folds, [Store(load(store.target), rewriter(store.value)) for store in stores])
+    return assemble(axes, reduced, folds, [Store(_target(s.target, rewriter), rewriter(s.value)) for s in stores])
+
+
+def rewrite_fold(fold: Fold, rewriter: Rewriter) -> Fold:
+    return Fold(_target(fold.target, rewriter), fold.kind, rewriter(fold.value), rewriter(fold.where))
+
+
+def _target(load: Load, rewriter: Rewriter) -> Load:
+    rewritten = rewriter(load)
+    assert isinstance(rewritten, Load)
+    return rewritten

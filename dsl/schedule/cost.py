@@ -62,9 +62,8 @@ class _Stage:
         self.inner = next((steps[-1][0] for steps in reversed(widest.steps) if steps), None)
         self.lanes = max(1, target.vector_bytes // max(4, statement.value.type.bytes))
         reduction = reduction_of(statement)
-        self.instructions = 1 + sizes.instructions(
-            *([reduction.value, reduction.where] if reduction else [statement.value])
-        )
+        body = [reduction.value, reduction.where] if reduction else [statement.value]
+        self.instructions = 1 + sizes.instructions(*body, along=None if self.inner is None else symbols[self.inner])
         self.reduces = reduction is not None
         self.row = _ROW + (_HORIZONTAL if self.inner is not None and self.inner >= len(statement.axes) else 0)
         self.contraction = region.contractions.get(statement)

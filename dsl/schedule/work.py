@@ -45,12 +45,13 @@ class Sizes:
     def points(self, axes: Iterable[Axis]) -> int:
         return math.prod(map(self.extent, axes))
 
-    def instructions(self, *roots: Expression) -> float:
-        """The cost of one evaluation."""
+    def instructions(self, *roots: Expression, along: Symbol | None = None) -> float:
+        """The cost of one evaluation; in a loop `along` an axis, without what stays the same."""
         total, seen = 0.0, set()
         pending: list[Part] = list(roots)
         while pending:
-            if (node := pending.pop()) in seen:
+            node = pending.pop()
+            if node in seen or (along and isinstance(node, Expression) and along not in node.symbols):
                 continue
             seen.add(node)
             match node:

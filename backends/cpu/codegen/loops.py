@@ -19,6 +19,7 @@ Body = Callable[[Scope], None]
 Roots = Sequence[Expression | Index]
 
 _LONG = 256  # taken for an extent without a bound
+_LONGEST_BODY = 200  # instructions; more parallelism between them than this only spills registers
 
 
 def nest(scope: Scope, axes: Sequence[Axis], roots: Roots, body: Body) -> None:
@@ -45,7 +46,7 @@ def sweep(
     elif known is None or known > width:
         with function.loop(start, stop - (width - 1), width) as position:
             body(scope.at(axis, position, Lanes(width)))
-    if _is_multiple(axis.extent, width):
+    if is_multiple(axis.extent, width):
         return
     if known is not None:
         left = known % width
@@ -57,15 +58,15 @@ def sweep(
         body(scope.at(axis, stop - rest, Lanes(width, rest)))
 
 
-def _is_multiple(extent: Index, width: int) -> bool:
+def is_multiple(extent: Index, width: int) -> bool:
     """Also through a `min`, as at the last tile of an axis that is itself a multiple."""
     return extent.constant % width == 0 and all(
         factor % width == 0
         or (
             len(product) == 1
             and isinstance(atom := product[0], Least | Greatest)
-            and _is_multiple(atom.left, width)
-            and _is_multiple(atom.right, width)
+            and is_multiple(atom.left, width)
+            and is_multiple(atom.right, width)
         )
         for product, factor in extent.terms
     )
@@ -93,12 +94,15 @@ def weight(roots: Roots) -> int:
     return sum(12 if node.operation in FUNCTIONS[3:] else 1 for node in walk(*roots) if isinstance(node, Apply))
 
 
-def vector_width(scope: Scope, axis: Axis, roots: Roots, registers: int) -> int:
-    """Several registers' worth for parallelism between instructions, but no more than the axis or a panel holds."""
-    lanes = machine_lanes(scope, roots)
+def vector_width(scope: Scope, axis: Axis, roots: Roots, registers: int = 4) -> int:
+    """Several registers' worth, to hide latencies, if the body is short enough and the axis and its panels long."""
+    lanes, extent = machine_lanes(scope, roots), length(axis, scope.ranges)
+    # A partial vector of a dynamic extent does the work of a whole one, so it should be a small share of the row.
+    fitting = max(1, extent // (lanes * (1 if axis.extent.known else 8)))
+    registers = min(registers, max(1, _LONGEST_BODY // max(1, weight(roots))), fitting)
     panels = [panel_width(node, axis.symbol) or 0 for node in walk(*roots) if isinstance(node, Quotient)]
     limits = [width & -width for width in panels if width & -width >= 4]
-    return min(lanes * registers, power_of_two(length(axis, scope.ranges)), *limits)
+    return min(lanes << registers.bit_length() - 1, power_of_two(extent), *limits)
 
 
 def step_along(load: Load, axis: Axis) -> int | None:
@@ -138,6 +142,6 @@ def unrolled(scope: Scope, axis: Axis, times: int, body: Body, span: tuple[Value
     with function.loop(start, stop - (times - 1), times) as position:
         for n in range(times):
             body(scope.at(axis, position + n if n else position))
-    if not _is_multiple(axis.extent, times):
+    if not is_multiple(axis.extent, times):
         with function.loop(stop - (function.intrinsic("smax", stop - start, 0) & (times - 1)), stop) as position:
             body(scope.at(axis, position))

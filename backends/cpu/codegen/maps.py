@@ -18,7 +18,7 @@ from akg.dsl.ir.ranges import Ranges, Simplifier, is_index_test, is_pure
 from akg.dsl.ir.traversal import Substitution, loads, walk
 from akg.dsl.ir.types import Type
 
-_LIGHT, _HEAVY = 8, 60  # instructions in a body
+_HEAVY = 30  # instructions in a body, beside which a gather costs little
 _MOST_STRETCHES = 8
 
 
@@ -56,11 +56,9 @@ def emit_map(scope: Scope, operation: Map, transposing: bool = True) -> None:
 
 def _emit_row(scope: Scope, row: Map) -> None:
     [axis], roots = row.axes, expressions_of(row)
-    weight = loops.weight(roots)
-    registers = 1 if weight > _HEAVY else 2 if weight > _LIGHT or axis.extent.terms else 4
     scope.hoist(roots)
     loops.sweep(
-        scope, axis, loops.vector_width(scope, axis, roots, registers), lambda lanes: emit_stores(lanes, row.stores)
+        scope, axis, loops.vector_width(scope, axis, roots), lambda lanes: emit_stores(lanes, row.stores)
     )
 
 
@@ -95,7 +93,7 @@ def _turned(scope: Scope, operation: Map, down: Axis, across: Axis) -> list[Load
     """The loads that run along `down` and far apart along `across`, if turning blocks in registers is worth it."""
     values = [store.value for store in operation.stores]
     side = loops.machine_lanes(scope, values)
-    if loops.weight(values) > _HEAVY / 2 or min(loops.length(axis, scope.ranges) for axis in (down, across)) < side:
+    if loops.weight(values) > _HEAVY or min(loops.length(axis, scope.ranges) for axis in (down, across)) < side:
         return []
     if loops.vector_width(scope, across, expressions_of(operation), 1) < side:
         return []

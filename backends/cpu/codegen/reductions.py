@@ -14,12 +14,14 @@ from akg.backends.cpu.codegen.scope import Scope
 from akg.dsl.ir.expression import COMBINE, Axis, Expression, Kind, Reduction
 from akg.dsl.ir.index import least
 from akg.dsl.ir.kernel import Contract, Fold, Reduce, Store
+from akg.dsl.ir.operations import rewrite_fold
 from akg.dsl.ir.traversal import Substitution, loads
 from akg.dsl.ir.types import Type
 
 _BLOCK = 64  # additions in one lane before its sum is carried into a wider total
 _CONTRACTION_BLOCK = 1024  # the same for a register tile, whose totals are no wider
 _STRIP = 1024  # columns whose accumulators stay in the first-level cache while whole rows stream past
+_SIDE_BY_SIDE = 4  # rows of a light reduction
 _UNROLLED = 9  # points of a contraction's innermost reduced axes
 
 
@@ -135,11 +137,9 @@ def _fold(scope: Scope, folding: _Folding, width: int | None = None) -> list[Val
 
 
 def _width_along(scope: Scope, axis: Axis, folding: _Folding) -> int:
-    """Four registers hide the latency of an addition, where the body is short and the axis long enough to gain."""
-    roots = folding.roots
-    registers = 4 if loops.weight(roots) + 4 * len(folding.folds) <= 12 else 2
-    fitting = max(1, loops.length(axis, scope.ranges) // (2 * loops.machine_lanes(scope, roots)))
-    return loops.vector_width(scope, axis, roots, min(registers, 1 << fitting.bit_length() - 1))
+    """All the accumulators together take about half of the registers."""
+    states = sum(1 if kind in COMBINE else 2 for kind, _, _ in folding.folds)
+    return loops.vector_width(scope, axis, folding.roots, max(1, min(4, 8 // states)))
 
 
 def emit_nested(scope: Scope, node: Reduction) -> Value:
@@ -188,7 +188,40 @@ def emit_reduce(scope: Scope, operation: Reduce) -> None:
         else:
             loops.sweep(inner, across, width, finish)
 
-    loops.nest(scope, kept, roots, each)
+    def several_rows(inner: Scope, folds: Sequence[Fold]) -> None:
+        together = _Folding.of(reduced, folds)
+        results = _fold(inner, together, _width_along(inner, across, together))
+        inner.store_all(zip((fold.target for fold in folds), results, strict=True))
+
+    # Rows that are read side by side share what they have in common, and keep several streams from memory going.
+    light = vectorised and across in reduced and not operation.stores and len(targets) == 1 and loops.weight(roots) <= 4
+    if light and kept and loops.length(kept[-1], scope.ranges) >= _SIDE_BY_SIDE:
+        loops.nest(scope, kept[:-1], roots, lambda inner: _jam(inner, kept[-1], _SIDE_BY_SIDE, operation.folds[0], several_rows))
+    else:
+        loops.nest(scope, kept, roots, each)
+
+
+def _jam(scope: Scope, rows: Axis, height: int, fold: Fold, emit: Callable[[Scope, Sequence[Fold]], None]) -> None:
+    """Loops over blocks of rows, with a copy of the fold for each row of a block.
+
+    Where the extent is dynamic, rows past the end repeat the last one, so that one piece of code serves every block.
+    """
+    extent = rows.extent
+
+    def block(top: Value, count: int) -> None:
+        clamped = extent.terms and not loops.is_multiple(extent, count)
+        places = [least(rows.index + n, extent - 1) if clamped and n else rows.index + n for n in range(count)]
+        inner = scope.at(rows, top)
+        for place in places:
+            inner.index(place)
+        emit(inner, [rewrite_fold(fold, Substitution({rows.symbol: place})) for place in places])
+
+    left = 0 if extent.terms else extent.constant % height
+    whole = scope.index(extent - left)
+    with scope.function.loop(0, whole, height) as top:
+        block(top, height)
+    if left:
+        block(whole, left)
 
 
 def _emit_strips(scope: Scope, across: Axis, width: int, folding: _Folding, operation: Reduce) -> None:
@@ -219,40 +252,19 @@ def _emit_strips(scope: Scope, across: Axis, width: int, folding: _Folding, oper
 
 def emit_contract(scope: Scope, operation: Contract) -> None:
     """A register tile: several rows at once, which share each vector of `right`."""
-    rows, columns, fold, function = operation.rows, operation.columns, operation.fold, scope.function
-    unit = scope.frame.target.matrix
+    rows, columns, unit = operation.rows, operation.columns, scope.frame.target.matrix
     assert unit
-    width, extent = unit.width(fold.value.type), rows.extent
-    # Blocks of equal height waste less than full ones and a thin remainder.
+    # A few blocks of equal height waste less than full ones and a thin remainder.
     most = loops.length(rows, scope.ranges)
-    height = (
-        unit.rows
-        if extent.terms or most % unit.rows == 0 or most > 8 * unit.rows
-        else -(-most // -(-most // unit.rows))
-    )
+    height = unit.rows if most > 8 * unit.rows else -(-most // -(-most // unit.rows))
 
-    def tile(inner: Scope, top: Value, count: int) -> None:
-        """Rows past the end repeat the last one, so that one block of code serves every height."""
-        clamped = extent.terms and (extent % count).known != 0
-        places = [least(rows.index + n, extent - 1) if clamped and n else rows.index + n for n in range(count)]
-        shifts = [Substitution({rows.symbol: place}) for place in places]
-        folds = [Fold(shift(fold.target), fold.kind, shift(fold.value), fold.where) for shift in shifts]  # type: ignore[arg-type]
+    def tiles(block: Scope, folds: Sequence[Fold]) -> None:
         folding = _Folding.of(operation.reduced, folds, block=_CONTRACTION_BLOCK, unroll=True)
-        block = inner.at(rows, top)
-        for place in places:
-            block.index(place)
-        loops.sweep(
-            block,
-            columns,
-            width,
-            lambda lanes: lanes.store_all(zip((f.target for f in folds), _fold(lanes, folding), strict=True)),
-        )
 
-    def plane(inner: Scope) -> None:
-        left = 0 if extent.terms else extent.constant % height
-        with function.loop(0, inner.index(extent - left), height) as top:
-            tile(inner, top, height)
-        if left:
-            tile(inner, inner.index(extent - left), left)
+        def tile(lanes: Scope) -> None:
+            lanes.store_all(zip((fold.target for fold in folds), _fold(lanes, folding), strict=True))
 
-    loops.nest(scope, [axis for axis in operation.axes if axis not in (rows, columns)], [], plane)
+        loops.sweep(block, columns, unit.width(operation.fold.value.type), tile)
+
+    batch = [axis for axis in operation.axes if axis not in (rows, columns)]
+    loops.nest(scope, batch, [], lambda inner: _jam(inner, rows, height, operation.fold, tiles))
