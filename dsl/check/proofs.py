@@ -180,6 +180,7 @@ class Prover:
         for n, symbol in enumerate(claim.place.symbols):
             values[symbol] = index(point.get_coordinate_val(kinds.set, n).to_python())
         used = frozenset[Symbol]().union(claim.condition.symbols, *(part.symbols for part in claim.about))
+        used = used.union(*(axis.extent.symbols for axis in claim.place.axes if axis.symbol in used))
         shown = ", ".join(f"{s.name.split('.')[0]} = {n}" for s, n in values.items() if s in used)
         return claim.explain(lambda value: substitute(value, values)) + (f", when {shown}" if shown else "")
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from dataclasses import replace
 from functools import cache, reduce
 from pathlib import Path
 from typing import Any
@@ -29,8 +28,10 @@ def _declaration(tokens: list[Token]) -> Node:
     lark, terminals = _parser()
     parser = lark.parse_interactive()
     for token in [*tokens, Token("$END", "\n", tokens[-1].span)]:
+        terminal = Terminal(terminals.get(token.type, token.type), "")
+        terminal.value = token
         try:
-            tree: Node = parser.feed_token(Terminal(terminals.get(token.type, token.type), token))
+            tree: Node = parser.feed_token(terminal)
         except UnexpectedToken as error:
             expected = [text for text, name in terminals.items() if name in error.expected]
             raise _syntax_error(token, tokens, expected, "NAME" in error.expected) from None
@@ -77,7 +78,7 @@ def _join(first: Span, last: Span, closed_by: str = "") -> Span:
     end = last.column + last.length - 1 if last.line == first.line else len(first.text)
     if closed_by:
         end = first.text.find(closed_by, end) + 1 or end
-    return replace(first, length=end - first.column + 1)
+    return Span(first.file, first.line, first.column, end - first.column + 1, first.text)
 
 
 def _named(terminal: Terminal) -> tuple[Span, str]:

@@ -172,15 +172,14 @@ def _token(found: re.Match[str], span: Span) -> Token:
 
 
 def _number(text: str, span: Span) -> int | float:
-    too_large = CompileError.at(span, "this integer does not fit in 64 bits", "write it as a float")
     if text.isdigit() and len(text) > 20:
-        raise too_large
+        text = text[:21]  # Python refuses to read a very long one.
     try:
         value = int(text, 0) if text[:2].lower() in ("0x", "0b", "0o") or not set(text) & set(".eE") else float(text)
     except ValueError:
         raise CompileError.at(span, f"`{text[:40]}` is not a number") from None
     if isinstance(value, int) and value >> 64:
-        raise too_large
+        raise CompileError.at(span, "this integer does not fit in 64 bits", "write it as a float")
     return value
 
 

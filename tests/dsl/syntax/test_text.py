@@ -24,8 +24,10 @@ def test_gbk_is_named(tmp_path):
 @pytest.mark.parametrize(
     "text",
     [
-        "op op(kernel: f32[N], when: int = 1, priority: float = .5e1,) -> (split,) {\nimport = kernel\nsplit = import * when * priority;\n}",
-        "op f(x: f32[N]) -> (y) {\n if N > 0xF { y = x }\n else if N > 1_0 { y = -x }\n\n # Otherwise\n else { y = (x\n + 1) }\n}",
+        "op op(kernel: f32[N], when: int = 1, priority: float = .5e1,) -> (split,) "
+        "{\nimport = kernel\nsplit = import * when * priority;\n}",
+        "op f(x: f32[N]) -> (y) {\n if N > 0xF { y = x }\n else if N > 1_0 { y = -x }\n"
+        "\n # Otherwise\n else { y = (x\n + 1) }\n}",
         "op f(नमस्ते: f32[N], x2: f32[N]) -> (y) { y = नमस्ते + x2 } op g_2(x: f32[N]) -> (y) { y = f(x, x) }",
         "op when(x: f32[N]) -> (y) { y = x }\nfuse priority: when\n  -> when when uses < 2 priority 3",
         "",
