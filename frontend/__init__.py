@@ -13,8 +13,10 @@ from typing import TYPE_CHECKING, Any
 from akg.dsl.errors import BoundsError, CallError, CompileError, Error, InternalError
 
 if TYPE_CHECKING:
+    from akg import ms
     from akg.builds.loading import load_built
     from akg.loading import Operators, load, loads, ops
+    from akg.ms.composites import from_composite
     from akg.operators import Operator
 
 __all__ = [
@@ -25,15 +27,18 @@ __all__ = [
     "InternalError",
     "Operator",
     "Operators",
+    "from_composite",
     "load",
     "load_built",
     "loads",
+    "ms",
     "ops",
 ]
 
 _HOMES = {
     "Operator": "akg.operators",
     "Operators": "akg.loading",
+    "from_composite": "akg.ms.composites",
     "load": "akg.loading",
     "load_built": "akg.builds.loading",
     "loads": "akg.loading",
@@ -44,6 +49,8 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name == "__version__":
         return importlib.import_module("importlib.metadata").version("akg")
+    if name == "ms":
+        return importlib.import_module("akg.ms")
     if name not in _HOMES:
         raise AttributeError(f"module 'akg' has no attribute {name!r}")
     return globals().setdefault(name, getattr(importlib.import_module(_HOMES[name]), name))

@@ -32,8 +32,20 @@ def _read_akg(path: str, **context: Any) -> Unit:
     return load_file(path, **context)
 
 
+def _read_info(path: str, **context: Any) -> Unit:
+    from akg.composite import read, translate
+    from akg.dsl.check import load_text
+
+    try:
+        return load_text(translate(read(Path(path)), path).text, f"{path} (imported)", **context)
+    except CompileError as error:
+        unit = load_text("", path, **context)
+        unit.load_faults += error.diagnostics
+        return unit
+
+
 # How a file becomes a Unit, by its suffix. A reader of another format hands `.akg` text to `load_text`.
-READERS: dict[str, Callable[..., Unit]] = {".akg": _read_akg}
+READERS: dict[str, Callable[..., Unit]] = {".akg": _read_akg, ".info": _read_info}
 
 
 def find_sources(paths: Iterable[str | Path]) -> dict[Path, str]:

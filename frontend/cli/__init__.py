@@ -6,13 +6,14 @@ from typing import Annotated
 import typer
 
 import akg
-from akg.cli import backends, build, cache, check, run, test
+from akg.cli import backends, build, cache, check, imports, run, test
 from akg.cli.common import reporting_errors
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
 for command in (check.check, build.build, run.run, test.test, backends.backends, cache.cache):
     app.command()(reporting_errors(command))
+app.command("import")(reporting_errors(imports.import_))
 
 
 def _show_version(is_wanted: bool) -> None:

@@ -1,0 +1,55 @@
+"""`akg.from_composite`."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from akg.composite import Composite, read, translate
+from akg.dsl.errors import CallError
+from akg.operators import Operator
+from akg.scope import Scope
+from akg.settings import Settings
+from akg.sources import Source, absolute
+
+
+def from_composite(file: str | os.PathLike[str], **options: Any) -> Operator:
+    """The kernel in an `.info` file. It takes the tensors of `input_desc`, and returns those of `output_desc`."""
+    if not isinstance(file, str | os.PathLike):
+        raise CallError(f"from_composite takes the path of an .info file, not {type(file).__name__}")
+    return composite_operator(read(Path(file)), os.fspath(file), Settings().updated(**options))
+
+
+def composite_operator(composite: Composite, file: str, settings: Settings) -> Operator:
+    translation = translate(composite, file)
+    scope = Scope(Source(None, translation.text, tuple(map(absolute, settings.rules))), settings)
+    if any(tensor.is_complex for tensor in composite.inputs + composite.output_desc):
+        return _ComplexOperator(scope, translation.name, composite)
+    return Operator(scope, translation.name)
+
+
+class _ComplexOperator(Operator):
+    """Views complex arrays as the pairs of floats that the source declares, and such results as complex arrays."""
+
+    def __init__(self, scope: Scope, name: str, composite: Composite) -> None:
+        super().__init__(scope, name)
+        self._complex = [tensor.data_type if tensor.is_complex else None for tensor in composite.output_desc]
+
+    def __call__(self, /, *positional: Any, **named: Any) -> Any:
+        result = super().__call__(*map(_as_pairs, positional), **{key: _as_pairs(v) for key, v in named.items()})
+        outputs = [
+            output.view(type)[..., 0] if type and isinstance(output, np.ndarray) and output.shape[-1] == 2 else output
+            for output, type in zip(result if isinstance(result, tuple) else [result], self._complex, strict=True)
+        ]
+        return tuple(outputs) if isinstance(result, tuple) else outputs[0]
+
+
+def _as_pairs(value: Any) -> Any:
+    if isinstance(value, tuple | list):
+        return type(value)(map(_as_pairs, value))
+    if isinstance(value, np.ndarray | np.generic) and value.dtype.kind == "c":
+        return np.asarray(value)[..., None].view(np.asarray(value).real.dtype)
+    return value
