@@ -7,6 +7,7 @@ import functools
 import importlib.metadata
 import os
 import re
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,6 +22,8 @@ from akg.backends.signature import read_signature, write_signature
 from akg.dsl.errors import Error, InternalError
 from akg.files import digest, file_digest
 
+_FRAMES = 4000  # passes recurse over expressions, a few frames to a level
+
 _lock = threading.RLock()
 # A child forked in the middle of a compile would inherit half-built state, and a lock that nobody releases.
 os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
@@ -30,6 +33,8 @@ os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_i
 def compiling(subject: str) -> Iterator[None]:
     """Admits one thread at a time, since isl is not thread-safe, and reports a crash as our fault, not the user's."""
     with _lock:
+        depth = sys.getrecursionlimit()
+        sys.setrecursionlimit(max(depth, _FRAMES))
         try:
             yield
         except (Error, MemoryError):
@@ -37,6 +42,8 @@ def compiling(subject: str) -> Iterator[None]:
         except Exception as error:
             cause = f"{type(error).__name__}: {error}"
             raise InternalError(f"akg failed on {subject} ({cause}); this is a bug in akg or in a plugin") from error
+        finally:
+            sys.setrecursionlimit(depth)
 
 
 @functools.cache

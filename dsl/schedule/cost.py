@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Hashable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from akg.dsl.ir.expression import Apply, Load, Tensor
 from akg.dsl.ir.index import Symbol
@@ -12,7 +14,6 @@ from akg.dsl.ir.statements import reduction_of
 from akg.dsl.ir.traversal import loads, walk
 from akg.dsl.options import Tile
 from akg.dsl.schedule.contractions import Contraction
-from akg.dsl.schedule.footprints import Interval
 from akg.dsl.schedule.region import Region
 from akg.dsl.schedule.work import Sizes
 from akg.dsl.target import Target
@@ -38,24 +39,32 @@ class Cost:
     buffer_bytes: int
 
 
-@dataclass(frozen=True)
-class _Access:
+class _Access(NamedTuple):
     tensor: Tensor
     steps: tuple[tuple[tuple[int, int], ...] | None, ...]  # for each dimension, (axis, slope) pairs, if it is affine
     shape: tuple[int, ...]
     axes: frozenset[int]
 
 
+class _Work(NamedTuple):
+    """One statement in one tile."""
+
+    extents: list[int]
+    touched: list[tuple[float, float]]  # for each access, the bytes and the contiguous runs that they lie in
+    arithmetic: float
+
+
 class _Stage:
     """One statement, reduced to numbers."""
 
     def __init__(self, statement: Assign, region: Region, sizes: Sizes, target: Target) -> None:
-        self.statement, self.sizes = statement, sizes
-        self.intervals = list(region.boxes[statement].values())
+        self.sizes = sizes
+        intervals = region.boxes[statement].values()
+        self.lengths = tuple(interval.length for interval in intervals)
         symbols = list(region.boxes[statement])
-        self.cuts = [[n for n, c in enumerate(region.cuts) if {c.first, c.last} & i.symbols] for i in self.intervals]
+        self.cuts = [[n for n, c in enumerate(region.cuts) if {c.first, c.last} & i.symbols] for i in intervals]
         self.depends = {n for cuts in self.cuts for n in cuts}
-        self.lengths: dict[tuple[int, ...], int] = {}
+        self.work: dict[tuple[int, ...], _Work] = {}
         touched = [*(load for load, _, _ in region.reads[statement]), statement.target]
         self.accesses = list({load.tensor: _describe(load, symbols, sizes) for load in touched}.values())
         widest = max(self.accesses, key=lambda access: len(access.axes))
@@ -75,14 +84,12 @@ class _Stage:
         self.block_rows = target.matrix.rows if target.matrix else 1
         self.splits = [n for n, cut in enumerate(region.cuts) if region.splits_reduction(statement, cut)]
 
-    def extents(self, tile: tuple[int, ...], ends: dict[Symbol, int]) -> list[int]:
-        return [self._length(n, interval, tile, ends) for n, interval in enumerate(self.intervals)]
-
-    def _length(self, axis: int, interval: Interval, tile: tuple[int, ...], ends: dict[Symbol, int]) -> int:
-        key = (axis, *[tile[cut] for cut in self.cuts[axis]])
-        if key not in self.lengths:
-            self.lengths[key] = max(1, self.sizes(interval.length, ends))
-        return self.lengths[key]
+    def in_tile(self, tile: tuple[int, ...], ends: dict[Symbol, int]) -> _Work:
+        key = tuple([tile[cut] for cut in self.depends])
+        if key not in self.work:
+            extents = [max(1, self.sizes(length, ends)) for length in self.lengths]
+            self.work[key] = _Work(extents, [_touched(a, extents) for a in self.accesses], self.arithmetic(extents))
+        return self.work[key]
 
     def arithmetic(self, extents: list[int]) -> float:
         if self.inner is None:
@@ -132,6 +139,20 @@ class CostModel:
             cut.last: sizes.extent(cut.axis) - 1 for cut in region.uncut
         }
 
+    @property
+    def key(self) -> Hashable:
+        """Equal for regions that differ only in the names of their tensors, as the layers of a network do."""
+        numbers: dict[Tensor, int] = {}
+
+        def outline(access: _Access) -> Hashable:
+            tensor = access.tensor
+            return numbers.setdefault(tensor, len(numbers)), tensor.type, tensor in self.region.locals, *access[1:]
+
+        stages = [
+            (s.lengths, s.instructions, s.inner, s.row, *s.splits, *map(outline, s.accesses)) for s in self.stages
+        ]
+        return self.totals, *self.whole.items(), *stages
+
     def rate(self, size: float) -> float:
         """Bytes a cycle from the fastest memory that keeps this much, with room to spare for what passes through."""
         fitting = (memory.bytes_per_cycle for memory in self.target.memories if size <= memory.bytes * 0.6)
@@ -145,11 +166,10 @@ class CostModel:
         for cut, total, length in zip(self.region.cuts, self.totals, tile.sizes, strict=True):
             ends[cut.first], ends[cut.last] = (total - length) // 2, (total + length) // 2 - 1
 
-        boxes = [stage.extents(tile.sizes, ends) for stage in self.stages]
-        touches = [[_touched(a, box) for a in stage.accesses] for stage, box in zip(self.stages, boxes, strict=True)]
+        works = [stage.in_tile(tile.sizes, ends) for stage in self.stages]
         depths = [max((n for n in serial if n in stage.depends), default=-1) for stage in self.stages]
         held: dict[int, dict[Tensor, float]] = {depth: {} for depth in (-1, *serial)}
-        for stage, touched, depth in zip(self.stages, touches, depths, strict=True):
+        for stage, (_, touched, _), depth in zip(self.stages, works, depths, strict=True):
             for access, (size, _) in zip(stage.accesses, touched, strict=True):
                 held[depth][access.tensor] = max(held[depth].get(access.tensor, 0), size)
         # What the statements inside a loop over tiles touch stays near, if it fits.
@@ -157,13 +177,13 @@ class CostModel:
 
         arithmetic = overhead = 0.0
         seen: dict[Tensor, int] = {}
-        for stage, box, touched, depth in zip(self.stages, boxes, touches, depths, strict=True):
+        for stage, (box, touched, computing), depth in zip(self.stages, works, depths, strict=True):
             # A partial tile costs its share along the cuts that the statement follows, and in full along the others.
             times = math.prod(
                 self.totals[n] / tile.sizes[n] if n in stage.depends else counts[n] if n <= depth else tasks[n]
                 for n in range(len(counts))
             )
-            arithmetic += times * stage.arithmetic(box)
+            arithmetic += times * computing
             overhead += times * _OPERATION
             for access, (size, runs) in zip(stage.accesses, touched, strict=True):
                 moves = depth < 0 or any(depth in stage.cuts[axis] for axis in access.axes)

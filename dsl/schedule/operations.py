@@ -12,7 +12,7 @@ from akg.dsl.ir.operations import assemble, rewrite_operation
 from akg.dsl.ir.ranges import Ranges, Simplifier
 from akg.dsl.ir.traversal import Replacement, Substitution, loads, walk
 
-_LARGEST_BODY = 600  # nodes; beyond this a loop body only spills registers
+_LARGEST_BODY = 300  # nodes; beyond this a loop body only spills registers
 _MOST_PAIRINGS = 24
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from akg.dsl.ir.expression import Tensor
@@ -40,6 +40,7 @@ class Planner:
         hard = None if target.spills else target.memories[-1].bytes
         self.limit = min((limit for limit in (memory_limit, hard) if limit is not None), default=math.inf)
         self.prepared: dict[Assign, Prepared | None] = {}
+        self.descents: dict[Hashable, tuple[Tile, Cost]] = {}
 
     def plan(self, statements: Sequence[Assign], stored: Collection[Tensor]) -> Plan | None:
         """The best tiling whose buffers keep the memory limit, if there is one. A single statement always has one."""
@@ -65,7 +66,9 @@ class Planner:
         grains = [self._grain(region, cut) for cut in region.cuts]
         # The model measures a typical tile, without padding: if the largest one is over the limit, aim lower.
         for share in (1, 0.5, 0.1) if self.limit < math.inf else (1,):
-            if plan := self._with_tile(region, model, grains, *self._descend(model, grains, self.limit * share)):
+            if (key := (model.key, share, *grains)) not in self.descents:
+                self.descents[key] = self._descend(model, grains, self.limit * share)
+            if plan := self._with_tile(region, model, grains, *self.descents[key]):
                 return plan
         return None
 

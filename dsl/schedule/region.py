@@ -48,7 +48,7 @@ class Region:
         self.results = [statement for statement in statements if statement.target.tensor in stored]
         self.locals = {s.target.tensor: s for s in statements if s.target.tensor not in stored}
         self.contractions: dict[Assign, Contraction] = {each.core: each.contraction for each in prepared}
-        self.panels = {each.panels.target.tensor for each in prepared if each.panels}
+        self.panels = {each.panels.target.tensor: each.core for each in prepared if each.panels}
         self.reads = {statement: reads_of(statement) for statement in statements}
 
         anchor = max(reversed(self.results), key=lambda result: sizes.points(self._cuttable(result)))
@@ -112,6 +112,8 @@ class Region:
             box = {axis.symbol: Interval.whole(axis.extent) for axis in iteration_axes(statement)}
             if (tensor := statement.target.tensor) in self.locals:
                 held = self.held.setdefault(tensor, [Interval.whole(size) for size in tensor.shape])
+                if tensor in self.panels:
+                    held[:] = self._for_all_rows(tensor, held)
                 pairs = zip(statement.target.subscripts, held, strict=True)
                 box |= {s.atom: interval for s, interval in pairs if isinstance(s.atom, Symbol)}
             else:
@@ -125,6 +127,15 @@ class Region:
                     needed = list(self._footprints(statement, access))
                     before = self.held.get(source, needed)
                     self.held[source] = [a.join(b, self.simplify) for a, b in zip(before, needed, strict=True)]
+
+    def _for_all_rows(self, panels: Tensor, held: list[Interval]) -> list[Interval]:
+        """Under a mask, later rows need more of the panels. Packing them all lets every row share one copy."""
+        core = self.panels[panels]
+        rows = self.boxes[core][self.contractions[core].rows.symbol].symbols
+        return [
+            Interval(interval.first, size - 1) if interval.first.known == 0 and rows & interval.symbols else interval
+            for interval, size in zip(held, panels.shape, strict=True)
+        ]
 
     def _footprints(self, statement: Assign, access: Access) -> Iterator[Interval]:
         load, inner, guard = access

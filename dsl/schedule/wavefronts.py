@@ -17,7 +17,7 @@ Rows = dict[Instances, list[Index]]
 _MOST_STATEMENTS, _MOST_DIMENSIONS = 4, 4
 
 # A skewed tile's rows fill several vectors, and all of them stay in the second-level cache from step to step.
-_ROW_BYTES, _ROWS, _STEPS = 2048, 64, 20
+_ROW_BYTES, _ROWS, _STEPS = 2048, 16, 20
 
 
 def tile_loops(nest: Nest) -> Rows:

@@ -56,9 +56,47 @@ def emit_map(scope: Scope, operation: Map, transposing: bool = True) -> None:
 
 def _emit_row(scope: Scope, row: Map) -> None:
     [axis], roots = row.axes, expressions_of(row)
+    width = loops.vector_width(scope, axis, roots)
     scope.hoist(roots)
-    loops.sweep(
-        scope, axis, loops.vector_width(scope, axis, roots), lambda lanes: emit_stores(lanes, row.stores)
+
+    def body(lanes: Scope) -> None:
+        emit_stores(lanes, row.stores)
+
+    if not _may_overlap(scope, row, width):
+        loops.sweep(scope, axis, width, body)
+        return
+    # The first and last vectors overlap their neighbours, so that all the others store to aligned addresses.
+    function, extent, target = scope.function, scope.index(axis.extent), row.stores[0].target
+    with function.when(extent >= width):
+        first = scope.at(axis, extent.like(0)).address(target).convert("ptrtoint", Type.I64)
+        lead = (first >> target.type.bytes.bit_length() - 1) & loops.machine_lanes(scope, roots) - 1
+        with function.loop(-lead, extent, width) as position:
+            start = function.intrinsic("smax", function.intrinsic("smin", position, extent - width), 0)
+            body(scope.at(axis, start, Lanes(width)))
+    if scope.ranges.lowest(axis.extent) < width:
+        with function.when((extent < width) & (extent > 0)):
+            body(scope.at(axis, extent.like(0), Lanes(width, extent)))
+
+
+def _may_overlap(scope: Scope, row: Map, width: int) -> bool:
+    """Whether the row is long, light and ragged, and computing some points twice changes nothing."""
+    [axis], roots, target = row.axes, expressions_of(row), row.stores[0].target
+    lanes, start = loops.machine_lanes(scope, roots), target.subscripts[0] - axis.index
+    read = {load.tensor for load in loads(*(store.value for store in row.stores))}
+    return (
+        loops.length(axis, scope.ranges) >= 8 * width
+        and loops.weight(roots) <= _HEAVY
+        and not (loops.is_multiple(start, lanes) and loops.is_multiple(axis.extent, lanes))
+        and axis.symbol not in start.symbols
+        and all(is_pure(store.target.subscripts[0]) and store.target.tensor not in read for store in row.stores)
+        and not _is_panelled(row)
+    )
+
+
+def _is_panelled(row: Map) -> bool:
+    """Whether its vectors must start at multiples of their width, to stay within one panel."""
+    return any(
+        isinstance(node, Quotient) and row.axes[0].symbol in node.left.symbols for node in walk(*expressions_of(row))
     )
 
 
@@ -73,8 +111,7 @@ def _stretches(row: Map, ranges: Ranges) -> Iterator[Map]:
                 edges.add(-(start // slope) if slope > 0 else start // -slope + 1)
     shortest = ranges.lowest(axis.extent)
     inside = sorted(edge for edge in edges if 0 < edge <= shortest)
-    panelled = any(isinstance(node, Quotient) and axis.symbol in node.left.symbols for node in nodes)
-    if not inside or panelled or len(inside) >= _MOST_STRETCHES:
+    if not inside or _is_panelled(row) or len(inside) >= _MOST_STRETCHES:
         yield row
         return
     for begin, end in pairwise([*map(index, [0, *inside]), axis.extent]):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from functools import reduce
 
 from akg.backends.cpu.abi import CallField, Status
@@ -11,11 +11,23 @@ from akg.backends.cpu.codegen.addresses import flat, flatten, flatten_operation
 from akg.backends.cpu.codegen.maps import emit_map
 from akg.backends.cpu.codegen.reductions import emit_contract, emit_nested, emit_reduce
 from akg.backends.cpu.codegen.scope import Frame, Scope
-from akg.dsl.ir.expression import Axis, Tensor, compare
+from akg.dsl.ir.expression import Axis, Expression, Load, Tensor, compare
 from akg.dsl.ir.index import ZERO, Checked, Index, Symbol, greatest, index
-from akg.dsl.ir.kernel import Contract, For, If, Kernel, Map, Module, Reduce, Step, expressions_of, steps_in
+from akg.dsl.ir.kernel import (
+    Contract,
+    For,
+    If,
+    Kernel,
+    Map,
+    Module,
+    Reduce,
+    Step,
+    expressions_of,
+    parts_of_operation,
+    steps_in,
+)
 from akg.dsl.ir.ranges import Ranges
-from akg.dsl.ir.traversal import Replacement, loads, walk
+from akg.dsl.ir.traversal import Replacement, Substitution, loads, walk
 from akg.dsl.ir.types import Type
 from akg.dsl.target import Target
 
@@ -33,7 +45,7 @@ class _Emitter:
         self.module, self.target, self.unit = module, target, Unit(frozenset(target.features))
         kernels = [step for step in steps_in(module.steps) if isinstance(step, Kernel)]
         self.scratch = reduce(greatest, dict.fromkeys(kernel.scratch for kernel in kernels), ZERO)
-        self.tasks: dict[str, Function] = {}  # by their code, so that identical kernels are compiled once
+        self.tasks: dict[Hashable, Function] = {}  # so that kernels that differ only in their tensors share their code
 
     def _scope(
         self,
@@ -115,7 +127,9 @@ class _Emitter:
         closure = function.allocate(f"[{len(captured)} x i64]")
         for n, value in enumerate(captured):
             closure.offset(n, Type.I64).store(value)
-        task = self._task(scope, kernel, tensors)
+        if (outline := (scope.ranges.axes, _outline(kernel, tensors))) not in self.tasks:
+            self.tasks[outline] = self._task(scope, kernel, tensors)
+        task = self.tasks[outline]
         zero = function.constant(0, Type.I64)
         count = reduce(Value.__mul__, [scope.index(_extent(axis)) for axis in kernel.grid], zero + 1)
         shared = function.constant(False, Type.BOOL)
@@ -148,10 +162,39 @@ class _Emitter:
                 scope, number = scope.at(axis, number.binary(extent, "urem")), number.binary(extent, "udiv")
             self._steps(scope.at(kernel.grid[0], number) if kernel.grid else scope, kernel.body)
         function.leave()
-        first = self.tasks.setdefault("\n".join([inlining, *function.slots, *function.lines]), function)
-        if first is not function:
-            del self.unit.functions[function.name]
-        return first
+        return function
+
+
+def _outline(kernel: Kernel, captured: list[Tensor]) -> Hashable:
+    """All that a kernel's code depends on, with its tensors and axes named by their order."""
+    places: dict[Tensor, object] = {tensor: n for n, tensor in enumerate(captured)}
+    places |= {flat(buffer.tensor): f"at {buffer.offset}" for buffer in kernel.buffers}
+    names: dict[Symbol, Index] = {}
+
+    def anonymous(node: Expression) -> Expression:
+        if isinstance(node, Load):
+            return Load(Tensor(str(places[flat(node.tensor)]), node.type, node.tensor.shape), node.subscripts)
+        return node
+
+    outline: list[object] = []
+    for step in steps_in([kernel]):
+        match step:
+            case Kernel(grid=axes, body=body):
+                shape: Hashable = len(body)
+            case For(axis, body):
+                axes, shape = (axis,), len(body)
+            case If(_, then, otherwise):
+                axes, shape = (), (len(then), len(otherwise))
+            case _:
+                reduced, folds, _ = parts_of_operation(step)
+                axes, shape = step.axes + reduced, (len(reduced), *(fold.kind for fold in folds))
+        for axis in axes:
+            names.setdefault(axis.symbol, index(Symbol(f"axis {len(names)}")))
+        roles = (step.rows, step.columns) if isinstance(step, Contract) else ()
+        rename, unname = Substitution(names), Replacement(anonymous)
+        parts = [*(axis.index for axis in axes + roles), *expressions_of(step)]
+        outline.append((type(step), shape, *(rename(unname(part)) for part in parts)))
+    return tuple(outline)
 
 
 def _extent(axis: Axis) -> Index:

@@ -196,7 +196,12 @@ def emit_reduce(scope: Scope, operation: Reduce) -> None:
     # Rows that are read side by side share what they have in common, and keep several streams from memory going.
     light = vectorised and across in reduced and not operation.stores and len(targets) == 1 and loops.weight(roots) <= 4
     if light and kept and loops.length(kept[-1], scope.ranges) >= _SIDE_BY_SIDE:
-        loops.nest(scope, kept[:-1], roots, lambda inner: _jam(inner, kept[-1], _SIDE_BY_SIDE, operation.folds[0], several_rows))
+        loops.nest(
+            scope,
+            kept[:-1],
+            roots,
+            lambda inner: _jam(inner, kept[-1], _SIDE_BY_SIDE, operation.folds[0], several_rows),
+        )
     else:
         loops.nest(scope, kept, roots, each)
 
