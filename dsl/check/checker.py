@@ -142,7 +142,7 @@ def _general_instances(operator: Operator) -> Iterator[dict[str, Argument]]:
     integers = {generic.name: Type.I64 for generic in syntax.generics if generic.kind in ("number", "any")}
     bools = {generic.name: Type.BOOL for generic in syntax.generics if generic.kind == "any"}
     for types in [{}, *filter(None, [integers, bools])]:
-        for rank in (1, 2, 3, 4, 0) if _has_dots(syntax) else (1,):
+        for rank in (1, 2, 3, 4) if _has_dots(syntax) else (1,):
             if (arguments := instances.general_arguments(operator.unit, syntax, given | types, rank)) is not None:
                 yield arguments
 
