@@ -21,6 +21,8 @@ def simplify_operation(operation: Operation, ranges: Ranges, split: bool = True)
     reduced, folds, _ = parts_of_operation(operation)
     axes = [Axis(axis.symbol, Simplifier(ranges)(axis.extent)) for axis in operation.axes + reduced]
     single = {axis.symbol: ZERO for axis in axes if axis.extent.known == 1}
+    if reduced and all(axis.symbol in single for axis in reduced):
+        del single[reduced[-1].symbol]  # a fold needs an axis
     if isinstance(operation, Contract) or any(fold.kind.startswith("arg") for fold in folds):
         return rewrite_operation(operation, Simplifier(ranges.inside(axes)))
     operation = rewrite_operation(rewrite_operation(operation, Substitution(single)), Simplifier(ranges.inside(axes)))
