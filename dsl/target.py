@@ -46,6 +46,7 @@ class Target(_Frozen):
     """Whether a task's buffers may outgrow the last of them or have a dynamic size, as they may behind a cache."""
     bytes_per_cycle: PositiveFloat = 4  # between main memory and one unit
     launch_cycles: PositiveInt = 4000  # to start a kernel on several units
+    operation_cycles: PositiveInt = 20  # to start one tile operation
     matrix: MatrixUnit | None = None  # without one, contractions arrive as ordinary reductions
     types: tuple[Type, ...] = tuple(Type)
     features: tuple[str, ...] = ()  # whatever else changes the backend's output

@@ -22,7 +22,6 @@ from akg.dsl.target import Target
 _INSTRUCTION = 0.5
 _ROW = 4  # starting an inner loop
 _HORIZONTAL = 20  # folding a vector's lanes
-_OPERATION = 20
 _TASK = 60
 _KERNEL = 100
 _STRAGGLER = 0.3  # of a task: how long the other units wait for the last one
@@ -184,7 +183,7 @@ class CostModel:
                 for n in range(len(counts))
             )
             arithmetic += times * computing
-            overhead += times * _OPERATION
+            overhead += times * self.target.operation_cycles
             for access, (size, runs) in zip(stage.accesses, touched, strict=True):
                 moves = depth < 0 or any(depth in stage.cuts[axis] for axis in access.axes)
                 fresh = access.tensor not in seen and access.tensor not in self.region.locals
