@@ -1,0 +1,61 @@
+"""Every operator of the library agrees with PyTorch or NumPy, which compute in f64."""
+
+import numpy as np
+import pytest
+import torch
+
+import akg
+from akg.dsl.check import load_library
+
+from .table import backward, layers, moving, pointwise, reducing, spatial
+from .table.rows import Random
+
+ROWS = [row for family in (pointwise, reducing, moving, spatial, layers, backward) for row in family.ROWS]
+TORCH_NAMES = {"axis": "dim", "keepdims": "keepdim"}
+# Relative to an element's size plus the median size, since the terms of a sum may cancel.
+TOLERANCES = {"float16": 2e-3, "float32": 2e-5}
+
+
+def widened(value):
+    if not isinstance(value, np.ndarray):
+        return value
+    return torch.from_numpy(value.astype(np.float64 if value.dtype.kind == "f" else value.dtype))
+
+
+def as_tuple(results):
+    return () if results is None else tuple(results) if isinstance(results, tuple) else (results,)
+
+
+def assert_agrees(got, want, float_type):
+    assert got.shape == want.shape
+    if want.dtype.kind != "f":
+        np.testing.assert_array_equal(got, want, strict=True)
+        return
+    assert got.dtype == float_type
+    sizes, tolerance = np.abs(want[np.isfinite(want) & (want != 0)]), TOLERANCES[got.dtype.name]
+    typical = np.median(sizes) if sizes.size else 0
+    underflow = float(np.finfo(float_type).smallest_subnormal)
+    np.testing.assert_allclose(got.astype(np.float64), want, rtol=tolerance, atol=tolerance * typical + underflow)
+
+
+@pytest.mark.parametrize("row", ROWS, ids=lambda row: row.name)
+def test_operator_agrees_with_its_truth(row):
+    rng = np.random.default_rng(0)
+
+    def drawn(value):
+        return value.draw(rng) if isinstance(value, Random) else value.copy() if hasattr(value, "dtype") else value
+
+    arguments, named = [drawn(value) for value in row.arguments], {key: drawn(v) for key, v in row.named.items()}
+    truth_named = {TORCH_NAMES.get(key, key): widened(value) for key, value in named.items()}
+    wanted = as_tuple(row.truth(*map(widened, arguments), **truth_named))
+
+    operator = akg.ops[row.name]
+    outputs = as_tuple(operator(*arguments, **named))
+    updated = [value for value, slot in zip(arguments, operator.parameters.values(), strict=False) if slot.inout]
+    float_type = np.float16 if any(getattr(value, "dtype", None) == np.float16 for value in arguments) else np.float32
+    for got, want in zip([*updated, *outputs], wanted, strict=True):
+        assert_agrees(got, np.asarray(want), float_type)
+
+
+def test_every_operator_has_a_row():
+    assert {row.name for row in ROWS} == set(load_library().operators)
