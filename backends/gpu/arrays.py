@@ -1,0 +1,84 @@
+"""PyTorch's and CuPy's arrays in a GPU's memory. Neither library is imported here: whoever has such an array did that."""
+
+from __future__ import annotations
+
+import sys
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+
+from akg.dsl.ir.types import Type
+from akg.dsl.reference.numbers import DTYPES
+
+_ALIGNMENT = 16  # of the widest access
+
+
+class DeviceArray(ABC):
+    dtype: np.dtype[Any]
+    address: int
+    ordinal: int  # which GPU
+    is_dense: bool
+
+    def __init__(self, owner: Any) -> None:
+        self.owner, self.shape = owner, tuple(owner.shape)
+
+    @property
+    def is_usable(self) -> bool:
+        """Whether a kernel can take it as it is."""
+        return self.is_dense and self.address % _ALIGNMENT == 0
+
+    def __dlpack__(self, **options: Any) -> Any:
+        return self.owner.__dlpack__(**options)
+
+    def __setitem__(self, where: Any, other: Any) -> None:
+        self.owner[where] = other
+
+    @abstractmethod
+    def stream(self) -> int:
+        """The one on which its library would now queue work for it."""
+
+    @abstractmethod
+    def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
+        """A new array of the same library, on the same GPU."""
+
+
+class _Torch(DeviceArray):
+    def __init__(self, owner: Any) -> None:
+        self.torch = sys.modules["torch"]
+        if owner.requires_grad and self.torch.is_grad_enabled():
+            raise BufferError("it requires a gradient, which akg does not record: detach it, or use torch.no_grad()")
+        super().__init__(owner.detach())
+        name = str(owner.dtype).removeprefix("torch.")
+        self.dtype = DTYPES[Type.BF16] if name == "bfloat16" else np.dtype(name)
+        self.address, self.ordinal = owner.data_ptr(), owner.device.index
+        self.is_dense = owner.is_contiguous() and not owner.is_neg()
+
+    def stream(self) -> int:
+        return int(self.torch.cuda.current_stream(self.ordinal).cuda_stream)
+
+    def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
+        return self.owner.new_empty(shape, dtype=getattr(self.torch, dtype.name))
+
+
+class _Cupy(DeviceArray):
+    def __init__(self, owner: Any) -> None:
+        super().__init__(owner)
+        self.cupy, self.dtype, self.is_dense = sys.modules["cupy"], owner.dtype, owner.flags.c_contiguous
+        self.address, self.ordinal = owner.data.ptr, owner.device.id
+
+    def stream(self) -> int:
+        return int(self.cupy.cuda.get_current_stream(self.ordinal).ptr)
+
+    def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
+        with self.owner.device:
+            return self.cupy.empty(shape, dtype)
+
+
+def device_array(value: Any) -> DeviceArray | None:
+    """None for anything else."""
+    if isinstance(value, DeviceArray):
+        return value
+    if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor) and value.is_cuda:
+        return _Torch(value)
+    return _Cupy(value) if (cupy := sys.modules.get("cupy")) and isinstance(value, cupy.ndarray) else None

@@ -1,0 +1,150 @@
+"""One `__global__` function: its parameters, its block's place in the grid, and its steps with barriers between."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from akg.backends.gpu.codegen import products
+from akg.backends.gpu.codegen.maps import emit_map
+from akg.backends.gpu.codegen.points import power_of_two
+from akg.backends.gpu.codegen.reductions import emit_reduce
+from akg.backends.gpu.codegen.register_tiles import emit_register_tiles
+from akg.backends.gpu.codegen.scope import Block, Scope
+from akg.backends.gpu.codegen.spelling import stored
+from akg.backends.gpu.codegen.tensor_cores import emit_tensor_cores, half_type
+from akg.backends.gpu.codegen.writer import identifier
+from akg.dsl.errors import CompileError
+from akg.dsl.ir.expression import Tensor
+from akg.dsl.ir.index import Checked, Index, Symbol
+from akg.dsl.ir.kernel import (
+    Contract,
+    For,
+    If,
+    Kernel,
+    Map,
+    Operation,
+    Reduce,
+    Step,
+    expressions_of,
+    parts_of_operation,
+    steps_in,
+)
+from akg.dsl.ir.program import Interface
+from akg.dsl.ir.ranges import Ranges
+from akg.dsl.ir.traversal import loads, walk
+
+_FEWEST_THREADS, _MOST_THREADS = 32, 256
+_POINTS_PER_THREAD = 4
+
+
+@dataclass(frozen=True)
+class Function:
+    """Its arguments are the tensors' addresses, the symbols' values, and a fault's address if the Interface has sites."""
+
+    definition: str  # from its parameters on
+    tensors: list[Tensor]
+    symbols: list[Symbol]
+    blocks: Index
+    threads: int
+    shared_bytes: int
+
+
+def emit_kernel(kernel: Kernel, interface: Interface, host: Ranges) -> Function:
+    if kernel.scratch.known is None:
+        raise CompileError.at(kernel.span, "a GPU kernel cannot hold a buffer whose size is dynamic")
+    steps = list(steps_in([kernel]))
+    evaluated = [part for step in steps for part in expressions_of(step)]
+    has_checks = any(isinstance(node, Checked) for node in walk(*evaluated))
+    block = Block(interface, _threads(kernel.body, host.inside(kernel.grid)), kernel.scratch.known, has_checks)
+    writer, own = block.writer, {buffer.tensor for buffer in kernel.buffers}
+
+    tensors = list(dict.fromkeys(load.tensor for load in loads(*evaluated) if load.tensor not in own))
+    parts = [parts_of_operation(step) for step in steps if isinstance(step, Operation)]
+    written = {each.target.tensor for _, folds, stores in parts for each in (*folds, *stores)}
+    block.pointers = {tensor: writer.fresh(tensor.name) for tensor in tensors}
+    symbols = {symbol: writer.fresh(symbol.name) for symbol in (*interface.sizes, *(a.symbol for a in host.axes))}
+    read_only = {parameter.tensor for parameter in interface.parameters if parameter.role == "in"}
+    parameters = [
+        f"{'const ' * (t not in written)}{stored(t.type)}*{' __restrict__' * (t in read_only)} {name}"
+        for t, name in block.pointers.items()
+    ] + [f"i64 {name}" for name in symbols.values()]
+    if interface.sites:
+        parameters.append("i64* fault")
+        writer.line("if (*(volatile i64*)fault) return;")
+
+    for buffer in kernel.buffers:
+        block.place(buffer.tensor, buffer.offset.constant)
+    scope, number = Scope(block, symbols, host), "blockIdx.x"
+    blocks = scope.count(axis.extent for axis in kernel.grid)
+    for axis in reversed(kernel.grid):
+        extent = f"u32({scope.index(axis.extent)})" if axis.extent.terms else max(1, axis.extent.constant)
+        scope, number = scope.at(axis, f"{number} % {extent}"), f"{number} / {extent}"
+    _emit_steps(scope, kernel.body, is_last=True)
+    definition = "\n".join([f"({', '.join(parameters)}) {{", *writer.lines, "}"])
+    return Function(definition, tensors, list(symbols), blocks, block.threads, block.shared_bytes)
+
+
+def _threads(steps: Sequence[Step], ranges: Ranges) -> int:
+    """Enough for the largest operation."""
+    threads = _FEWEST_THREADS
+    for step in steps:
+        match step:
+            case Contract():
+                wanted = products.THREADS
+            case For(axis, body):
+                wanted = _threads(body, ranges.inside([axis]))
+            case If(_, then, otherwise):
+                wanted = _threads(then + otherwise, ranges)
+            case Map() | Reduce():
+                axes = step.axes + parts_of_operation(step)[0]
+                points = math.prod(max(1, ranges.highest(axis.extent)) for axis in axes)
+                wanted = power_of_two(points / _POINTS_PER_THREAD, _MOST_THREADS)
+        threads = max(threads, wanted)
+    return threads
+
+
+def _emit_steps(outer: Scope, steps: Sequence[Step], is_last: bool = False) -> None:
+    """Every thread takes the same path. Where that depends on data, all have read it before any goes on to write."""
+    writer = outer.writer
+    for step in steps:
+        scope = outer.child()  # a step may change memory, so no value outlives it
+        match step:
+            case For(axis, body):
+                with scope.loop(axis) as inner:
+                    if loads(axis.extent):
+                        writer.barrier()
+                    inner.known.maps[:] = [{}]
+                    _emit_steps(inner, body)
+                if loads(axis.extent):
+                    writer.barrier()
+            case If(condition, then, otherwise):
+                [holds] = scope.values([condition])
+                if loads(condition):
+                    writer.barrier()
+                with writer.when(holds):
+                    _emit_steps(outer, then)
+                if otherwise:
+                    with writer.otherwise():
+                        _emit_steps(outer, otherwise)
+            case Map() | Reduce() | Contract():
+                _emit_operation(scope, step)
+                if not (is_last and step is steps[-1]):
+                    writer.barrier()
+
+
+def _emit_operation(scope: Scope, operation: Operation) -> None:
+    _, folds, stores = parts_of_operation(operation)
+    names = dict.fromkeys(each.target.tensor.name for each in (*stores, *folds))
+    scope.writer.line(f"// {type(operation).__name__}: {', '.join(map(identifier, names))}")
+    match operation:
+        case Map():
+            emit_map(scope, operation)
+        case Reduce():
+            emit_reduce(scope, operation)
+        # A thread that fails a check leaves the kernel, and tensor cores need every thread of a warp.
+        case Contract() if not scope.block.has_checks and (half := half_type(operation)):
+            emit_tensor_cores(scope, operation, half)
+        case Contract():
+            emit_register_tiles(scope, operation)

@@ -1,0 +1,45 @@
+"""The host's part of a compiled instance, as stored with it: loops around launches. Branches are loops of 0 or 1."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any
+
+from pydantic import BaseModel, PlainSerializer, PlainValidator
+
+from akg.backends.signature import read_index, write_index
+from akg.dsl.ir.index import Index
+
+Term = Annotated[
+    Any, PlainValidator(lambda term: term if isinstance(term, Index) else read_index(term)), PlainSerializer(write_index)
+]
+
+
+class Launch(BaseModel):
+    kernel: str
+    blocks: Term
+    threads: int
+    shared_bytes: int
+    tensors: list[int]  # positions among the parameters, then the workspace's buffers, then the word to fetch
+    symbols: list[str]
+
+
+class Fetch(BaseModel):
+    """Waits for the word that the last kernel left, and gives it a name."""
+
+    fetch: str
+
+
+class Repeat(BaseModel):
+    counter: str
+    count: Term
+    body: list[Launch | Fetch | Repeat]
+
+
+HostStep = Launch | Fetch | Repeat
+
+
+class HostProgram(BaseModel):
+    workspace: Term
+    offsets: list[Term]  # of the buffers within it
+    steps: list[HostStep]
+    fetches: bool

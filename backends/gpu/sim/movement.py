@@ -1,0 +1,187 @@
+"""The instructions that move data: between registers and memory, within a warp, and through the tensor cores."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+
+from akg.backends.gpu.sim.counters import WARP, Array
+from akg.backends.gpu.sim.memory import ANYONE
+from akg.backends.gpu.sim.parser import Address, Instruction, Operand, Register, SimulationError
+from akg.backends.gpu.sim.rounding import from_bfloat16
+from akg.backends.gpu.sim.threads import SHARED, Action, Copy, Threads, dtype_of
+
+Operands = Sequence[Operand]
+_RULES: list[tuple[re.Pattern[str], Callable[..., None]]] = []
+_SPACE, _TYPE = r"(?:\.(global|shared|local|const))?", r"(?:\.v[24])?\.([bsu](?:8|16|32|64)|f32|f64)"
+_WORD = np.dtype(np.uint32)
+
+
+def decode_movement(instruction: Instruction) -> Action | None:
+    if instruction.opcode.startswith("mov") and not any(isinstance(each, tuple) for each in instruction.operands):
+        return None
+    for pattern, rule in _RULES:
+        if found := pattern.fullmatch(instruction.opcode):
+            return partial(rule, *found.groups(), instruction.operands)
+    return None
+
+
+def _rule(pattern: str) -> Callable[[Callable[..., None]], None]:
+    return lambda rule: _RULES.append((re.compile(pattern), rule))
+
+
+def _vector(operand: Operand) -> tuple[Operand, ...]:
+    return operand if isinstance(operand, tuple) else (operand,)
+
+
+def _gathered(threads: Threads, operand: Operand, type: str) -> Array:
+    """A row for each active thread, and a column for each register."""
+    return np.stack([threads.read_each(part, dtype_of(type)) for part in _vector(operand)], axis=1)
+
+
+def _scatter(threads: Threads, operand: Operand, rows: Array) -> None:
+    for part, column in zip(_vector(operand), rows.reshape(-1, len(_vector(operand))).T, strict=True):
+        threads.write(part, column)
+
+
+@_rule(r"mov\.b(16|32|64)")
+def _repack(bits: str, operands: Operands, threads: Threads) -> None:
+    target_type, source_type = (f"b{int(bits) // len(_vector(operand))}" for operand in operands)
+    _scatter(threads, operands[0], _gathered(threads, operands[1], source_type).view(dtype_of(target_type)))
+
+
+def parameter(name: Operand, offset: int = 0) -> Register:
+    return Register(f"{name}+{offset}", 8)
+
+
+@_rule(rf"(ld|st)\.param{_TYPE}")
+def _pass(direction: str, type: str, operands: Operands, threads: Threads) -> None:
+    values, address = operands if direction == "ld" else operands[::-1]
+    assert isinstance(address, Address)
+    step = dtype_of(type).itemsize
+    slots = tuple(parameter(address.base, address.offset + n * step) for n in range(len(_vector(values))))
+    target, source = (values, slots) if direction == "ld" else (slots, values)
+    if direction == "ld" and any(slot not in threads.registers for slot in slots):
+        raise SimulationError("this parameter was never set")
+    _scatter(threads, target, _gathered(threads, source, type))
+
+
+@_rule(rf"ld(\.volatile)?{_SPACE}(?:\.nc)?{_TYPE}")
+def _load(volatile: str | None, space: str | None, type: str, operands: Operands, threads: Threads) -> None:
+    target, address = operands
+    size = dtype_of(type).itemsize * len(_vector(target))
+    items = threads.load(threads.addresses(address, space), size, threads.running, may_race=bool(volatile))
+    _scatter(threads, target, items.view(dtype_of(type)))
+
+
+@_rule(rf"st{_SPACE}{_TYPE}")
+def _store(space: str | None, type: str, operands: Operands, threads: Threads) -> None:
+    rows = _gathered(threads, operands[1], type)
+    threads.store(threads.addresses(operands[0], space), rows.view(f"V{rows[0].nbytes}").ravel())
+
+
+@_rule(r"atom(?:\.global)?\.cas\.(b32|b64)")
+def _compare_and_swap(type: str, operands: Operands, threads: Threads) -> None:
+    dtype = dtype_of(type)
+    expected, new = (threads.read_each(operand, dtype) for operand in operands[2:])
+    old = np.empty(len(new), dtype)
+    for region, chosen, offsets in threads.locate(threads.addresses(operands[1], None), dtype.itemsize, threads.running):
+        words = region.bytes.view(dtype)
+        for n, place in zip(np.arange(len(new))[chosen], offsets // dtype.itemsize, strict=True):
+            old[n] = words[place]
+            words[place] = new[n] if old[n] == expected[n] else old[n]
+    threads.write(operands[0], old)
+
+
+@_rule(r"bar(?:rier)?\.sync")
+def _barrier(operands: Operands, threads: Threads) -> None:
+    if tuple(operands) != (0,):
+        raise SimulationError("the simulator does not know barriers for part of a block")
+    threads.epochs[threads.active] += 1
+
+
+@_rule(r"shfl\.sync\.bfly\.b32")
+def _butterfly(operands: Operands, threads: Threads) -> None:
+    target, source, distance, clamp, members = operands
+    if (threads.read(clamp, _WORD) != WARP - 1).any() or (~threads.read(members, _WORD)).any():
+        raise SimulationError("the simulator does not know shuffles for part of a warp")
+    values = np.full(threads.count, 0xFFFFFFFF, _WORD)  # a thread that has left gives no defined value
+    values[threads.active] = threads.read(source, _WORD)
+    results = values[threads.running ^ threads.read(distance, _WORD) % WARP], np.ones(1, bool)
+    for register, result in zip(_vector(target), results, strict=False):
+        threads.write(register, result)
+
+
+@_rule(r"cp\.async\.c[ag]\.shared\.global")
+def _start_copy(operands: Operands, threads: Threads) -> None:
+    """The data lands at once, but every access to it is a race until its thread has waited."""
+    target, source, size, *given = operands
+    assert isinstance(size, int)
+    running, lengths = threads.running, threads.read_each(given[0] if given else size, _WORD)
+    if ((lengths != 0) & (lengths != size)).any():
+        raise SimulationError("the simulator does not know partial copies")
+    items, copied = np.zeros(len(running), f"V{size}"), lengths != 0
+    if copied.any():
+        items[copied] = threads.load(threads.addresses(source, "global")[copied], size, running[copied])
+    for region, _, offsets in threads.locate(threads.addresses(target, "shared"), size, running):
+        region.note_write(offsets, size, threads.stamps(running))
+        region.restamp(offsets, size, np.full(len(offsets), ANYONE))
+        region.items(size)[offsets // size] = items
+        threads.copies.append(Copy(running, offsets, size, threads.groups[running]))
+
+
+@_rule(r"cp\.async\.commit_group")
+def _commit(operands: Operands, threads: Threads) -> None:
+    threads.groups[threads.active] += 1
+
+
+@_rule(r"cp\.async\.wait_group")
+def _wait(operands: Operands, threads: Threads) -> None:
+    finished = np.zeros(threads.count, np.int64)
+    finished[threads.active] = threads.groups[threads.active] - operands[0]
+    copies, threads.copies = threads.copies, []
+    for copy in copies:
+        done = copy.groups < finished[copy.threads]
+        threads.regions[SHARED].restamp(copy.offsets[done], copy.size, threads.stamps(copy.threads[done]))
+        if not done.all():
+            threads.copies.append(Copy(copy.threads[~done], copy.offsets[~done], copy.size, copy.groups[~done]))
+
+
+def _whole_warps(threads: Threads) -> Array:
+    running = threads.running
+    if len(running) != WARP * len(np.unique(running // WARP)):
+        raise SimulationError("only part of a warp runs this")
+    return running
+
+
+@_rule(r"ldmatrix\.sync\.aligned\.m8n8\.x([124])(\.trans)?\.shared\.b16")
+def _load_matrices(count: str, transposed: str | None, operands: Operands, threads: Threads) -> None:
+    """Lanes 8n to 8n + 7 point at the rows of matrix n. Every lane gets two neighbours from each matrix."""
+    running, matrices = _whole_warps(threads), int(count)
+    pointing = running % WARP < 8 * matrices
+    rows = threads.load(threads.addresses(operands[1], "shared")[pointing], 16, running[pointing])
+    squares = rows.view(np.uint16).reshape(-1, matrices, 8, 8)
+    pairs = np.ascontiguousarray(squares.swapaxes(2, 3) if transposed else squares).view(_WORD)
+    _scatter(threads, operands[0], pairs.reshape(-1, matrices, WARP).swapaxes(1, 2))
+
+
+@_rule(r"mma\.sync\.aligned\.m16n8k16\.row\.col\.f32\.(f16|bf16)\.\1\.f32")
+def _multiply_matrices(type: str, operands: Operands, threads: Threads) -> None:
+    """In each 8 x 8 square of a fragment, a lane holds two neighbours of row `lane // 4`. Squares go down, then across."""
+    _whole_warps(threads)
+
+    def assembled(values: Array, down: int, across: int) -> Array:
+        squares = values.astype(np.float64).reshape(-1, 8, 4, across, down, 2)
+        return squares.transpose(0, 4, 1, 3, 2, 5).reshape(-1, 8 * down, 8 * across)
+
+    def halves(operand: Operand) -> Array:
+        bits = _gathered(threads, operand, "b32").view(np.uint16)
+        return bits.view(np.float16) if type == "f16" else from_bfloat16(bits)
+
+    target, left, right, addend = operands
+    product = assembled(halves(left), 2, 2) @ assembled(halves(right), 1, 2).swapaxes(1, 2)
+    total = (product + assembled(_gathered(threads, addend, "f32"), 2, 1)).astype(np.float32)
+    _scatter(threads, target, total.reshape(-1, 2, 8, 4, 2).transpose(0, 2, 3, 1, 4))
