@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from akg.loading import Operators, load, loads, ops
     from akg.ms.composites import from_composite
     from akg.operators import Operator
+    from akg.pytorch import optimize
 
 __all__ = [
     "BoundsError",
@@ -33,6 +34,7 @@ __all__ = [
     "loads",
     "ms",
     "ops",
+    "optimize",
 ]
 
 _HOMES = {
@@ -43,6 +45,7 @@ _HOMES = {
     "load_built": "akg.builds.loading",
     "loads": "akg.loading",
     "ops": "akg.loading",
+    "optimize": "akg.pytorch",
 }
 
 

@@ -1,0 +1,85 @@
+"""Operators that are rewritten in terms of others while PyTorch traces a graph."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._decomp import core_aten_decompositions, get_decompositions
+
+from akg.pytorch.aten import LOWERINGS
+from akg.pytorch.nodes import aten
+
+_BEYOND_CORE = """
+_adaptive_avg_pool2d _native_batch_norm_legit _native_batch_norm_legit_functional native_batch_norm_backward
+native_group_norm native_group_norm_backward elu arange linalg_vector_norm reflection_pad1d reflection_pad2d
+replication_pad1d replication_pad2d upsample_nearest2d upsample_bilinear2d
+"""
+
+
+@functools.cache
+def decompositions() -> dict[Any, Callable[..., Any]]:
+    table = dict(core_aten_decompositions()) | get_decompositions([getattr(aten, n) for n in _BEYOND_CORE.split()])
+    return {target: function for target, function in table.items() if target not in LOWERINGS} | {
+        aten._native_batch_norm_legit_no_training.default: _batch_norm,
+        aten.convolution_backward.default: _convolution_backward,
+        aten.max_pool2d_with_indices_backward.default: _max_pool_backward,
+        aten.native_dropout.default: _dropout,
+    }
+
+
+def _batch_norm(
+    x: Tensor, weight: Tensor | None, bias: Tensor | None, mean: Tensor, variance: Tensor, momentum: float, eps: float
+) -> tuple[Tensor, Tensor, Tensor]:
+    """As a scale and a shift that depend on the weights alone."""
+    wide = torch.promote_types(x.dtype, torch.float32)
+    scale = torch.rsqrt(variance.to(wide) + eps)
+    scale = scale if weight is None else scale * weight
+    shift = -mean * scale if bias is None else bias - mean * scale
+    channels = (-1, *[1] * (x.dim() - 2))
+    return (x * scale.view(channels) + shift.view(channels)).to(x.dtype), mean.new_empty(0), mean.new_empty(0)
+
+
+def _convolution_backward(gradient: Tensor, x: Tensor, weight: Tensor, _: Any, *options: Any) -> tuple[Any, ...]:
+    """Each gradient is itself a convolution."""
+    *lists, groups, wanted = options
+    transposed = lists.pop(3)
+    stride, padding, dilation, _ = (list(each) * (x.dim() - 2 if len(each) == 1 else 1) for each in lists)
+    taps, zeros = weight.shape[2:], [0] * len(stride)
+    of_x = of_weight = None
+    if wanted[0]:
+        sides = zip(x.shape[2:], gradient.shape[2:], taps, stride, padding, dilation, strict=True)
+        extra = zeros if transposed else [n + 2 * p - (m - 1) * s - d * (k - 1) - 1 for n, m, k, s, p, d in sides]
+        of_x = aten.convolution(gradient, weight, None, stride, padding, dilation, not transposed, extra, groups)
+        of_x = _cropped(of_x, x.shape[2:])
+    if wanted[1]:
+        large, small = (gradient, x) if transposed else (x, gradient)
+        images = large.unflatten(1, (groups, -1)).transpose(0, 2).flatten(1, 2)  # the batch becomes the channels
+        of_weight = aten.convolution(
+            images, small.transpose(0, 1), None, dilation, padding, stride, False, zeros, groups
+        )
+        of_weight = _cropped(of_weight, taps).transpose(0, 1).contiguous()
+    return of_x, of_weight, gradient.sum([0, *range(2, x.dim())]) if wanted[2] else None
+
+
+def _cropped(images: Tensor, sizes: Sequence[int]) -> Tensor:
+    for axis, size in enumerate(sizes, 2):
+        images = images.narrow(axis, 0, size)
+    return images
+
+
+def _max_pool_backward(gradient: Tensor, x: Tensor, *options: Any) -> Tensor:
+    zeros = gradient.new_zeros(*x.shape[:-2], x.shape[-2] * x.shape[-1])
+    return zeros.scatter_add(-1, options[-1].flatten(-2), gradient.flatten(-2)).view(x.shape)
+
+
+def _dropout(x: Tensor, p: float, train: bool | None) -> Any:
+    """Draws the numbers that PyTorch would, but without waiting for x, so that the graph is not cut here."""
+    if train is False or not 0 < p < 1:
+        return NotImplemented
+    blank = torch.empty_strided(x.shape, torch.empty_like(x).stride(), dtype=x.dtype, device=x.device)
+    mask = aten.bernoulli.p(blank, 1 - p) != 0
+    return x * mask * (1 / (1 - p)), mask
