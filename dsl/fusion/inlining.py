@@ -18,7 +18,7 @@ from akg.dsl.ir.traversal import Replacement, loads, substitute, walk
 from akg.dsl.schedule.dependences import is_injective, reads_of
 from akg.dsl.schedule.work import Sizes
 
-_LARGEST_EXPRESSION = 200  # nodes; what stays apart for this reason can still share a tile
+_LARGEST_EXPRESSION = 120  # nodes; what stays apart for this reason can still share a tile
 
 
 def inline_producers(program: Program, policy: Policy, repeating: bool) -> Program:

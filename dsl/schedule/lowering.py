@@ -50,7 +50,9 @@ def lower_plan(plan: Plan, planner: Planner, ranges: Ranges, trace: Trace) -> It
         for level in levels
     ]
     grid, body, schedule = _loop_over_tiles(tiling, _without_unread(levels, buffers), ranges)
-    placed, scratch = place(body, {tensor for step in body for tensor in tensors_in(step)} - buffers)
+    placed, scratch = place(
+        body, {tensor for step in body for tensor in tensors_in(step)} - buffers, per_iteration=True
+    )
     last = region.results[-1]
     kernel = Kernel(last.target.tensor.name, last.origin.span, grid, placed, scratch, body, int(plan.cost.work))
     sizes = {division.cut.axis.symbol.name: division.size for division in tiling.divisions}

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from itertools import count
 
 from akg.dsl.ir.expression import Tensor
 from akg.dsl.ir.index import ZERO, Index, ceiling, greatest
-from akg.dsl.ir.kernel import Buffer, Step, expressions_of, steps_in
+from akg.dsl.ir.kernel import Buffer, For, Step, expressions_of, steps_in
 from akg.dsl.ir.ranges import Ranges, Simplifier
 from akg.dsl.ir.traversal import loads
 
@@ -22,13 +23,28 @@ def tensors_in(step: Step) -> list[Tensor]:
     return list(dict.fromkeys(load.tensor for load in loads(*parts)))
 
 
-def place(steps: Sequence[Step], outside: Collection[Tensor]) -> tuple[tuple[Buffer, ...], Index]:
-    """Offsets for the tensors that the steps use, other than those `outside`, and the bytes that they need in all."""
-    lives: dict[Tensor, list[int]] = {}
-    for position, step in enumerate(steps):
+def _lifetimes(steps: Sequence[Step], per_iteration: bool, clock: Iterator[int]) -> dict[Tensor, tuple[int, int]]:
+    """The first and last moment at which each tensor is needed."""
+    lives: dict[Tensor, tuple[int, int]] = {}
+    for step in steps:
+        inner = _lifetimes(step.body, per_iteration, clock) if per_iteration and isinstance(step, For) else {}
+        now = next(clock)
         for tensor in tensors_in(step):
-            if tensor not in outside:
-                lives.setdefault(tensor, [position, position])[1] = position
+            lives[tensor] = (lives[tensor][0], now) if tensor in lives else inner.get(tensor, (now, now))
+    return lives
+
+
+def place(
+    steps: Sequence[Step], outside: Collection[Tensor], per_iteration: bool = False
+) -> tuple[tuple[Buffer, ...], Index]:
+    """Offsets for the tensors that the steps use, other than those `outside`, and the bytes that they need in all.
+
+    With `per_iteration`, a tensor that is first used inside a loop carries nothing from one iteration to the next.
+    """
+    lives = {
+        tensor: life for tensor, life in _lifetimes(steps, per_iteration, count()).items() if tensor not in outside
+    }
+    lives = dict(sorted(lives.items(), key=lambda item: item[1][0]))
 
     # Constant sizes take the first gap that fits. A dynamic one takes a free slot of the same size, after them all.
     buffers: list[Buffer] = []

@@ -112,6 +112,8 @@ class Planner:
         grain = 1
         for statement in region.statements:
             if axis := region.axis_along(statement, cut):
+                if region.splits_reduction(statement, cut):  # or else combining its parts is the same task again
+                    grain = math.lcm(grain, 2)
                 if (contraction := region.contractions.get(statement)) and (unit := self.target.matrix):
                     steps = {contraction.rows: unit.rows, contraction.columns: unit.width(statement.value.type)}
                     grain = math.lcm(grain, steps.get(axis, 1))

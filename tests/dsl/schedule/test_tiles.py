@@ -1,0 +1,73 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scheduled import compiled, normal
+
+import akg
+from akg.dsl.ir.expression import TRUE, Axis, compare
+from akg.dsl.ir.index import index, symbol
+from akg.dsl.ir.ranges import Ranges, Simplifier
+from akg.dsl.options import Tile
+from akg.dsl.pipeline import compile_program
+from akg.dsl.schedule import region
+from akg.dsl.schedule.footprints import Interval, footprint
+from akg.dsl.trace import Trace
+
+i, r = symbol("i"), symbol("r")
+HALO = """
+op f(x: f32[N]) -> (y: f32[N - 2]) { e = exp(x); y[i] = e[i] + e[i + 1] + e[i + 2] }
+fuse together: any -> any"""
+
+
+@pytest.mark.parametrize(
+    ("subscript", "guard", "first", "last"),
+    [
+        (2 * i + r, TRUE, 20, 40),
+        (99 - i, TRUE, 80, 89),
+        (i // 4, TRUE, 2, 4),
+        (i - 12, compare("le", 12, i), 0, 7),
+        (i * i, TRUE, 0, 99),
+    ],
+)
+def test_a_footprint_is_the_image_of_the_box(subscript, guard, first, last):
+    box, window = {i.atom: Interval(index(10), index(19))}, (Axis(r.atom, index(3)),)
+    found = footprint(subscript, index(100), box, window, guard, Simplifier(Ranges()))
+    assert (found.first.known, found.last.known) == (first, last)
+
+
+def with_tile(source, argument, tile):
+    compilation, trace = akg.loads(source).f.compilation(argument), Trace()
+    compile_program(compilation.program, compilation.target, compilation.options, trace)
+    options = replace(compilation.options, tiles={trace.kernels[0].space.key: tile})
+    return compile_program(compilation.program, compilation.target, options)
+
+
+def test_a_buffer_holds_the_tile_and_its_halo():
+    [kernel] = with_tile(HALO, normal(1000), Tile((64,), (1,))).steps
+    assert [buffer.tensor.shape[0].known for buffer in kernel.buffers] == [66]
+    assert kernel.grid[0].extent.known == 16
+
+
+def test_a_footprint_that_is_too_small_is_caught(monkeypatch):
+    def short(*arguments):
+        right = footprint(*arguments)
+        return Interval(right.first, right.last - 1)
+
+    monkeypatch.setattr(region, "footprint", short)
+    with pytest.raises(akg.InternalError, match="has not computed"):
+        with_tile(HALO, normal(1000), Tile((64,), (1,)))
+
+
+def test_a_race_between_tiles_is_caught(monkeypatch):
+    source = "op f(x: f32[N]) -> (e, y) { e = exp(x); y = e + e[::-1] }\nfuse together: any -> any"
+    monkeypatch.setattr(region.Region, "_divides", lambda self, cut: True)
+    with pytest.raises(akg.InternalError, match="another tile writes"):
+        with_tile(source, normal(1000), Tile((64,), (1,)))
+
+
+def test_a_sum_has_the_same_bits_on_any_number_of_threads():
+    x = normal(3_000_001)
+    totals = [compiled("op f(x: f32[N]) -> (y) { y = reduce_sum(x) }", x, threads=n) for n in (1, 2, 5)]
+    assert len({found.result.tobytes() for found in totals}) == 1
+    np.testing.assert_allclose(totals[0].result, x.sum(dtype=float), atol=1e-3)

@@ -1,0 +1,25 @@
+"""The benchmark's operators give the answers of their twins, on sizes that leave tails."""
+
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import akg
+
+cases = runpy.run_path(str(Path(__file__).parents[1] / "benchmarks/cases/cases.py"))
+TOLERANCES = {np.float32: 1e-4, np.float64: 1e-10, np.float16: 1e-2}
+RUNS = [
+    pytest.param(case, dtype, id=f"{case.name}-{dtype.__name__}")
+    for number, case in enumerate(cases["CASES"])
+    for dtype in (np.float32, *[(np.float64, np.float16)[number % 2]] * case.generic)
+]
+
+
+@pytest.mark.parametrize(("case", "dtype"), RUNS)
+def test_a_case_agrees_with_its_twin(case, dtype):
+    arguments = [a.astype(dtype) if a.dtype.kind == "f" else a for a in case.arguments("odd")]
+    want = case.expected(arguments)
+    got = case.results(akg.load(case.file)[case.op](*arguments, **case.attributes), arguments)
+    assert cases["error"](got, want) <= TOLERANCES[dtype]
