@@ -1,0 +1,21 @@
+"""Generated programs that once failed, cut down."""
+
+import pytest
+from generated.programs import Generated
+from generated.trials import Way, check
+
+FAILURES = {
+    "a mask leaves one point to reduce": (
+        """op f(x: i16[D, 1]) -> (y: f32) {
+          y = sum((f32(x[2 * i, j]) if 0 <= 2 * i < D else 0) for j in range(1), i in range(16))
+        }""",
+        {"D": 1},
+        Way(),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", FAILURES)
+def test_it_stays_fixed(name):
+    source, sizes, way = FAILURES[name]
+    check(Generated(source, sizes), way)
