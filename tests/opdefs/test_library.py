@@ -4,9 +4,12 @@ import re
 import runpy
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+import akg
 from akg.dsl.check import check, load_library
+from akg.verification import named_results
 
 DOCS = Path(__file__).parents[2] / "docs"
 
@@ -35,3 +38,11 @@ def test_every_operator_has_a_comment_an_example_and_a_kernel(library):
 def test_the_page_is_current():
     generator = runpy.run_path(str(DOCS / "generate_operators.py"))
     assert generator["PAGE"].read_text(encoding="utf-8") == generator["page"](), "run docs/generate_operators.py"
+
+
+def test_the_examples_hold(library):
+    operators = akg.ops(target="reference")
+    for example in library.examples:
+        results = named_results(operators[example.operator.name], example.arguments)
+        for got, want in zip(results.values(), example.expected, strict=True):
+            np.testing.assert_allclose(got, want, rtol=1e-5, atol=1e-5, err_msg=str(example.span))

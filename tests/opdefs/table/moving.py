@@ -13,6 +13,7 @@ MOVEMENT = [
     same(torch, "unsqueeze", X, -2),
     same(torch, "squeeze", normal(3, 1, 7), 1),
     same(torch, "flatten", normal(3, 5, 7, 3), 1, -2),
+    same(torch, "flatten", normal(0, 5, 7), 1),
     row("flip", lambda x, dim: x.flip(dim), X, 1),
     same(torch, "roll", X, -7, 1),
     same(torch, "repeat_interleave", X, 3, 1),
