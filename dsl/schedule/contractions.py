@@ -70,7 +70,7 @@ def prepare(statement: Assign, unit: MatrixUnit, sizes: Sizes) -> Prepared | Non
     ]
     if not options:
         return None
-    best = min(options, key=lambda option: _cost(statement, option, unit, sizes))
+    best = min(reversed(options), key=lambda option: _cost(statement, option, unit, sizes))
     if not unit.packs:
         return Prepared((statement,), statement, best, None)
     name, origin = statement.target.tensor.name, statement.origin

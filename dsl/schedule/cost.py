@@ -201,7 +201,10 @@ class CostModel:
 
         count = math.prod(tasks)
         work = _KERNEL + count * _TASK + (arithmetic + overhead) * (1 + _CUT * sum(n > 1 for n in counts))
-        shared = work / min(count, self.target.units) + self.target.launch_cycles + _STRAGGLER * work / count
+        longest = work * math.prod(
+            min(1, s * r / total) for s, r, total in zip(tile.sizes, tile.runs, self.totals, strict=True)
+        )
+        shared = max(work / self.target.units, longest) + self.target.launch_cycles + _STRAGGLER * longest
         buffers = sum(int(max(level.get(tensor, 0) for level in held.values())) for tensor in self.region.locals)
         return Cost(min(work, shared), work, arithmetic, buffers)
 

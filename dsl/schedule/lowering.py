@@ -59,9 +59,7 @@ def lower_plan(plan: Plan, planner: Planner, ranges: Ranges, trace: Trace) -> It
     trace.kernels.append(Scheduled(kernel, tuple(depths), schedule, sizes, plan.space))
     yield kernel
     for finisher in finishers:
-        finish = planner.plan([finisher], [finisher.target.tensor])
-        assert finish
-        yield from lower_plan(finish, planner, ranges, trace)
+        yield from lower_plan(planner.plan_finisher(finisher), planner, ranges, trace)
 
 
 def _parts_of_result(statement: Assign, tiling: Tiling, planner: Planner) -> tuple[Load, Assign | None]:

@@ -16,6 +16,8 @@ from akg.dsl.ir.statements import is_definition, iteration_axes, reduction_of
 from akg.dsl.ir.traversal import loads, substitute
 from akg.dsl.polyhedra import Polyhedra
 
+_SHORTEST = 32  # axis that is worth shortening; a small window is better unrolled whole
+
 
 @dataclass(frozen=True)
 class _Mask:
@@ -41,7 +43,10 @@ def find_supports(program: Program) -> dict[Tensor, Expression]:
         elif mask and reduction and reduction.kind in ("sum", "max", "min") and reduction.where is TRUE:
             # A row that is not finite spoils the terms that are kept too, provided that there is one.
             harmless = not mask.fragile or _has_terms_everywhere(statement, mask.support)
-            if harmless and mask.fill == identity(reduction.kind, reduction.type).value:
+            long = any(
+                a.symbol in mask.support.symbols and a.extent.known not in range(_SHORTEST) for a in reduction.axes
+            )
+            if long and harmless and mask.fill == identity(reduction.kind, reduction.type).value:
                 supports[tensor] = mask.support
     return supports
 

@@ -56,6 +56,12 @@ class Planner:
             return self._search(Region(statements, stored, [], supports, self.sizes, self.names))
         return plan
 
+    def plan_finisher(self, statement: Assign) -> Plan:
+        """For the statement that combines the parts of a reduction, which must not make parts of its own."""
+        plan = self._search(Region([statement], [statement.target.tensor], [], {}, self.sizes, self.names, parts=False))
+        assert plan
+        return plan
+
     def _prepare(self, statement: Assign) -> Prepared | None:
         if self.target.matrix and statement not in self.prepared:
             self.prepared[statement] = prepare(statement, self.target.matrix, self.sizes)
@@ -112,8 +118,6 @@ class Planner:
         grain = 1
         for statement in region.statements:
             if axis := region.axis_along(statement, cut):
-                if region.splits_reduction(statement, cut):  # or else combining its parts is the same task again
-                    grain = math.lcm(grain, 2)
                 if (contraction := region.contractions.get(statement)) and (unit := self.target.matrix):
                     steps = {contraction.rows: unit.rows, contraction.columns: unit.width(statement.value.type)}
                     grain = math.lcm(grain, steps.get(axis, 1))

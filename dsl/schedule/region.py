@@ -42,8 +42,13 @@ class Region:
         supports: Mapping[Assign, Expression],
         sizes: Sizes,
         names: Names,
+        parts: bool = True,
     ) -> None:
-        """`stored` are the tensors that go to memory. The others are defined whole, and read only here."""
+        """`stored` are the tensors that go to memory. The others are defined whole, and read only here.
+
+        With `parts`, a result's reduced axes may be cut too.
+        """
+        self.parts = parts
         self.statements, self.supports, self.names = statements, supports, names
         self.results = [statement for statement in statements if statement.target.tensor in stored]
         self.locals = {s.target.tensor: s for s in statements if s.target.tensor not in stored}
@@ -72,7 +77,7 @@ class Region:
 
     def _cuttable(self, statement: Assign) -> tuple[Axis, ...]:
         reduction = reduction_of(statement)
-        divisible = reduction and reduction.kind in COMBINE and statement not in self.contractions
+        divisible = self.parts and reduction and reduction.kind in COMBINE and statement not in self.contractions
         return iteration_axes(statement) if divisible and statement not in self.supports else statement.axes
 
     def _in_memory_order(self, anchor: Assign) -> list[Axis]:

@@ -40,20 +40,19 @@ def flatten_operation(operation: Operation, ranges: Ranges) -> Operation:
 def _joinings(operation: Operation, ranges: Ranges) -> Iterator[Operation]:
     reduced, folds, stores = parts_of_operation(operation)
     body = expressions_of(assemble((), (), folds, stores))
-    fixed = (operation.rows, operation.columns) if isinstance(operation, Contract) else ()
     for outer, inner in (*pairwise(operation.axes), *pairwise(reduced)):
+        if isinstance(operation, Contract) and (outer is operation.rows or operation.columns in (outer, inner)):
+            continue
         without = Substitution({outer.symbol: ZERO})
         spread = Substitution({inner.symbol: outer.index * inner.extent + inner.index})
-        if outer not in fixed and all(spread(without(part)) is part for part in body):  # type: ignore[type-var]
+        if all(spread(without(part)) is part for part in body):  # type: ignore[type-var]
             long = Axis(inner.symbol, outer.extent * Simplifier(ranges)(greatest(inner.extent, 0)))
-            if inner in fixed:
-                continue
             kept, folded = (
-                [long if a is inner else a for a in side if a is not outer] for side in (operation.axes, reduced)
+                tuple(long if a is inner else a for a in side if a is not outer) for side in (operation.axes, reduced)
             )
             shorter = rewrite_operation(operation, without)
             if isinstance(shorter, Contract):
-                yield replace(shorter, axes=tuple(kept), reduced=tuple(folded))
+                yield replace(shorter, axes=kept, reduced=folded, rows=long if inner is shorter.rows else shorter.rows)
             else:
                 yield assemble(kept, folded, *parts_of_operation(shorter)[1:])
 
