@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from typing import TypeVar
+from typing import TypeVar, overload
 
 from akg.dsl.ir.expression import (
     TRUE,
@@ -91,12 +91,16 @@ class Rewriter:
     def __init__(self) -> None:
         self.done: dict[Expression | Index, Expression | Index] = {}
 
-    def __call__(self, node: Rebuilt) -> Rebuilt:
+    @overload
+    def __call__(self, node: Index) -> Index: ...
+    @overload
+    def __call__(self, node: Expression) -> Expression: ...
+    def __call__(self, node: Expression | Index) -> Expression | Index:
         if node not in self.done:
             if self.skips(node):
                 return node
             self.done[node] = node.map_atoms(self._atom) if isinstance(node, Index) else self.visit(node)
-        return self.done[node]  # type: ignore[return-value]
+        return self.done[node]
 
     def skips(self, node: Expression | Index) -> bool:
         return False

@@ -70,14 +70,14 @@ def prepare(statement: Assign, unit: MatrixUnit, sizes: Sizes) -> Prepared | Non
     ]
     if not options:
         return None
-    best = min(reversed(options), key=lambda option: _cost(statement, option, unit, sizes))
+    best = min(reversed(options), key=lambda option: _cost(statement, reduction, option, unit, sizes))
     if not unit.packs:
         return Prepared((statement,), statement, best, None)
     name, origin = statement.target.tensor.name, statement.origin
     left = right = None
-    if not _is_plain(best.left):
+    if not _left_in_place(best, reduction):
         left = define(f"{name}:left", _axes_of(best.left, axes), best.left, origin)
-    if not _is_in_place(best, axes, unit):
+    if not _right_in_place(best, axes, unit):
         right = define(f"{name}:right", _last(_axes_of(best.right, axes), best.columns), best.right, origin)
     packed = replace(best, left=left.target if left else best.left, right=right.target if right else best.right)
     value = _Swap({best.left: packed.left, best.right: packed.right})(reduction)
@@ -89,15 +89,15 @@ def prepare(statement: Assign, unit: MatrixUnit, sizes: Sizes) -> Prepared | Non
     return Prepared(tuple(s for s in (left, right, core, after) if s), core, packed, right)
 
 
-def _cost(statement: Assign, option: Contraction, unit: MatrixUnit, sizes: Sizes) -> float:
+def _cost(statement: Assign, reduction: Reduction, option: Contraction, unit: MatrixUnit, sizes: Sizes) -> float:
     """In multiply-adds. A copy costs about 8 for each element, and three times that if it transposes."""
     axes = iteration_axes(statement)
     rows, columns, step = sizes.extent(option.rows), sizes.extent(option.columns), unit.columns // 2
     cost = sizes.points(axes) * (-(-columns // step) * step / columns) * max(1, unit.rows * step / (rows * columns))
-    if not _is_in_place(option, axes, unit):
+    if not _right_in_place(option, axes, unit):
         straight = all(_runs_along(load, option.columns) for load in loads(option.right))
         cost += sizes.points(_axes_of(option.right, axes)) * (8 if straight else 24)
-    if not _is_plain(option.left):
+    if not _left_in_place(option, reduction):
         cost += sizes.points(_axes_of(option.left, axes)) * 8
     if not _runs_along(statement.target, option.columns):
         cost += sizes.points(statement.axes) * 48
@@ -116,15 +116,27 @@ def _runs_along(load: Load, axis: Axis) -> bool:
     )
 
 
-def _is_in_place(option: Contraction, axes: tuple[Axis, ...], unit: MatrixUnit) -> bool:
+def _left_in_place(option: Contraction, reduction: Reduction) -> bool:
+    """A block of rows is read again for each panel, so it must not be strewn over distant rows of memory."""
+    left = option.left
+    if not (isinstance(left, Load) and _is_plain(left)):
+        return False
+    along = any(axis.symbol in left.subscripts[-1].symbols for axis in reduction.axes)
+    return along or _is_narrow(left) or option.columns.extent.known in range(_NARROW_ROW)
+
+
+def _is_narrow(load: Load) -> bool:
+    return load.tensor.shape[-1].known in range(_NARROW_ROW + 1)
+
+
+def _right_in_place(option: Contraction, axes: tuple[Axis, ...], unit: MatrixUnit) -> bool:
     """Packing pays only if it is read many times, spreads no window out, and brings distant rows together."""
     right = option.right
     if not (isinstance(right, Load) and _is_plain(right) and _runs_along(right, option.columns)):
         return False
     symbols = {axis.symbol for axis in axes}
     windowed = any(len(subscript.symbols & symbols) > 1 for subscript in right.subscripts)
-    narrow = (right.tensor.shape[-1].known or _NARROW_ROW + 1) <= _NARROW_ROW
-    return windowed or narrow or (option.rows.extent.known or unit.rows + 1) <= unit.rows
+    return windowed or _is_narrow(right) or option.rows.extent.known in range(unit.rows + 1)
 
 
 def _can_copy(operand: Expression, axes: tuple[Axis, ...]) -> bool:
