@@ -53,12 +53,12 @@ def write_signature(interface: Interface) -> dict[str, Any]:
                 "name": parameter.tensor.name,
                 "role": parameter.role,
                 "type": str(parameter.tensor.type),
-                "shape": [_index_term(size) for size in parameter.tensor.shape],
+                "shape": [write_index(size) for size in parameter.tensor.shape],
             }
             for parameter in interface.parameters
         ],
         "sizes": [size.name for size in interface.sizes],
-        "requirements": [{"condition": _term(r.condition), "message": r.message} for r in interface.requirements],
+        "requirements": [{"condition": write_term(r.condition), "message": r.message} for r in interface.requirements],
         "sites": [
             {"tensor": site.tensor, "dimension": site.dimension}
             | {field: getattr(site.span, field) for field in Span.__match_args__}
@@ -72,11 +72,11 @@ def read_signature(signature: dict[str, Any]) -> Interface:
     return Interface(
         signature["name"],
         tuple(
-            Parameter(Tensor(p["name"], Type(p["type"]), tuple(index_of(_value(n)) for n in p["shape"])), p["role"])
+            Parameter(Tensor(p["name"], Type(p["type"]), tuple(read_index(n) for n in p["shape"])), p["role"])
             for p in signature["parameters"]
         ),
         tuple(map(Symbol, signature["sizes"])),
-        tuple(Requirement(_value(r["condition"]), r["message"]) for r in signature["requirements"]),
+        tuple(Requirement(read_term(r["condition"]), r["message"]) for r in signature["requirements"]),
         tuple(
             Site(Span(*(site[field] for field in Span.__match_args__)), site["tensor"], site["dimension"])
             for site in signature["sites"]
@@ -84,7 +84,11 @@ def read_signature(signature: dict[str, Any]) -> Interface:
     )
 
 
-def _index_term(size: Index) -> Term:
+def read_index(term: Term) -> Index:
+    return index_of(read_term(term))
+
+
+def write_index(size: Index) -> Term:
     products = [_chain("mul", [n] * (n != 1) + [_atom_term(atom) for atom in atoms]) for atoms, n in size.terms]
     return _chain("add", products + [size.constant] * (size.constant != 0 or not products))
 
@@ -98,30 +102,30 @@ def _atom_term(atom: Atom) -> Term:
         case Symbol(name):
             return name
         case Data(value):
-            return _term(value)
+            return write_term(value)
         case Checked():
             raise ValueError("a signature cannot hold a bounds check")
-    return [_ATOMS[type(atom)], _index_term(atom.left), _index_term(atom.right)]
+    return [_ATOMS[type(atom)], write_index(atom.left), write_index(atom.right)]
 
 
-def _term(value: Expression) -> Term:
+def write_term(value: Expression) -> Term:
     match value:
         case Constant(number, Type.I64):
             return number
         case Constant(number, type):
             return ["constant", str(type), repr(number) if type.is_float else int(number)]
         case IndexValue(size):
-            return _index_term(size)
+            return write_index(size)
         case Cast(operand, type):
-            return ["cast", str(type), _term(operand)]
+            return ["cast", str(type), write_term(operand)]
         case Select():
-            return ["select", *map(_term, value.parts)]
+            return ["select", *map(write_term, value.parts)]
         case Apply(operation, operands):
-            return [operation, *map(_term, operands)]
+            return [operation, *map(write_term, operands)]
     raise ValueError(f"a signature cannot hold {value}")
 
 
-def _value(term: Term) -> Expression:
+def read_term(term: Term) -> Expression:
     match term:
         case int():
             return value_of(index(term))
@@ -130,11 +134,11 @@ def _value(term: Term) -> Expression:
         case ["constant", type, number]:
             return constant(float(number) if Type(type).is_float else number, Type(type))
         case ["cast", type, operand]:
-            return cast(_value(operand), Type(type))
+            return cast(read_term(operand), Type(type))
         case ["select", condition, then, otherwise]:
-            return select(_value(condition), _value(then), _value(otherwise))
+            return select(read_term(condition), read_term(then), read_term(otherwise))
         case [str(operation), first, *others]:
-            operands = [_value(operand) for operand in (first, *others)]
+            operands = [read_term(operand) for operand in (first, *others)]
             if operation in _ON_INDICES and operands[0].type is Type.I64:
                 return value_of(_ON_INDICES[operation](*map(index_of, operands)))
             return apply(operation, *operands)

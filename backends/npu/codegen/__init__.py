@@ -1,0 +1,1 @@
+"""Tile-level MLIR for the vendor's compiler, which chooses addresses and layouts and inserts synchronisation."""

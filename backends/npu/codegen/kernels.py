@@ -1,0 +1,149 @@
+"""A Kernel as one MLIR function, whose blocks share out the tasks."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from akg.backends.npu.codegen import cube, memory
+from akg.backends.npu.codegen.folds import Term, fold
+from akg.backends.npu.codegen.frame import CORE, FAULTS, Frame, Limits, Spill
+from akg.backends.npu.codegen.mlir import Value, listed
+from akg.backends.npu.codegen.scope import Scope
+from akg.dsl.ir.expression import Axis, Tensor, apply, value_of
+from akg.dsl.ir.index import ZERO, Index, Symbol, greatest, index, volume
+from akg.dsl.ir.kernel import Contract, For, If, Kernel, Operation, Step, parts_of_operation, steps_in
+from akg.dsl.ir.operations import rewrite_operation
+from akg.dsl.ir.program import Interface
+from akg.dsl.ir.ranges import Ranges, Simplifier
+from akg.dsl.ir.traversal import Substitution
+
+_TASK = Symbol("%task")
+_GRID = [Value(f"%{name}", "i32") for name in ("blocks", "blocks_y", "blocks_z", "block", "block_y", "block_z")]
+
+
+@dataclass(frozen=True)
+class Function:
+    name: str
+    text: str
+    frame: Frame
+    tasks: Index
+
+
+def emit_kernel(kernel: Kernel, name: str, interface: Interface, ranges: Ranges, limits: Limits) -> Function:
+    """Every buffer starts in UB, unless several operations write it. `ranges` has the host's loops."""
+    buffers = [buffer.tensor for buffer in kernel.buffers]
+    writes = Counter(
+        tensor for step in steps_in(kernel.body) if isinstance(step, Operation) for tensor in _results(step)
+    )
+    resident = [tensor for tensor in buffers if writes[tensor] == 1]
+    outer = [*interface.sizes, *ranges.extents]
+    while True:
+        private = [FAULTS, *(tensor for tensor in buffers if tensor not in resident)]
+        frame = Frame(limits, interface.sites, outer, resident, private)
+        try:
+            tasks = _deal_tasks(Scope(frame, ranges), kernel)
+        except Spill as spill:
+            resident.remove(spill.tensor)
+        else:
+            return Function(name, _function(name, frame), frame, tasks)
+
+
+def _function(name: str, frame: Frame) -> str:
+    """In the calling convention of the vendor's Triton pipeline."""
+    own = [Value(f"%{name}", "i8", (None,), "") for name in ("locks", "workspace")]
+    arguments = listed([value.typed for value in (*own, *frame.tensors.values(), *frame.scalars.values(), *_GRID)])
+    roles = 'SyncBlockLockArgIdx = 0 : i64, WorkspaceArgIdx = 1 : i64, global_kernel = "local"'
+    attributes = f'attributes {{{roles}, mix_mode = "{"mix" if frame.uses_cube else "aiv"}"}}'
+    return f"func.func @{name}({arguments})\n    {attributes} {{\n{frame.writer.text}\n  return\n}}\n"
+
+
+def _deal_tasks(scope: Scope, kernel: Kernel) -> Index:
+    """Block b runs the tasks b, b + blocks, ... Returns how many there are."""
+    writer = scope.writer
+    blocks, block = (writer.convert("index_cast", _GRID[n], "index") for n in (0, 3))
+    scope = scope.at(CORE, writer.convert("index_cast", block, "i64"))
+    extents = [Simplifier(scope.ranges)(greatest(axis.extent, 0)) for axis in kernel.grid]
+
+    def run_task(task: Value, _: list[Value]) -> list[Value]:
+        inner = scope.at(_TASK, task)
+        for n, axis in enumerate(kernel.grid):
+            position = index(_TASK) // volume(extents[n + 1 :])
+            inner = inner.at(axis.symbol, inner.scalar(value_of(position % extents[n] if n else position)))
+        _run_steps(replace(inner, ranges=inner.ranges.inside(kernel.grid)), kernel.body)
+        return []
+
+    writer.loop((block, scope.extent(volume(extents)), blocks), [], run_task)
+    return volume(extents)
+
+
+def _run_steps(outer: Scope, steps: Sequence[Step]) -> None:
+    for step in steps:
+        scope = replace(outer, known={})  # the step before may have changed what was read
+        match step:
+            case For(axis, body):
+                scope.each_chunk([axis], {}, [], lambda inner, _, body=body: _run_steps(inner, body) or [])  # type: ignore[misc,func-returns-value]
+            case If(condition, then, otherwise):
+                chosen = scope.name(scope.tile(condition), condition.type)
+                for test, arm in ((chosen, then), (apply("not", chosen), otherwise)):
+                    if arm:
+                        with scope.when(test) as inner:
+                            _run_steps(inner, arm)
+            case _:
+                assert isinstance(step, Operation)
+                _run_operation(scope, step)
+
+
+def _run_operation(scope: Scope, operation: Operation) -> None:
+    every = operation.axes + parts_of_operation(operation)[0]
+    operation = rewrite_operation(operation, Substitution({a.symbol: ZERO for a in every if a.extent.known == 1}))
+    if isinstance(operation, Contract) and (sizes := cube.plan(scope, operation)):
+        _run_on_cube(scope, operation, sizes)
+    else:
+        _run_on_vectors(scope, operation)
+
+
+def _run_on_cube(scope: Scope, contract: Contract, sizes: Mapping[Axis, int]) -> None:
+    def run_chunk(inner: Scope, _: list[Value]) -> list[Value]:
+        memory.write(inner, contract.fold.target, cube.multiply(inner, contract, sizes))
+        return []
+
+    scope.each_chunk(contract.axes, sizes, [], run_chunk)
+    _note(scope, contract, "cube", sizes)
+
+
+def _run_on_vectors(scope: Scope, operation: Operation) -> None:
+    reduced, folds, stores = parts_of_operation(operation)
+    terms = [Term(each.kind, each.value, each.where) for each in folds]
+    parts = [
+        *(term.masked for term in terms),
+        *(s.target for s in stores),
+        *(f.target for f in folds),
+        *(s.value for s in stores),
+    ]
+    sizes = scope.chunker(operation.axes + reduced, parts).for_vectors()
+
+    def store(inner: Scope) -> None:
+        for each, tile in [(each, inner.tile(each.value)) for each in stores]:
+            memory.write(inner, each.target, tile)
+
+    def run_chunk(inner: Scope, _: list[Value]) -> list[Value]:
+        for each, tile in zip(folds, fold(inner, reduced, sizes, terms, store), strict=True):
+            memory.write(inner, each.target, tile)
+        return []
+
+    scope.each_chunk(operation.axes, sizes, [], run_chunk)
+    _note(scope, operation, "vector", sizes)
+
+
+def _results(operation: Operation) -> list[Tensor]:
+    _, folds, stores = parts_of_operation(operation)
+    return [store.target.tensor for store in stores] + [each.target.tensor for each in folds]
+
+
+def _note(scope: Scope, operation: Operation, unit: str, sizes: Mapping[Axis, int]) -> None:
+    chunk = " x ".join(map(str, sizes.values())) if math.prod(sizes.values()) > 1 else "one element"
+    names = listed([tensor.name for tensor in _results(operation)])
+    scope.frame.notes.append(f"{type(operation).__name__.lower()} {names}: {unit} unit, {chunk} at a time")
