@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
     from akg.dsl.ir.kernel import Module
     from akg.dsl.ir.program import Interface, Program
+    from akg.dsl.ir.types import Type
     from akg.dsl.options import Options
     from akg.dsl.target import Target
 
@@ -63,7 +64,8 @@ class Artifact:
     symbol: str  # a C identifier, unique within one build
     interface: Interface
     files: Mapping[str, bytes]  # by plain file name, which starts with the symbol and a dot
-    metadata: Mapping[str, Any] = field(default_factory=dict)  # JSON: whatever else `load` and `bundle` need
+    metadata: Mapping[str, Any] = field(default_factory=dict)
+    """JSON: whatever else `load` and `bundle` need, and under "notes" any lines for `akg explain` to show."""
 
 
 class Fault(NamedTuple):
@@ -91,6 +93,10 @@ class Executable(ABC):
 
         return np.empty(shape, dtype)
 
+    def allocate_beside(self, arrays: Sequence[Any], shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
+        """The same, for a backend whose outputs belong wherever the call's other arrays are."""
+        return self.allocate(shape, dtype)
+
     def fast_path(
         self, sizes: Sequence[int], threads: int, fail: Callable[[int, int, int], NoReturn]
     ) -> Callable[..., Any] | None:
@@ -110,6 +116,13 @@ class Lacks:
 
     to_build: tuple[str, ...] = ()
     to_run: tuple[str, ...] = ()
+
+
+class Probe(NamedTuple):
+    """A loop that does `operations` floating-point operations a step, as fast as the machine can."""
+
+    run: Callable[[int], None]  # takes the number of steps; one call for each thread runs at once, so release the GIL
+    operations: int
 
 
 class Backend(ABC):
@@ -135,6 +148,16 @@ class Backend(ABC):
     def generate(self, module: Module, target: Target, symbol: str) -> Artifact:
         """Emits code. Raises CompileError for what the target cannot take."""
         raise NotImplementedError(f"the backend {self.name} must define `generate` or `compile`")
+
+    def listings(self, module: Module, target: Target) -> Mapping[str, str]:
+        """The code as people read it, by a short name, for `akg explain`: by default, the artifact's text files."""
+        files = self.generate(module, target, "akg_kernel").files
+        texts = {name.partition(".")[2]: data.decode(errors="replace") for name, data in files.items()}
+        return {suffix: text for suffix, text in texts.items() if "\0" not in text and "\ufffd" not in text}
+
+    def peak_probe(self, target: Target, type: Type) -> Probe | None:
+        """What `akg bench` times for the arithmetic ceiling in `f32` or `f64`, if the backend has such a loop."""
+        return None
 
     def load(self, artifact: Artifact) -> Executable:
         """Makes an artifact callable. It may come from another machine: raise `akg.Error` if it can't run here."""

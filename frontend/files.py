@@ -6,8 +6,11 @@ import hashlib
 import json
 import os
 import secrets
+import stat
 from pathlib import Path
 from typing import Any
+
+from akg.dsl.errors import Error
 
 PARTIAL = ".akg-partial-"  # starts the name of a file that is still being written
 
@@ -37,3 +40,18 @@ def write_atomically(path: Path, data: bytes) -> None:
     finally:
         if os.path.lexists(partial):
             partial.unlink()
+
+
+def write_file(path: Path, data: bytes) -> None:
+    """The same for a file of the user's, which keeps its permissions and the links to it. Raises Error."""
+    real = Path(os.path.realpath(path))
+    try:
+        mode = real.stat().st_mode if real.exists() else None
+        if mode is not None and not stat.S_ISREG(mode):  # a pipe or a device can be written to, but not replaced
+            path.write_bytes(data)
+            return
+        write_atomically(real, data)
+        if mode is not None:
+            real.chmod(stat.S_IMODE(mode))
+    except OSError as error:
+        raise Error(f"cannot write {path}: {error.strerror}") from None

@@ -10,9 +10,10 @@ from typing import Any
 from akg.calls import Function
 from akg.dsl.errors import CallError, CompileError, Diagnostic, Error
 from akg.operators import Kernel, Operator
-from akg.scope import Scope, kernel_program
+from akg.scope import Scope
 from akg.settings import Settings, read_strings, suggestion
 from akg.sources import Source, absolute, find_sources
+from akg.subjects import named_subject
 
 Makers = Mapping[str, Callable[[], Function]]
 
@@ -93,7 +94,7 @@ def loads(text: str, **options: Any) -> Operators:
 
 
 def scope_kernel(scope: Scope, name: str) -> Kernel:
-    instance = scope.instance(name, "kernel", lambda: kernel_program(scope.unit, name))
+    instance = scope.instance(name, "kernel", lambda: named_subject(scope.unit, name))
     return Kernel(instance, scope.provider.backend, scope.threads)
 
 

@@ -5,17 +5,20 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from akg.arrays import element_type
 from akg.backends.api import Backend
 from akg.calls import Arguments, Function, Slot
 from akg.compiler import compiling
 from akg.dsl.errors import CallError, CompileError
-from akg.dsl.ir.program import Program
 from akg.plans import Instance, Plan
 from akg.scope import Compilation, Scope
 from akg.shapes import Pattern, Shape, generalise
+from akg.subjects import Subject, subject_of
+
+if TYPE_CHECKING:
+    from akg.explain.explanation import Explanation
 
 
 @dataclass
@@ -45,8 +48,17 @@ class Operator(Function):
 
     def compilation(self, /, *positional: Any, **named: Any) -> Compilation:
         """What a call with these arguments compiles, with every size static."""
-        arguments = self._bind(positional, named)
-        return self.scope.compilation(self._specialise(arguments, [a.shape for a in arguments.tensors.values()]))
+        return self.scope.compilation(self._subject(self._bind(positional, named)))
+
+    def explain(self, /, *positional: Any, **named: Any) -> Explanation:
+        """What such a call fuses and how it is tiled, and why. Nothing is run."""
+        from akg.explain.explanation import Explanation
+
+        subject = self._subject(self._bind(positional, named))
+        return Explanation(subject, self.scope.compilation(subject), {})
+
+    def _subject(self, arguments: Arguments) -> Subject:
+        return self._specialise(arguments, [array.shape for array in arguments.tensors.values()])
 
     def _plan(self, arguments: Arguments) -> Plan:
         tensors = arguments.tensors
@@ -86,9 +98,9 @@ class Operator(Function):
     def _instance(self, family: _Family, arguments: Arguments, patterns: Sequence[Pattern]) -> Instance:
         return self.scope.instance(self.name, f"{family.key} {patterns}", lambda: self._specialise(arguments, patterns))
 
-    def _specialise(self, arguments: Arguments, patterns: Sequence[Pattern]) -> Program:
+    def _specialise(self, arguments: Arguments, patterns: Sequence[Pattern]) -> Subject:
         with compiling(self.name):
-            from akg.dsl.check import TensorSpec, convert_literals, specialise
+            from akg.dsl.check import TensorSpec, convert_literals
 
             operator, arrays = self.scope.declaration(self.name), arguments.tensors
             if arguments.literals:
@@ -99,7 +111,7 @@ class Operator(Function):
                 for (name, array), pattern in zip(arrays.items(), patterns, strict=True)
             }
             chosen = dict.fromkeys(size for pattern in patterns for size in pattern if isinstance(size, str))
-            return specialise(operator, specs | arguments.attributes, guarded=tuple(chosen))
+            return subject_of(operator, specs | arguments.attributes, guarded=tuple(chosen))
 
 
 def _describe(scope: Scope, name: str) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,9 @@ from numpy.typing import NDArray
 
 from akg.dsl.errors import CallError
 from akg.dsl.ir.index import Symbol
-from akg.dsl.ir.program import Interface
-from akg.dsl.reference.numbers import DTYPES, convert
+from akg.dsl.ir.program import Interface, Program
+from akg.dsl.reference.numbers import DTYPES, TYPES, convert
+from akg.dsl.schedule.work import Sizes
 from akg.shapes import check_sizes, inputs_of, shape_of
 
 _ATTEMPTS = 2000
@@ -33,6 +35,24 @@ def random_sizes(interface: Interface, rng: np.random.Generator, about: int = 24
         else:
             return sizes
     raise CallError(f"found no sizes that fit; the last try gave: {failure}")
+
+
+def typical_sizes(program: Program, given: Mapping[str, int]) -> dict[Symbol, int]:
+    """The given values, by name, and for the other dynamic sizes the value that the cost model assumes."""
+    interface, assumed = program.interface, Sizes(program).value
+    sizes = {symbol: given.get(symbol.name, assumed) for symbol in interface.sizes}
+    try:
+        check_sizes(interface, sizes)
+    except CallError:
+        if any(symbol.name in given for symbol in sizes):
+            raise
+        return random_sizes(interface, np.random.default_rng(0), assumed)
+    return sizes
+
+
+def with_zero_integers(arguments: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+    """For an operator that computes its subscripts from the data, where zeros are the likeliest to be valid."""
+    return {name: a if TYPES[a.dtype].is_float else np.zeros_like(a) for name, a in arguments.items()}
 
 
 def random_arguments(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -19,10 +20,14 @@ from akg.files import digest
 from akg.plans import Instance
 from akg.settings import Settings
 from akg.sources import Source
+from akg.subjects import Subject
+from akg.tuning import winners_for
 
 if TYPE_CHECKING:
     from akg.dsl.check import Operator as Declaration
     from akg.dsl.check import Unit
+    from akg.dsl.ir.kernel import Module
+    from akg.dsl.trace import Trace
 
 
 @dataclass(frozen=True)
@@ -37,18 +42,32 @@ class Compilation:
     def run(self) -> Artifact:
         name = self.program.interface.name
         check_types(self.program.interface, self.target)
+        self.check_builds_here()
         with compiling(name):
-            if lacking := self.backend.lacks(self.target).to_build:
-                raise CompileError.at(None, f"to build for {self.target.name}, this machine lacks {', '.join(lacking)}")
             return self.backend.compile(self.program, self.target, self.options, symbol_for(name))
 
+    def check_builds_here(self) -> None:
+        with compiling(f"the target {self.target.name}"):
+            if lacking := self.backend.lacks(self.target).to_build:
+                raise CompileError.at(None, f"to build for {self.target.name}, this machine lacks {', '.join(lacking)}")
 
-def kernel_program(unit: Unit, name: str) -> Program:
-    from akg.dsl.check import specialise
+    def scheduled(self) -> tuple[Module, Trace]:
+        """What the backend's `generate` is given, and how it came about."""
+        from akg.dsl.pipeline import compile_program
+        from akg.dsl.trace import Trace
 
-    with compiling(name):
-        kernel = next(kernel for kernel in unit.kernels if kernel.name == name)
-        return specialise(kernel.operator, kernel.arguments, name=name)
+        if type(self.backend).generate is Backend.generate:
+            raise Error(f"the target {self.target.name} neither fuses nor tiles; choose another")
+        check_types(self.program.interface, self.target)
+        with compiling(self.program.interface.name):
+            return compile_program(self.program, self.target, self.options, trace := Trace()), trace
+
+    def with_options(self, **changes: Any) -> Compilation:
+        return dataclasses.replace(self, options=dataclasses.replace(self.options, **changes))
+
+    def unfused(self) -> Compilation:
+        """Without the tuned tiles, which were chosen for other kernels."""
+        return self.with_options(fuse=False, tiles={}) if self.options.fuse else self
 
 
 def find_provider(target: str) -> Provider:
@@ -74,6 +93,7 @@ class Scope:
         else:
             self._snapshot = survey.snapshot()
         self.survey = survey
+        self._winners = winners_for(source.path, settings, self.provider.target.name)
         self._key = digest(source.key, survey.fingerprint)
 
     @functools.cached_property
@@ -95,14 +115,14 @@ class Scope:
             cache.put(key, value)
         return value
 
-    def compilation(self, program: Program) -> Compilation:
-        with compiling(program.interface.name):
-            options = self.settings.options(self.unit.fusion_rules)
-        return Compilation(program, options, self.provider.backend, self.provider.target)
+    def compilation(self, subject: Subject) -> Compilation:
+        with compiling(subject.program.interface.name):
+            options = self.settings.options(self.unit.fusion_rules, self._winners.get(subject.label))
+        return Compilation(subject.program, options, self.provider.backend, self.provider.target)
 
-    def instance(self, name: str, arguments: str, program: Callable[[], Program]) -> Instance:
+    def instance(self, name: str, arguments: str, subject: Callable[[], Subject]) -> Instance:
         """Compiles and loads. `arguments` is a text that tells this instance of `name` from every other."""
         check_runs_here(self.provider.backend, self.provider.target)
-        question = [arguments, self.settings.identity, self.provider.identity]
-        packed = self.remember(name, question, lambda: pack_artifact(self.compilation(program()).run()))
+        question = [arguments, self.settings.identity, self.provider.identity, repr(self._winners)]
+        packed = self.remember(name, question, lambda: pack_artifact(self.compilation(subject()).run()))
         return Instance(unpack_artifact(packed), self.provider.backend)

@@ -5,13 +5,13 @@ from __future__ import annotations
 import dataclasses
 import difflib
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
 from akg.dsl.errors import CallError
-from akg.dsl.options import Options
+from akg.dsl.options import Options, Tile
 from akg.dsl.rules import FusionRule
 
 
@@ -26,6 +26,7 @@ class Settings:
     fuse_except: tuple[str, ...] = ()
     memory_limit: int | None = None
     threads: int | None = None
+    tuning: str | None = None
 
     def updated(self, **options: Any) -> Settings:
         """With some options as a user gave them, where None stands for the default."""
@@ -40,18 +41,19 @@ class Settings:
                 raise CallError(f"the option {name} must be {expected}, not {value!r}")
         return dataclasses.replace(self, **changes)
 
-    def options(self, rules: Iterable[FusionRule] = ()) -> Options:
+    def options(self, rules: Iterable[FusionRule] = (), tiles: Mapping[str, Tile] | None = None) -> Options:
         return Options(
             fuse=self.fuse,
             rules=tuple(rules),
             fuse_only=self.fuse_only,
             fuse_except=self.fuse_except,
             memory_limit=self.memory_limit,
+            tiles=tiles or {},
         )
 
     @property
     def identity(self) -> str:
-        """What of these changes an artifact, beside the target and the rules, which count by their contents."""
+        """What of these changes an artifact, beside the target, rules and tuning, which count by content."""
         return repr(self.options())
 
     def thread_count(self) -> int:
@@ -84,6 +86,10 @@ def _read_names(value: Any) -> tuple[str, ...] | None:
     return names and tuple(sorted(names))
 
 
+def _read_path(value: Any) -> str | None:
+    return (os.fsdecode(value) or None) if isinstance(value, str | os.PathLike) else None
+
+
 def _read_count(value: Any) -> int | None:
     return int(value) if isinstance(value, Integral) and not isinstance(value, bool) and int(value) > 0 else None
 
@@ -97,4 +103,5 @@ _READERS: dict[str, tuple[str, Any]] = {
     "fuse_except": ("a list of operator names", _read_names),
     "memory_limit": ("a positive number of bytes", _read_count),
     "threads": ("a positive integer", _read_count),
+    "tuning": ("a path", _read_path),
 }

@@ -16,7 +16,7 @@ from akg.dsl.ir.types import Type
 from akg.dsl.reference.numbers import TYPES
 from akg.loading import scope_kernel
 from akg.operators import Operator
-from akg.samples import random_arguments, random_sizes
+from akg.samples import random_arguments, random_sizes, with_zero_integers
 from akg.scope import Scope
 
 if TYPE_CHECKING:
@@ -69,7 +69,7 @@ def compare(name: str, got: NDArray[Any], want: NDArray[Any], tolerance: float) 
         )
 
 
-def _compare_all(got: Mapping[str, NDArray[Any]], want: Sequence[NDArray[Any]], arguments: Mapping[str, Any]) -> None:
+def compare_all(got: Mapping[str, NDArray[Any]], want: Sequence[NDArray[Any]], arguments: Mapping[str, Any]) -> None:
     arrays = [array for array in (*got.values(), *arguments.values()) if isinstance(array, np.ndarray)]
     tolerance = max((TOLERANCES.get(TYPES[array.dtype], 0) for array in arrays), default=0)
     if len(got) != len(want):
@@ -80,7 +80,7 @@ def _compare_all(got: Mapping[str, NDArray[Any]], want: Sequence[NDArray[Any]], 
 
 def _run_example(operator: Callable[[str], Operator], example: Example) -> None:
     got = named_results(operator(example.operator.name), example.arguments)
-    _compare_all(got, example.expected, example.arguments)
+    compare_all(got, example.expected, example.arguments)
 
 
 def _compare_kernel(scope: Scope, reference: Scope, name: str, seed: int) -> None:
@@ -90,11 +90,11 @@ def _compare_kernel(scope: Scope, reference: Scope, name: str, seed: int) -> Non
         arguments = random_arguments(interface, rng, random_sizes(interface, rng, about))
         try:
             want = named_results(oracle, arguments)
-        except BoundsError:  # it computes its subscripts from the data, where zeros are the likeliest to be valid
-            arguments = {key: a if TYPES[a.dtype].is_float else np.zeros_like(a) for key, a in arguments.items()}
+        except BoundsError:
+            arguments = with_zero_integers(arguments)
             want = named_results(oracle, arguments)
         try:
-            _compare_all(named_results(kernel, arguments), list(want.values()), arguments)
+            compare_all(named_results(kernel, arguments), list(want.values()), arguments)
         except Mismatch as mismatch:
             shapes = ", ".join(f"{key}{list(array.shape)}" for key, array in arguments.items())
             raise Mismatch(f"{mismatch}, for random {shapes}") from None

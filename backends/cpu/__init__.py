@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from akg.backends.api import Artifact, Backend, Executable, Lacks, hookimpl
+from akg.backends.api import Artifact, Backend, Executable, Lacks, Probe, hookimpl
 from akg.backends.cpu.targets import VARIANTS, find_target, missing_features
 from akg.dsl.errors import Error
 
 if TYPE_CHECKING:
     from akg.dsl.ir.kernel import Module
+    from akg.dsl.ir.types import Type
     from akg.dsl.target import Target
 
 AKG_API_VERSION = 1
@@ -38,6 +39,18 @@ class Cpu(Backend):
 
         code = compile_object(emit_module(module, target, symbol), target)
         return Artifact(symbol, module.interface, {f"{symbol}.o": code}, {"features": list(target.features)})
+
+    def listings(self, module: Module, target: Target) -> Mapping[str, str]:
+        from akg.backends.cpu.codegen import emit_module
+        from akg.backends.cpu.machine import assembly
+
+        unit = emit_module(module, target, "akg_kernel")
+        return {"llvm": str(unit), "assembly": assembly(unit, target)}
+
+    def peak_probe(self, target: Target, type: Type) -> Probe:
+        from akg.backends.cpu.peak import peak_probe
+
+        return peak_probe(target, type)
 
     def load(self, artifact: Artifact) -> Executable:
         from akg.backends.cpu.executable import Loaded

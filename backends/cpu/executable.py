@@ -22,7 +22,7 @@ from akg.backends.cpu.runtime.entry import Plan, Slot
 from akg.backends.cpu.targets import find_target
 from akg.dsl.errors import CallError, Error
 from akg.dsl.ir.index import evaluate
-from akg.dsl.ir.types import Type
+from akg.dsl.reference.numbers import DTYPES
 
 _METH_FASTCALL = 0x80
 _NEW_FROM_DESCR = 94  # its place in NumPy's table of C functions
@@ -105,7 +105,7 @@ class Loaded(Executable):
         values = dict(zip(self._interface.sizes, sizes, strict=True))
         for parameter in parameters:
             shape = tuple(evaluate(size, values) for size in parameter.tensor.shape)
-            dtype, shape_words = _dtype(parameter.tensor.type), _words(shape)
+            dtype, shape_words = DTYPES[parameter.tensor.type], _words(shape)
             size, allocate = math.prod(shape) * dtype.itemsize, partial(buffers.allocate, shape, dtype)
             slot = {
                 Slot.DTYPE: id(dtype),
@@ -141,10 +141,3 @@ def _numpy_function(place: int) -> int:
 
     unwrap = ctypes.PYFUNCTYPE(_ADDRESS, _OBJECT, _ADDRESS)(("PyCapsule_GetPointer", ctypes.pythonapi))
     return ctypes.c_int64.from_address(unwrap(_multiarray_umath._ARRAY_API, None) + 8 * place).value
-
-
-def _dtype(type: Type) -> np.dtype[Any]:
-    if type is Type.BF16:
-        import ml_dtypes  # noqa: F401 (teaches NumPy the name)
-    name: str = "bfloat16" if type is Type.BF16 else f"{type[0]}{type.bytes}"
-    return np.dtype(name)

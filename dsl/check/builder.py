@@ -53,7 +53,7 @@ class Builder:
         return self.setting(place=self.place.within(axes, condition))
 
     def calling(self, name: str) -> AbstractContextManager[None]:
-        return self.setting(calls=(*self.calls, Call(name, self.step())))
+        return self.setting(calls=(*self.calls, Call(name, self.step(), self.span)))
 
     def step(self) -> int:
         self.steps += 1

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from akg.dsl.errors import Span
@@ -17,6 +17,7 @@ class Call:
 
     name: str
     number: int
+    span: Span | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)

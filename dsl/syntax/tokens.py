@@ -131,6 +131,13 @@ def declarations_of(chunk: Chunk) -> Iterator[list[Token]]:
     yield from [tokens] if tokens else []
 
 
+def lexemes_of(line: str) -> Iterator[tuple[int, str]]:
+    """The offset and the text of each token on a line, and of its comment."""
+    for found in _TOKEN.finditer(line):
+        if found.lastgroup != "space" or found[0].startswith("#"):
+            yield found.start(), found[0]
+
+
 def _is_clause(token: Token) -> bool:
     return token.type == "NAME" and token.value in ("when", "priority")
 

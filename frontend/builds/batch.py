@@ -23,6 +23,7 @@ from akg.files import digest
 from akg.scope import find_provider
 from akg.settings import Settings
 from akg.sources import Source, Survey, absolute, find_sources
+from akg.tuning import Winners, winners_for
 
 Progress = Callable[[str, int, int], None]  # a stage, and how many of its jobs are done, of how many
 
@@ -55,6 +56,7 @@ class _Wanted:
     source: Source
     label: str  # the source's path, as the manifest gives it
     survey: Survey
+    winners: Mapping[str, Winners]  # by target
 
 
 def build(
@@ -115,8 +117,14 @@ class _Build:
             if survey is None:
                 continue
             self.report.warnings += survey.warnings
+            try:
+                winners = {t: winners_for(source.path, self.settings, p.target.name) for t, p in self.providers.items()}
+            except Error as error:
+                self.report.failures.append(Problem(source.path, None, None, str(error)))
+                self.failed_labels.add(labels[source])
+                continue
             for name in survey.kernels:
-                first = wanted.setdefault(name, _Wanted(name, source, labels[source], survey))
+                first = wanted.setdefault(name, _Wanted(name, source, labels[source], survey, winners))
                 if first.source != source:
                     message = f"error: {first.source} has a kernel {name} too; rename one of them"
                     self.report.failures.append(Problem(source.path, name, None, message))
@@ -128,7 +136,8 @@ class _Build:
         def jobs() -> Iterator[tuple[tuple[_Wanted, str], Job]]:
             for kernel, target in changed:
                 provider, source, survey = self.providers[target], kernel.source, kernel.survey
-                job = CompileJob(source, survey.fingerprint, kernel.name, provider.target, self.settings)
+                winners = kernel.winners[target]
+                job = CompileJob(source, survey.fingerprint, kernel.name, provider.target, self.settings, winners)
                 if is_remote:
                     source = Source(absolute(str(source)), None, tuple(map(absolute, source.rules)))
                     job = dataclasses.replace(
@@ -172,7 +181,7 @@ class _Build:
     def _key(self, kernel: _Wanted, target: str) -> str:
         provider = self.providers[target]
         inputs = [kernel.name, kernel.label, kernel.survey.fingerprint, self.settings.identity, provider.identity]
-        return digest(toolchain(provider), inputs)
+        return digest(toolchain(provider), inputs, repr(kernel.winners[target]))
 
     def _previous(self, target: str) -> Mapping[str, BuiltKernel]:
         """Kernels for other features than today's can be neither reused nor kept."""

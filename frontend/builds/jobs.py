@@ -15,9 +15,11 @@ from akg.dsl.errors import Error
 from akg.dsl.ir.index import Site
 from akg.dsl.target import Target
 from akg.files import digest
-from akg.scope import Compilation, find_provider, kernel_program
+from akg.scope import Compilation, find_provider
 from akg.settings import Settings
 from akg.sources import SNAPSHOT, Source, Survey, environment_digest
+from akg.subjects import named_subject
+from akg.tuning import Winners
 
 if TYPE_CHECKING:
     from akg.dsl.check import Unit
@@ -42,6 +44,7 @@ class CompileJob:
     kernel: str
     target: Target
     settings: Settings
+    winners: Winners
     # For a worker on another machine: what it must have installed, and the files that it cannot see.
     toolchain: str | None = None
     snapshot: dict[str, bytes] = field(default_factory=dict)
@@ -53,8 +56,9 @@ class CompileJob:
         unit = _unit(
             self.source, self.fingerprint, lambda: self.source.parse_as_surveyed(self.fingerprint, self.snapshot)
         )
-        options = self.settings.options(unit.fusion_rules)
-        artifact = Compilation(kernel_program(unit, self.kernel), options, provider.backend, self.target).run()
+        subject = named_subject(unit, self.kernel)
+        options = self.settings.options(unit.fusion_rules, self.winners.get(subject.label))
+        artifact = Compilation(subject.program, options, provider.backend, self.target).run()
         sites = tuple(map(_without_directory, artifact.interface.sites))
         return dataclasses.replace(artifact, interface=dataclasses.replace(artifact.interface, sites=sites))
 

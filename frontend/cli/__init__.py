@@ -6,12 +6,13 @@ from typing import Annotated
 import typer
 
 import akg
-from akg.cli import backends, build, cache, check, imports, run, test
+from akg.cli import backends, bench, build, cache, check, explain, fmt, imports, run, test, tune
 from akg.cli.common import reporting_errors
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
-for command in (check.check, build.build, run.run, test.test, backends.backends, cache.cache):
+_COMMANDS = (check.check, build.build, run.run, test.test, explain.explain, bench.bench, tune.tune, fmt.fmt)
+for command in (*_COMMANDS, backends.backends, cache.cache):
     app.command()(reporting_errors(command))
 app.command("import")(reporting_errors(imports.import_))
 

@@ -10,7 +10,7 @@ from akg.dsl.errors import Diagnostic, InternalError
 from akg.settings import Settings
 
 
-@with_settings(without=("target", "fuse", "fuse_only", "fuse_except", "memory_limit", "threads"))
+@with_settings(without=("target", "fuse", "fuse_only", "fuse_except", "memory_limit", "threads", "tuning"))
 def check(paths: Paths, settings: Settings, as_json: Json = False) -> None:
     """Parse, type and prove, and test the rewrites. Reports every error."""
     from akg.sources import Source, find_sources

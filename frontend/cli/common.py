@@ -31,6 +31,7 @@ _FLAGS = {
     "fuse_except": _flag(list[str] | None, metavar="NAME,...", help="Never fuse these operators."),
     "memory_limit": _flag(int | None, min=1, metavar="BYTES", help="The on-chip memory that a tile may use."),
     "threads": _flag(int | None, min=1, metavar="N", help="Threads for a call. Default: AKG_NUM_THREADS, or all."),
+    "tuning": _flag(Path | None, metavar="FILE", help="The tuning file. Default: NAME.tuning.json beside NAME.akg."),
 }
 
 
@@ -80,6 +81,11 @@ def describe(error: Exception) -> str:
 
 def print_json(value: Any) -> None:
     print(json.dumps(value, indent=1))
+
+
+def duration(seconds: float) -> str:
+    scale, unit = next((row for row in ((1, "s"), (1e-3, "ms")) if seconds >= row[0]), (1e-6, "us"))
+    return f"{seconds / scale:.2f} {unit}"
 
 
 def count(number: int, noun: str) -> str:

@@ -84,7 +84,7 @@ def _read_literal(text: str) -> Any:
 def _save(path: Path, results: dict[str, Any]) -> None:
     import numpy as np
 
-    from akg.files import write_atomically
+    from akg.files import write_file
 
     buffer = io.BytesIO()
     if path.suffix != ".npy":
@@ -96,10 +96,7 @@ def _save(path: Path, results: dict[str, Any]) -> None:
         np.save(buffer, *results.values())
     else:
         raise Error(f"{path} can hold one array, but there are {len(results)} results; use a .npz file")
-    try:
-        write_atomically(path, buffer.getvalue())
-    except OSError as error:
-        raise Error(f"cannot write {path}: {error.strerror}") from None
+    write_file(path, buffer.getvalue())
 
 
 def _as_json(array: Any, with_values: bool) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from akg.files import sha256, write_atomically
 from akg.ms.composites import composite_operator
 from akg.ms.entries import fused_entry
 from akg.ms.linking import link
-from akg.scope import kernel_program
+from akg.subjects import named_subject
 from akg.settings import Settings
 
 
@@ -45,6 +45,6 @@ class FusedKernel:
 
     def _library(self, entry: str, workers: int) -> str:
         scope = self.operator.scope
-        artifact = scope.compilation(kernel_program(scope.unit, self.operator.name)).run()
+        artifact = scope.compilation(named_subject(scope.unit, self.operator.name)).run()
         wrapper = fused_entry(entry, artifact.symbol, scope.provider.target, workers)
         return base64.b64encode(link([artifact.files[f"{artifact.symbol}.o"], wrapper])).decode()
