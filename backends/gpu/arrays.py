@@ -1,4 +1,4 @@
-"""PyTorch's and CuPy's arrays in a GPU's memory. Neither library is imported here: whoever has such an array did that."""
+"""PyTorch's and CuPy's arrays in a GPU's memory. Whoever has one has imported its library already."""
 
 from __future__ import annotations
 

@@ -53,8 +53,8 @@ def _context(ordinal: int) -> Any:
     return _call("cuDevicePrimaryCtxRetain", _call("cuDeviceGet", ordinal))
 
 
-def _attribute(ordinal: int, name: str) -> int:
-    attribute = _cuda().CUdevice_attribute[f"CU_DEVICE_ATTRIBUTE_{name}"]
+def _generation(ordinal: int) -> int:
+    attribute = _cuda().CUdevice_attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR
     return int(_call("cuDeviceGetAttribute", attribute, _call("cuDeviceGet", ordinal)))
 
 
@@ -83,27 +83,23 @@ class Code:
                     self._modules[ordinal] = _call("cuModuleLoadData", self._image(ordinal))
                 function = _call("cuModuleGetFunction", self._modules[ordinal], kernel.encode())
                 if shared_bytes > _PLAIN_SHARED_BYTES:
-                    _allow_shared_memory(ordinal, function, kernel, shared_bytes)
+                    attribute = _cuda().CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+                    _call("cuFuncSetAttribute", function, attribute, shared_bytes)
                 self._functions[key] = function
             return self._functions[key]
 
     def _image(self, ordinal: int) -> bytes:
         """A cubin serves its own generation. The driver compiles the PTX for a later one."""
-        major = _attribute(ordinal, "COMPUTE_CAPABILITY_MAJOR")
+        major = _generation(ordinal)
         if cubin := self._files.get(f"{self._symbol}.sm_{major}0.cubin"):
             return cubin
         ptx = self._files[f"{self._symbol}.ptx"]
         needed = int(ptx.partition(b".target sm_")[2][:1])
         if major < needed:
-            raise Error(f"this kernel needs a GPU of compute capability {needed}.0 or later, and this one has {major}.x")
+            raise Error(
+                f"this kernel needs a GPU of compute capability {needed}.0 or later, and this one has {major}.x"
+            )
         return ptx + b"\0"
-
-
-def _allow_shared_memory(ordinal: int, function: Any, kernel: str, size: int) -> None:
-    if size > (most := _attribute(ordinal, "MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")):
-        raise Error(f"{kernel} needs {size} bytes of shared memory, and this GPU has {most}: set a lower memory_limit")
-    attribute = _cuda().CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
-    _call("cuFuncSetAttribute", function, attribute, size)
 
 
 class _Stream(Device):

@@ -10,7 +10,9 @@ from akg.backends.signature import read_index, write_index
 from akg.dsl.ir.index import Index
 
 Term = Annotated[
-    Any, PlainValidator(lambda term: term if isinstance(term, Index) else read_index(term)), PlainSerializer(write_index)
+    Any,
+    PlainValidator(lambda term: term if isinstance(term, Index) else read_index(term)),
+    PlainSerializer(write_index),
 ]
 
 

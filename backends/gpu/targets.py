@@ -6,7 +6,7 @@ from akg.dsl.target import MatrixUnit, Memory, Target
 
 SIMULATOR = "gpu:sim"
 ARCHITECTURES = ("sm_80", "sm_90")
-SHARED_BYTES = 163 << 10  # the most that a block can have on both
+SHARED_BYTES = 99 << 10  # what a block can have on every GPU from sm_80 on
 
 
 def find_target(name: str) -> Target:
@@ -16,9 +16,10 @@ def find_target(name: str) -> Target:
         name=name,
         units=2 * 108,  # two blocks on each multiprocessor
         vector_bytes=128,  # a warp of four-byte lanes
-        memories=(Memory(name="shared", bytes=66 << 10, bytes_per_cycle=64),),  # the rest is for staging operands
+        memories=(Memory(name="shared", bytes=36 << 10, bytes_per_cycle=64),),  # the rest is for staging operands
         spills=False,
         bytes_per_cycle=5,
+        line_bytes=128,
         launch_cycles=3000,
         operation_cycles=600,  # a trip to memory and a barrier
         matrix=MatrixUnit(rows=32, columns=64, packs=False),

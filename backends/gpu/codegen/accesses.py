@@ -54,7 +54,10 @@ def is_multiple(value: Index, width: int) -> bool:
     """Whether that is plain to see."""
     _, rest = value.divide(width)
     return rest.constant == 0 and all(
-        any(isinstance(a, Least | Greatest) and is_multiple(a.left, width) and is_multiple(a.right, width) for a in atoms)
+        any(
+            isinstance(a, Least | Greatest) and is_multiple(a.left, width) and is_multiple(a.right, width)
+            for a in atoms
+        )
         for atoms, _ in rest.terms
     )
 

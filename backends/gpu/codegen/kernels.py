@@ -41,7 +41,7 @@ _POINTS_PER_THREAD = 4
 
 @dataclass(frozen=True)
 class Function:
-    """Its arguments are the tensors' addresses, the symbols' values, and a fault's address if the Interface has sites."""
+    """It takes the tensors' addresses, the symbols' values, and a fault's address if the Interface has sites."""
 
     definition: str  # from its parameters on
     tensors: list[Tensor]
@@ -61,8 +61,7 @@ def emit_kernel(kernel: Kernel, interface: Interface, host: Ranges) -> Function:
     writer, own = block.writer, {buffer.tensor for buffer in kernel.buffers}
 
     tensors = list(dict.fromkeys(load.tensor for load in loads(*evaluated) if load.tensor not in own))
-    parts = [parts_of_operation(step) for step in steps if isinstance(step, Operation)]
-    written = {each.target.tensor for _, folds, stores in parts for each in (*folds, *stores)}
+    written = {tensor for step in steps if isinstance(step, Operation) for tensor in _written(step)}
     block.pointers = {tensor: writer.fresh(tensor.name) for tensor in tensors}
     symbols = {symbol: writer.fresh(symbol.name) for symbol in (*interface.sizes, *(a.symbol for a in host.axes))}
     read_only = {parameter.tensor for parameter in interface.parameters if parameter.role == "in"}
@@ -109,16 +108,14 @@ def _emit_steps(outer: Scope, steps: Sequence[Step], is_last: bool = False) -> N
     """Every thread takes the same path. Where that depends on data, all have read it before any goes on to write."""
     writer = outer.writer
     for step in steps:
-        scope = outer.child()  # a step may change memory, so no value outlives it
+        scope = outer.afresh()
         match step:
             case For(axis, body):
-                with scope.loop(axis) as inner:
-                    if loads(axis.extent):
-                        writer.barrier()
-                    inner.known.maps[:] = [{}]
-                    _emit_steps(inner, body)
                 if loads(axis.extent):
+                    scope.index(axis.extent)
                     writer.barrier()
+                with scope.loop(axis) as inner:
+                    _emit_steps(inner, body)
             case If(condition, then, otherwise):
                 [holds] = scope.values([condition])
                 if loads(condition):
@@ -134,9 +131,13 @@ def _emit_steps(outer: Scope, steps: Sequence[Step], is_last: bool = False) -> N
                     writer.barrier()
 
 
-def _emit_operation(scope: Scope, operation: Operation) -> None:
+def _written(operation: Operation) -> list[Tensor]:
     _, folds, stores = parts_of_operation(operation)
-    names = dict.fromkeys(each.target.tensor.name for each in (*stores, *folds))
+    return [store.target.tensor for store in stores] + [fold.target.tensor for fold in folds]
+
+
+def _emit_operation(scope: Scope, operation: Operation) -> None:
+    names = dict.fromkeys(tensor.name for tensor in _written(operation))
     scope.writer.line(f"// {type(operation).__name__}: {', '.join(map(identifier, names))}")
     match operation:
         case Map():

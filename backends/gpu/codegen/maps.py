@@ -25,7 +25,9 @@ def emit_map(scope: Scope, operation: Map) -> None:
     distant = [n for n in unconditional(*values) if isinstance(n, Load) and n.tensor not in scope.block.on_chip]
     for across in wide if along in wide else ():
         assert along
-        turned = [n for n in distant if runs_along(n, across) and along.symbol in n.symbols and not runs_along(n, along)]
+        turned = [
+            n for n in distant if runs_along(n, across) and along.symbol in n.symbols and not runs_along(n, along)
+        ]
         if turned:
             return _transpose(scope, operation, along, across, turned[:_MOST_SQUARES])
     return spread(scope, operation, contiguous_axis(operation.axes, [*targets, *loads(*values)]))

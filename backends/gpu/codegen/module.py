@@ -43,7 +43,9 @@ class _Emitter:
         for step in steps:
             match step:
                 case Kernel():
-                    yield self._launch(step, ranges)
+                    launch = self._launch(step, ranges)
+                    launch.blocks = yield from self._on_host(launch.blocks, step, ranges)
+                    yield launch
                 case For(axis, body):
                     extent = yield from self._on_host(axis.extent, step, ranges)
                     yield self._repeat(Axis(axis.symbol, extent), body, ranges)

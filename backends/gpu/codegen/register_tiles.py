@@ -38,7 +38,10 @@ def emit_register_tiles(scope: Scope, operation: Contract) -> None:
 
     # A thread's rows are neighbours, for wide loads; its columns are interleaved, for coalesced stores.
     def place(number: str) -> tuple[str, str]:
-        return f"{THREAD} / {_SIDE} * {down} + {number} / {across}", f"{THREAD} % {_SIDE} + {number} % {across} * {_SIDE}"
+        return (
+            f"{THREAD} / {_SIDE} * {down} + {number} / {across}",
+            f"{THREAD} % {_SIDE} + {number} % {across} * {_SIDE}",
+        )
 
     with product.tiles(scope) as tile:
         folds, totals, count = writer.fresh("folds"), writer.fresh("totals"), down * across

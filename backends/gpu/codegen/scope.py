@@ -27,7 +27,20 @@ from akg.dsl.ir.expression import (
     Tensor,
     identity,
 )
-from akg.dsl.ir.index import Atom, Checked, Data, Greatest, Index, Least, Quotient, Remainder, Symbol, greatest, index, volume
+from akg.dsl.ir.index import (
+    Atom,
+    Checked,
+    Data,
+    Greatest,
+    Index,
+    Least,
+    Quotient,
+    Remainder,
+    Symbol,
+    greatest,
+    index,
+    volume,
+)
 from akg.dsl.ir.program import Interface
 from akg.dsl.ir.ranges import Ranges, is_pure
 from akg.dsl.ir.traversal import Part, walk
@@ -81,6 +94,10 @@ class Scope:
         scope.known = self.known.new_child()
         return scope
 
+    def afresh(self) -> Scope:
+        """For after memory may have changed."""
+        return Scope(self.block, self.symbols, self.ranges)
+
     def at(self, axis: Axis, position: str) -> Scope:
         """One point of the axis, which must be in its range."""
         scope = self.child()
@@ -95,7 +112,9 @@ class Scope:
     @contextmanager
     def loop(self, axis: Axis) -> Iterator[Scope]:
         """Runs over the axis in this thread."""
-        end = self.writer.constant("auto", "end", self.index(axis.extent)) if axis.extent.terms else axis.extent.constant
+        end = (
+            self.writer.constant("auto", "end", self.index(axis.extent)) if axis.extent.terms else axis.extent.constant
+        )
         with self.writer.loop(axis.symbol.name, end, type=self.counter_type(axis.extent)) as position:
             yield self.at(axis, position)
 

@@ -118,7 +118,9 @@ def _fma64() -> Meaning:
 @_rule(rf"(add|mul)\.(r[zmp]){_FTZ}\.f32")
 def _directed(name: str, mode: str) -> Meaning:
     one, zero = np.ones(1, np.float32), -np.zeros(1, np.float32)
-    return lambda a, b: rounding.fma32(*((a, one, b) if name == "add" else (a, b, zero)), mode), ["f32"] * 2
+    if name == "add":
+        return lambda a, b: rounding.fma32(a, one, b, mode), ["f32"] * 2
+    return lambda a, b: rounding.fma32(a, b, zero, mode), ["f32"] * 2
 
 
 def _wide_type(type: str) -> str:

@@ -17,7 +17,7 @@ _FOR_WARPS = ("shfl", "ldmatrix", "mma")
 
 @dataclass
 class _Stretch:
-    """Only its first instruction may have to wait for other threads of the warp or block, and only its last branches."""
+    """Only its first instruction may have to wait for the rest of the warp or block, and only its last branches."""
 
     actions: list[tuple[Instruction, Action]] = field(default_factory=list)
     waits_for: str | None = None

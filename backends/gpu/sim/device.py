@@ -80,7 +80,7 @@ class Simulator(Device):
                 region.forget()
 
     def _place_variables(self) -> tuple[dict[str, int], dict[str, int], list[int]]:
-        """Their addresses, the bytes that they take on chip, and their allocations. Dynamic shared memory comes last."""
+        """Their addresses, their bytes on chip, and their allocations. Dynamic shared memory comes last."""
         addresses, sizes, tables = {}, {"shared": 0, "local": 0}, []
         for name, variable in sorted(_parse(self.ptx).variables.items(), key=lambda pair: not pair[1].content):
             if variable.space in sizes:

@@ -18,6 +18,7 @@ Operands = Sequence[Operand]
 _RULES: list[tuple[re.Pattern[str], Callable[..., None]]] = []
 _SPACE, _TYPE = r"(?:\.(global|shared|local|const))?", r"(?:\.v[24])?\.([bsu](?:8|16|32|64)|f32|f64)"
 _WORD = np.dtype(np.uint32)
+_CARRY = Register("carry flag", 4)
 
 
 def decode_movement(instruction: Instruction) -> Action | None:
@@ -88,12 +89,26 @@ def _compare_and_swap(type: str, operands: Operands, threads: Threads) -> None:
     dtype = dtype_of(type)
     expected, new = (threads.read_each(operand, dtype) for operand in operands[2:])
     old = np.empty(len(new), dtype)
-    for region, chosen, offsets in threads.locate(threads.addresses(operands[1], None), dtype.itemsize, threads.running):
+    for region, chosen, offsets in threads.locate(
+        threads.addresses(operands[1], None), dtype.itemsize, threads.running
+    ):
         words = region.bytes.view(dtype)
         for n, place in zip(np.arange(len(new))[chosen], offsets // dtype.itemsize, strict=True):
             old[n] = words[place]
             words[place] = new[n] if old[n] == expected[n] else old[n]
     threads.write(operands[0], old)
+
+
+@_rule(r"(add|sub|mad)(?=c|.*\.cc)(c?)(?:\.(lo|hi))?(\.cc)?\.u32")
+def _carrying(name: str, takes: str, half: str | None, gives: str | None, operands: Operands, threads: Threads) -> None:
+    """Long arithmetic, which passes a carry or a borrow from one instruction to the next."""
+    *factors, last = (threads.read(operand, _WORD).astype(np.uint64) for operand in operands[1:])
+    first = factors[0] * factors[1] >> 32 * (half == "hi") & 0xFFFFFFFF if name == "mad" else factors[0]
+    last = last + (threads.read(_CARRY, _WORD) if takes else 0)
+    total = first - last if name == "sub" else first + last
+    threads.write(operands[0], total.astype(_WORD))
+    if gives:
+        threads.write(_CARRY, total >> 32 & 1)
 
 
 @_rule(r"bar(?:rier)?\.sync")
@@ -141,7 +156,7 @@ def _commit(operands: Operands, threads: Threads) -> None:
 @_rule(r"cp\.async\.wait_group")
 def _wait(operands: Operands, threads: Threads) -> None:
     finished = np.zeros(threads.count, np.int64)
-    finished[threads.active] = threads.groups[threads.active] - operands[0]
+    finished[threads.active] = threads.groups[threads.active] - threads.read(operands[0], _WORD)
     copies, threads.copies = threads.copies, []
     for copy in copies:
         done = copy.groups < finished[copy.threads]
@@ -170,7 +185,7 @@ def _load_matrices(count: str, transposed: str | None, operands: Operands, threa
 
 @_rule(r"mma\.sync\.aligned\.m16n8k16\.row\.col\.f32\.(f16|bf16)\.\1\.f32")
 def _multiply_matrices(type: str, operands: Operands, threads: Threads) -> None:
-    """In each 8 x 8 square of a fragment, a lane holds two neighbours of row `lane // 4`. Squares go down, then across."""
+    """In each 8 x 8 square, a lane holds two neighbours of row `lane // 4`. Squares go down, then across."""
     _whole_warps(threads)
 
     def assembled(values: Array, down: int, across: int) -> Array:

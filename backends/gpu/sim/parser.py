@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import ChainMap
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import count
@@ -56,8 +57,10 @@ class Program:
 
 _IGNORED = re.compile(r"//.*|^\s*\.(?:version|target|address_size|loc|file|pragma)\b.*", re.MULTILINE)
 _FUNCTION = re.compile(r"\.(?:entry|func)\s*(\([^)]*\))?\s*([\w$]+)\s*(\([^)]*\))[^{;]*(?=\{)")
-_VARIABLE = re.compile(r"\.(global|const|shared|local)\s+\.align \d+ \.[bsuf](\d+) ([\w$]+)(?:\[(\d*)\])?(?: = \{?([^;}]*)\}?)?;")
-_STATEMENT = re.compile(r"[\s{}]*([\w$]+:|[^;]+;)")
+_VARIABLE = re.compile(
+    r"\.(global|const|shared|local)\s+\.align \d+ \.[bsuf](\d+)\s+([\w$]+)(?:\[(\d*)\])?(?: = \{?([^;}]*)\}?)?;"
+)
+_STATEMENT = re.compile(r"\s*([{}]|[\w$]+:|[^;]+;)")
 _DECLARATION = re.compile(r"\.reg\s*\.(?:pred|[bsuf](\d+))\s+(.*)")
 _OPERAND = re.compile(r"\{[^}]*\}|\[[^\]]*\]|[^,\s]+")
 
@@ -96,16 +99,19 @@ class _Reader:
 
     def __init__(self, program: Program, prefix: str, bound: dict[str, str], calls: Iterator[int]) -> None:
         self.program, self.prefix, self.bound, self.calls = program, prefix, bound, calls
-        self.sizes: dict[str, int] = {}
+        self.declared: ChainMap[str, tuple[str, int]] = ChainMap()  # each register's scope and size
 
     def read(self, function: str) -> Iterator[Instruction]:
         for text in self.program.functions[function][1]:
             statement = text.removesuffix(";").strip()
-            if statement.endswith(":"):
+            if statement in ("{", "}"):
+                self.declared = self.declared.new_child() if statement == "{" else self.declared.parents
+            elif statement.endswith(":"):
                 yield Instruction("label", (self.prefix + statement[:-1],))
             elif declaration := _DECLARATION.fullmatch(statement):
                 for name in declaration[2].split(","):
-                    self.sizes[name.strip().partition("<")[0]] = int(declaration[1] or 0) // 8
+                    scope = f"{self.prefix}{len(self.declared.maps)}"
+                    self.declared[name.strip().partition("<")[0]] = scope, int(declaration[1] or 0) // 8
             elif statement.startswith("call"):
                 yield from self._call(statement)
             elif not (statement.startswith(".param") or _VARIABLE.fullmatch(text)):
@@ -131,8 +137,8 @@ class _Reader:
         return Instruction(opcode, operands, statement, self._register(guard) if guard else None, bool(negated))
 
     def _register(self, name: str) -> Register | None:
-        size = self.sizes.get(name, self.sizes.get(name.rstrip("0123456789")))
-        return None if size is None else Register(self.prefix + name, size)
+        found = self.declared.get(name) or self.declared.get(name.rstrip("0123456789"))
+        return Register(found[0] + name, found[1]) if found else None
 
     def _operand(self, text: str) -> Operand:
         text = text.strip()

@@ -89,7 +89,9 @@ class Threads:
     def write(self, operand: Operand, values: Array) -> None:
         """A wider register takes an integer by its sign."""
         if isinstance(operand, Register):
-            self.bits(operand)[self.active] = values.view(_BITS[values.itemsize]) if values.dtype.kind == "f" else values
+            self.bits(operand)[self.active] = (
+                values.view(_BITS[values.itemsize]) if values.dtype.kind == "f" else values
+            )
         elif not str(operand).endswith("_"):
             raise SimulationError(f"the simulator cannot write to {operand}")
 
