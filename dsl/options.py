@@ -23,4 +23,5 @@ class Options:
     fuse_only: tuple[str, ...] | None = None
     fuse_except: tuple[str, ...] = ()
     memory_limit: int | None = None
+    round_each: bool = False  # no FMAs or reciprocals in elementwise arithmetic: each operation rounds as written
     tiles: Mapping[str, Tile] = field(default_factory=dict)  # in place of the cost model's, by `TileSpace.key`

@@ -43,7 +43,7 @@ def compile_program(program: Program, target: Target, options: Options, trace: T
         program = trace("inline", drop_dead_code(inline_producers(program, policy, repeating=True)))
         # Before FMAs and reciprocals, which hide the masks that the planner looks for.
         planner = Planner(program, target, options.memory_limit)
-        program = trace("arithmetic", contract_products(use_reciprocals(program)))
+        program = trace("arithmetic", program if options.round_each else contract_products(use_reciprocals(program)))
 
         steps = tuple(_schedule(program.body, Ranges(), Usage(program), policy, planner))
         placed = {buffer.tensor for each in trace.kernels for buffer in each.kernel.buffers}

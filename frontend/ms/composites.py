@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ import numpy as np
 
 from akg.composite import Composite, read, translate
 from akg.dsl.errors import CallError
+from akg.dsl.options import Options
 from akg.operators import Operator
 from akg.scope import Scope
 from akg.settings import Settings
@@ -20,11 +22,18 @@ def from_composite(file: str | os.PathLike[str], **options: Any) -> Operator:
     """The kernel in an `.info` file. It takes the tensors of `input_desc`, and returns those of `output_desc`."""
     if not isinstance(file, str | os.PathLike):
         raise CallError(f"from_composite takes the path of an .info file, not {type(file).__name__}")
-    return composite_operator(read(Path(file)), os.fspath(file), Settings().updated(**options))
+    return composite_operator(read(Path(file)), os.fspath(file), **options)
 
 
-def composite_operator(composite: Composite, file: str, settings: Settings) -> Operator:
-    translation = translate(composite, file)
+class _CompositeSettings(Settings):
+    """A fused kernel stands in for separate operators, so it rounds as they do: cancellation would magnify an FMA."""
+
+    def options(self, *positional: Any, **named: Any) -> Options:
+        return dataclasses.replace(super().options(*positional, **named), round_each=True)
+
+
+def composite_operator(composite: Composite, file: str, /, **options: Any) -> Operator:
+    translation, settings = translate(composite, file), _CompositeSettings().updated(**options)
     scope = Scope(Source(None, translation.text, tuple(map(absolute, settings.rules))), settings)
     if any(tensor.is_complex for tensor in composite.inputs + composite.output_desc):
         return _ComplexOperator(scope, translation.name, composite)

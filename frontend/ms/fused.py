@@ -18,7 +18,6 @@ from akg.ms.composites import composite_operator
 from akg.ms.entries import fused_entry
 from akg.ms.linking import link
 from akg.subjects import named_subject
-from akg.settings import Settings
 
 
 class FusedKernel:
@@ -31,7 +30,7 @@ class FusedKernel:
             raise Error(f"{self.op} is for {composite.process}, but akg serves only MindSpore's CPU device")
         if not re.fullmatch(r"[A-Za-z_]\w*", self.op, re.ASCII):
             raise Error(f"{self.op!r} cannot name a C function")
-        self.operator = composite_operator(composite, self.op, Settings())
+        self.operator = composite_operator(composite, self.op)
 
     def write(self, folder: Path) -> None:
         scope, entry, workers = self.operator.scope, f"{self.op}_kernel", os.cpu_count() or 1
