@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint clean
+.PHONY: demo test test-mindspore lint clean
 
 demo: $(VENV)/.runtime
 	$(BIN)/akg build opdefs -o build/demo
@@ -10,6 +10,17 @@ demo: $(VENV)/.runtime
 
 test: lint
 	$(BIN)/pytest -q -n auto
+
+# MindSpore is large, so it has its own environment. Its own akg would hide an editable one, so ours is installed whole.
+test-mindspore: .venv-mindspore/.installed
+	rm -rf build/lib
+	.venv-mindspore/bin/pip install -q .
+	.venv-mindspore/bin/pytest -q tests/frontend/ms/inside_mindspore.py
+
+.venv-mindspore/.installed:
+	$(PYTHON) -m venv .venv-mindspore
+	.venv-mindspore/bin/pip install -q mindspore==2.10.0 decorator pytest
+	touch $@
 
 # The checkers cannot follow the package-dir mapping, so they get the installed layout as a tree of links.
 lint: $(VENV)/.test
@@ -30,4 +41,4 @@ $(VENV)/.test: $(VENV)/.runtime
 	touch $@
 
 clean:
-	rm -rf $(VENV) build *.egg-info
+	rm -rf $(VENV) .venv-mindspore build *.egg-info

@@ -1,0 +1,49 @@
+"""In MindSpore itself. pytest collects this only when it is named, as `make test-mindspore` does."""
+
+import runpy
+from pathlib import Path
+
+import mindspore
+import numpy as np
+import pytest
+from mindspore import Tensor, nn
+
+import akg
+
+measure = runpy.run_path(str(Path(__file__).parents[3] / "benchmarks/mindspore_step.py"))["measure"]
+
+SOURCE = """
+op norms[T: float](x: T[N, D], gain: T[D], eps: float = 0) -> (y: T[N, D], norm: T[N]) {
+  norm[i] = sqrt(sum(x[i, j] ** 2 for j) + eps)
+  y[i, j] = x[i, j] / norm[i] * gain[j]
+}
+"""
+
+
+@pytest.mark.parametrize(("workload", "steps"), [("convolution", 1), ("training", 6)])
+def test_our_kernels_give_the_results_of_fusion_off(workload, steps):
+    _, expected, unfused = measure("off", workload, 8, steps)
+    _, got, kernels = measure("ours", workload, 8, steps)
+    assert not unfused
+    assert {kernel.get("generator") for kernel in kernels} == {"akg"}
+    np.testing.assert_allclose(got, expected, rtol=1e-4, atol=1e-6)
+
+
+@pytest.mark.parametrize("mode", [mindspore.PYNATIVE_MODE, mindspore.GRAPH_MODE])
+def test_an_operator_is_callable_on_tensors(mode):
+    mindspore.set_context(mode=mode)
+    x, gain = Tensor(np.array([[3, 4], [0, 0]], "f4")), Tensor(np.array([39, 13], "f4"))
+
+    class Network(nn.Cell):
+        def __init__(self):
+            super().__init__()
+            self.norms = akg.ms.custom(akg.loads(SOURCE).norms, x, gain, eps=144)
+            self.relu = akg.ms.custom(akg.ops.relu, x)
+
+        def construct(self, x, gain):
+            y, norm = self.norms(x, gain)
+            return self.relu(y - x - x), norm
+
+    y, norm = Network()(x, gain)
+    np.testing.assert_allclose(y.asnumpy(), [[3, 0], [0, 0]], rtol=1e-6)
+    np.testing.assert_allclose(norm.asnumpy(), [13, 12], rtol=1e-6)
