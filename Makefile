@@ -9,6 +9,7 @@ demo: $(VENV)/.runtime
 	$(BIN)/python examples/demo.py build/demo
 
 test: lint
+	$(BIN)/python -m compileall -q dsl backends frontend
 	$(BIN)/pytest -q -n auto
 
 # MindSpore is large, so it has its own environment. Its own akg would hide an editable one, so ours is installed whole.

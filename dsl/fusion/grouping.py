@@ -77,7 +77,9 @@ class _Grouper:
 
     def _plan(self, positions: list[int]) -> Plan | None:
         statements = [self.tiled[n] for n in positions]
-        inside = Counter(tensor for n in positions for tensor in self.reads[n])
+        # A read before the write, in a loop, wants the last iteration's value, which only memory keeps.
+        places = dict(zip(self._tensors(positions), positions, strict=True))
+        inside = Counter(tensor for n in positions for tensor in self.reads[n] if places.get(tensor, n) < n)
         stored = [
             tensor
             for statement, tensor in zip(statements, self._tensors(positions), strict=True)

@@ -54,7 +54,7 @@ class _Inliner:
             tensor = producer.target.tensor
             if tensor not in self.contained or reduction_of(producer):
                 continue
-            hosts = {n: host for n in self.readers[tensor] if isinstance(host := self.block[n], Assign)}
+            hosts = {n: host for n in self.readers[tensor] if isinstance(host := self.block.get(n), Assign)}
             if self._pays(producer, list(hosts.values()), repeating):
                 merged = {n: self._substitute(producer, position, host, n) for n, host in hosts.items()}
                 if all(merged.values()):

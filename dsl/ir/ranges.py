@@ -10,7 +10,7 @@ from akg.dsl.ir.index import Atom, Checked, Data, Greatest, Index, Least, Quotie
 from akg.dsl.ir.traversal import Rewriter, substitute
 from akg.dsl.ir.types import Type
 
-_MOST_CASES = 6  # each min or max doubles the cases to bound; beyond this many, plain intervals will do
+_EFFORT = 150  # steps for one question. Each min or max doubles the cases; after this many, plain intervals will do
 
 
 class Ranges:
@@ -20,6 +20,8 @@ class Ranges:
         self.axes = tuple(axes)
         self.extents = {axis.symbol: axis.extent for axis in self.axes}
         self.known: dict[Index, float] = {}
+        self.intervals: dict[Atom, tuple[float, float]] = {}
+        self.effort: int | None = None  # what is left for the question at hand
 
     def inside(self, axes: Iterable[Axis]) -> Ranges:
         return Ranges((*self.axes, *axes))
@@ -27,9 +29,18 @@ class Ranges:
     def lowest(self, value: Index) -> float:
         if not value.terms:
             return value.constant
-        if value not in self.known:
+        if value in self.known:
+            return self.known[value]
+        if self.effort is None:
+            self.effort = _EFFORT
             self.known[value] = self._lowest(value)
-        return self.known[value]
+            self.effort = None
+            return self.known[value]
+        self.effort -= 1
+        bound = self._lowest(value) if self.effort > 0 else self._interval(value)[0]
+        if self.effort > 0:
+            self.known[value] = bound
+        return bound
 
     def highest(self, value: Index) -> float:
         return -self.lowest(-value)
@@ -44,7 +55,7 @@ class Ranges:
     def _lowest(self, value: Index) -> float:
         linear = [(product[0], n) for product, n in value.terms if len(product) == 1]
         choices = [(atom, n) for atom, n in linear if isinstance(atom, Least | Greatest)]
-        if 0 < len(choices) <= _MOST_CASES:
+        if choices:
             atom, n = choices[0]
             cases = [self.lowest(value + (side - index(atom)) * n) for side in (atom.left, atom.right)]
             return min(cases) if isinstance(atom, Least) == (n > 0) else max(cases)
@@ -66,7 +77,10 @@ class Ranges:
         for product, n in value.terms:
             ends: list[float] = [n]
             for atom in product:
-                ends = [a * b if a and b else 0 for a in (min(ends), max(ends)) for b in self._atom(atom)]
+                if atom not in self.intervals:
+                    effort, self.effort = self.effort, None
+                    self.intervals[atom], self.effort = self._atom(atom), effort
+                ends = [a * b if a and b else 0 for a in (min(ends), max(ends)) for b in self.intervals[atom]]
             low, high = low + min(ends), high + max(ends)  # type: ignore[assignment]
         return low, high
 

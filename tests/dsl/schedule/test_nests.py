@@ -67,3 +67,16 @@ def test_a_contraction_in_a_time_loop_is_still_tiled():
     want = np.tanh(np.tanh(np.tanh(h.astype(float) @ w) @ w) @ w)
     assert compiled(source, h, w).steps(Contract)
     assert_close(h, want)
+
+
+def test_a_value_that_the_next_iteration_reads_stays_in_memory():
+    source = """op f(x: f32[S, B, D], w: f32[D, D]) -> (y: f32[S, B, D]) {
+      before: f32[B, D]
+      for t in range(S) {
+        y[t, b, d] = x[t, b, d] + (before[b, d] if t > 0 else 0)
+        before[b, d] = sum(x[t, b, k] * w[k, d] for k)
+      }
+    }
+    fuse everything: any -> any"""
+    x, w = normal(3, 200, 64), normal(64, 64)
+    assert_close(compiled(source, x, w).result, x + np.concatenate([x[:1] * 0, x[:-1].astype(float) @ w]))
