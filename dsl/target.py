@@ -45,6 +45,7 @@ class Target(_Frozen):
     spills: bool = True
     """Whether a task's buffers may outgrow the last of them or have a dynamic size, as they may behind a cache."""
     bytes_per_cycle: PositiveFloat = 4  # between main memory and one unit
+    line_bytes: PositiveInt = 1  # a tile starts at a multiple of this along any row of a matrix that it reads
     launch_cycles: PositiveInt = 4000  # to start a kernel on several units
     operation_cycles: PositiveInt = 20  # to start one tile operation
     matrix: MatrixUnit | None = None  # without one, contractions arrive as ordinary reductions

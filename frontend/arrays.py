@@ -102,7 +102,7 @@ def converter_to_kind_of(value: Any) -> Callable[[Any], Any] | None:
 
         def to_torch(array: Any) -> Any:
             if not isinstance(array, np.ndarray):
-                return torch.from_dlpack(array)
+                return array if isinstance(array, torch.Tensor) else torch.from_dlpack(array)
             if TYPES[array.dtype] is Type.BF16:
                 return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
             return torch.from_numpy(array)

@@ -54,7 +54,7 @@ class Plan:
                 arrays.append(densified(out[number], tensor.type))
                 continue
             try:
-                arrays.append(self.executable.allocate(shape, DTYPES[tensor.type]))
+                arrays.append(self.executable.allocate_beside(arrays, shape, DTYPES[tensor.type]))
             except ValueError as error:
                 raise CallError(f"{self.interface.name}: {tensor.name} cannot be {list(shape)}: {error}") from None
         if fault := self.executable.run(arrays, self.sizes, self.threads):

@@ -6,7 +6,7 @@ import math
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from akg.dsl.ir.expression import Tensor
+from akg.dsl.ir.expression import Load, Tensor
 from akg.dsl.ir.index import Quotient, Remainder
 from akg.dsl.ir.program import Assign, Program
 from akg.dsl.ir.ranges import Ranges
@@ -122,6 +122,8 @@ class Planner:
                     steps = {contraction.rows: unit.rows, contraction.columns: unit.width(statement.value.type)}
                     grain = math.lcm(grain, steps.get(axis, 1))
                 for node in walk(statement.value):
+                    if isinstance(node, Load) and len(node.subscripts) > 1 and node.subscripts[-1] is axis.index:
+                        grain = math.lcm(grain, self.target.line_bytes // node.type.bytes or 1)
                     if isinstance(node, Quotient | Remainder) and node.left.coefficient(axis.symbol) == 1:
                         divisor = node.right.known or 1
                         grain = math.lcm(grain, divisor) if divisor <= _LONGEST_ROW else grain
