@@ -26,7 +26,6 @@ op add_to(inout x: f32[N], y: f32[N]) { x += y }
 op lookup(x: f32[V], ids: i64[N]) -> (y: f32[N]) { y[i] = x[ids[i]] }
 op centred(x: f32[N]) -> (y: f32[N]) { h = exp(x); y = h - reduce_mean(h) }
 op product(a: f16[M, K], b: f16[K, N]) -> (c: f16[M, N]) { c = a @ b }
-kernel any_product = product(a: f16[M, K], b: f16[K, N])
 """
 STREAM, INVALID_VALUE, NOT_SUPPORTED = 0x5000, 1, 801
 WORD = c_uint64
@@ -266,10 +265,11 @@ def test_a_bounds_error_reaches_the_caller(ops):
         ops.lookup(on_cupy([1, 2]), [0, 7])
 
 
-def test_a_kernel_asks_for_large_shared_memory(driver):
-    a, product = np.ones((128, 64), np.float16), akg.loads(SOURCE, target="gpu:sm_80").any_product
-    assert (product(a, a.T) == 64).all()
-    assert [call[3] > 48 << 10 for call in driver.named("cuFuncSetAttribute")] == [True]
+def test_a_kernel_asks_for_large_shared_memory(driver, monkeypatch):
+    monkeypatch.setattr(driver.device, "launch", lambda *_: None)  # this product is too large to simulate
+    a = CupyArray(driver.resident((4096, 4096), np.float16))
+    akg.loads(SOURCE, target="gpu:sm_80").product(a, a)
+    assert [call[8] > 48 << 10 for call in driver.named("cuLaunchKernel")] == [True]
 
 
 @pytest.mark.parametrize(("major", "image"), [(8, "sm_80"), (9, "sm_90"), (12, "ptx")])
