@@ -183,11 +183,13 @@ class Backend(ABC):
         return {}
 
 
-def check_types(interface: Interface, target: Target) -> None:
+def check_types(program: Program, target: Target) -> None:
     """Refuses parameters of a type that the target lacks. This is done for every backend, before `compile`."""
     from akg.dsl.errors import CompileError
+    from akg.dsl.ir.program import assignments
 
+    interface, span = program.interface, next((first.origin.span for first in assignments(program.body)), None)
     for parameter in interface.parameters:
         if (tensor := parameter.tensor).type not in target.types:
             cause = f"{interface.name}: {tensor.name} is {tensor.type}, which the target {target.name} does not have"
-            raise CompileError.at(None, cause, f"use one of {', '.join(target.types)}")
+            raise CompileError.at(span, cause, f"use one of {', '.join(target.types)}")

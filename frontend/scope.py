@@ -41,7 +41,7 @@ class Compilation:
 
     def run(self) -> Artifact:
         name = self.program.interface.name
-        check_types(self.program.interface, self.target)
+        check_types(self.program, self.target)
         self.check_builds_here()
         with compiling(name):
             return self.backend.compile(self.program, self.target, self.options, symbol_for(name))
@@ -58,7 +58,7 @@ class Compilation:
 
         if type(self.backend).generate is Backend.generate:
             raise Error(f"the target {self.target.name} neither fuses nor tiles; choose another")
-        check_types(self.program.interface, self.target)
+        check_types(self.program, self.target)
         with compiling(self.program.interface.name):
             return compile_program(self.program, self.target, self.options, trace := Trace()), trace
 

@@ -23,7 +23,6 @@ AKG_API_VERSION = 1
 TRANSLATOR = "mlir-translate-19"
 _SIMULATED = "npu:sim"
 _NO_LAUNCHER = "a launcher for the device, which akg does not have; the target npu:sim runs the same kernels on the CPU"
-_BUFFER_BYTES = 8  # for each point of a chunk: a task's buffers may add up to two tiles of f32
 
 
 class Npu(Backend):
@@ -48,18 +47,16 @@ class Npu(Backend):
         from akg.backends.npu.build import Builder, Crowded
         from akg.dsl.pipeline import compile_program
 
-        def attempt(points: int, patient: bool) -> Artifact:
-            limit = min(
-                points * _BUFFER_BYTES,
-                target.memories[-1].bytes if options.memory_limit is None else options.memory_limit,
-            )
+        def attempt(divisor: int, patient: bool) -> Artifact:
+            limit = target.memories[-1].bytes // divisor
+            limit = limit if options.memory_limit is None else min(limit, options.memory_limit)
             module = compile_program(program, target, replace(options, memory_limit=limit))
-            return Builder(module, target, symbol, points, patient).artifact()
+            return Builder(module, target, symbol, POINTS // divisor, patient).artifact()
 
-        for points in (POINTS, POINTS // 2):
+        for divisor in (1, 2):
             with suppress(Crowded):
-                return attempt(points, patient=True)
-        return attempt(POINTS // 4, patient=False)
+                return attempt(divisor, patient=True)
+        return attempt(4, patient=False)
 
     def generate(self, module: Module, target: Target, symbol: str) -> Artifact:
         from akg.backends.npu.build import Builder

@@ -15,6 +15,7 @@ TYPES = tuple(type for type in Type if type not in (Type.F64, Type.U16, Type.U32
 # A vector operation holds several tiles at once, and those that are copied in or out twice over, for double buffering.
 _TILES_IN_UB = 12
 POINTS = UB_BYTES // _TILES_IN_UB // Type.F32.bytes  # in the largest chunk that is tried
+_BUFFER_BYTES = 2 * POINTS * Type.F32.bytes  # the part of UB that the scheduler may fill with a task's buffers
 
 
 def describe(name: str) -> Target:
@@ -23,7 +24,7 @@ def describe(name: str) -> Target:
         name=name,
         units=VECTOR_CORES,
         vector_bytes=64,
-        memories=(Memory(name="UB", bytes=UB_BYTES, bytes_per_cycle=256),),
+        memories=(Memory(name="UB", bytes=_BUFFER_BYTES, bytes_per_cycle=256),),
         spills=False,
         bytes_per_cycle=16,
         matrix=MatrixUnit(rows=16, columns=16, packs=False),

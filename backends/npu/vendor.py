@@ -24,6 +24,7 @@ _LONG = (
 )
 _ABOUT_HIVMC = re.compile(r"hivmc|Failed to run BiShengIR pipeline")
 _OVERFLOW = re.compile(r"(\w+) overflow, requires (\d+) bits while (\d+) bits available")
+_LAST_STRIDE = re.compile(r"memref.cast \S+ : memref<\S+, strided<\[[^]]*?([\d?]+)\][^>]*>, #hivm.address_space<gm>")
 
 
 class Refused(Exception):
@@ -90,10 +91,18 @@ def compile_kernel(text: str) -> Compiled:
                 raise Overflow(found[1], int(found[2]) // 8, int(found[3]) // 8)
             raise Refused(errors[0].split("error: ")[-1] if errors else f"it ended with status {run.returncode}")
         result = Compiled(lowered.read_text(), binary.read_bytes() if binary.exists() else None, "[NOTE]" not in output)
-    for routine in re.findall(r"func.func private @(\w+)", result.lowered):
+    _audit(result.lowered)
+    return result
+
+
+def _audit(lowered: str) -> None:
+    """Refuses what the compiler lets through, but the device could not link or would get wrong."""
+    for routine in re.findall(r"func.func private @(\w+)", lowered):
         if not has_routine(routine):
             raise Refused(f"it calls {routine}, which the device's library lacks")
-    return result
+    for function in lowered.split("func.func @")[1:]:
+        if "func_core_type<AIC>" in function.partition("\n")[0] and set(_LAST_STRIDE.findall(function)) - {"1"}:
+            raise Refused("the cube core would copy a matrix whose rows are not dense")
 
 
 @cache

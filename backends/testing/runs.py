@@ -52,7 +52,7 @@ def check_case(
     needs = {case.name, *case.needs, *(parameter.tensor.type for parameter in program.interface.parameters)}
     declared = needs & {*refuses, *(set(Type) - set(target.types))}
     try:
-        check_types(program.interface, target)
+        check_types(program, target)
         artifact = backend.compile(program, target, Options(rules=unit.fusion_rules), "akg_case")
     except CompileError as error:
         if declared:

@@ -71,7 +71,7 @@ class Chunker:
     def for_cube(self, rows: Axis, columns: Axis, reduced: Sequence[Axis]) -> dict[Axis, int] | None:
         """The rows, the columns and the longest reduced axis, if copies can bring such operands."""
         order = list(self._allowed([rows, columns, *sorted(reduced, key=lambda axis: -self._longest(axis))]))[:3]
-        if order[:2] != [rows, columns] or len(order) < 3:
+        if order[:2] != [rows, columns] or min(len(order), self.limits.lanes) < 3:
             return None
         sizes = {axis: self._whole(axis) for axis in order if axis.symbol in self.pinned}
         most = 2 * self.limits.points

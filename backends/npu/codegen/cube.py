@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from functools import reduce
 
 from akg.backends.npu.codegen import memory
 from akg.backends.npu.codegen.formulas import Formula
@@ -13,7 +12,6 @@ from akg.backends.npu.codegen.scope import Scope
 from akg.backends.npu.codegen.tiles import Lane, Tile, arrange, pad, shape_of
 from akg.backends.npu.codegen.windows import is_safe, stride_of
 from akg.dsl.ir.expression import (
-    FALSE,
     TRUE,
     Apply,
     Axis,
@@ -22,7 +20,6 @@ from akg.dsl.ir.expression import (
     Expression,
     Load,
     Select,
-    apply,
     compare,
     constant,
 )
@@ -67,7 +64,15 @@ def multiply(scope: Scope, contract: Contract, sizes: Sizes) -> Tile:
     scope.frame.uses_cube = True
     zeros = writer.fill(writer.constant(0, held_as(type)), shape_of(sides))
     order = sorted(contract.reduced, key=lambda axis: axis is depth)
-    return Tile(scope.each_chunk(order, sizes, [zeros], step)[0], tuple(sides))
+    result, target = Tile(scope.each_chunk(order, sizes, [zeros], step)[0], tuple(sides)), contract.fold.target
+    if target.tensor in scope.frame.resident or stride_of(target, columns.symbol) is ONE:
+        return result
+    return _through_vectors(scope, scope.name(result, type))
+
+
+def _through_vectors(scope: Scope, value: Expression) -> Tile:
+    """Makes a value pass through UB, whose copies can stride and skip. The vendor's compiler would remove `+ 0`."""
+    return scope.tile(Formula(value).call("max", value.type.lowest).node)
 
 
 def _holds(type: Type, operand: Expression) -> bool:
@@ -93,11 +98,9 @@ def _stage(scope: Scope, operand: Expression, type: Type, axes: Mapping[Lane, Ax
     """An operand as a matrix, with zeros past the end of the reduced axis."""
     writer, lanes = scope.writer, list(axes)
     if load := _stored(scope, operand, type, list(axes.values()), scope.ranges):
-        tails = [compare("lt", lane.length, lane.size) for lane in lanes]
-        short = reduce(lambda a, b: apply("or", a, b), tails) if FALSE not in tails else tails[tails[0] is FALSE]
-        return arrange(writer, memory.copy_in(scope, load, None if short is FALSE else short), lanes)
-    # Adding zero routes a bare copy through the vector unit, whose copies can stride and skip.
-    matrix = arrange(writer, scope.tile((Formula(operand) + 0).node), lanes)
+        return arrange(writer, memory.copy_in(scope, load, compare("lt", deep.length, deep.size)), lanes)
+    is_bare = isinstance(operand.value if isinstance(operand, Cast) else operand, Load)
+    matrix = arrange(writer, _through_vectors(scope, operand) if is_bare else scope.tile(operand), lanes)
     lengths = [scope.extent(lane.length) if lane == deep else lane.size for lane in lanes]
     matrix = pad(writer, matrix, lengths, scope.scalar(constant(0, operand.type)))
     return matrix if type is operand.type else writer.convert("truncf", matrix, str(type))

@@ -6,6 +6,7 @@ import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from akg.backends.npu.codegen import cube, memory
 from akg.backends.npu.codegen.folds import Term, fold
@@ -84,7 +85,7 @@ def _run_steps(outer: Scope, steps: Sequence[Step]) -> None:
         scope = replace(outer, known={})  # the step before may have changed what was read
         match step:
             case For(axis, body):
-                scope.each_chunk([axis], {}, [], lambda inner, _, body=body: _run_steps(inner, body) or [])  # type: ignore[misc,func-returns-value]
+                scope.each([axis], {}, partial(_run_steps, steps=body))
             case If(condition, then, otherwise):
                 chosen = scope.name(scope.tile(condition), condition.type)
                 for test, arm in ((chosen, then), (apply("not", chosen), otherwise)):
@@ -106,11 +107,10 @@ def _run_operation(scope: Scope, operation: Operation) -> None:
 
 
 def _run_on_cube(scope: Scope, contract: Contract, sizes: Mapping[Axis, int]) -> None:
-    def run_chunk(inner: Scope, _: list[Value]) -> list[Value]:
+    def run_chunk(inner: Scope) -> None:
         memory.write(inner, contract.fold.target, cube.multiply(inner, contract, sizes))
-        return []
 
-    scope.each_chunk(contract.axes, sizes, [], run_chunk)
+    scope.each(contract.axes, sizes, run_chunk)
     _note(scope, contract, "cube", sizes)
 
 
@@ -129,12 +129,11 @@ def _run_on_vectors(scope: Scope, operation: Operation) -> None:
         for each, tile in [(each, inner.tile(each.value)) for each in stores]:
             memory.write(inner, each.target, tile)
 
-    def run_chunk(inner: Scope, _: list[Value]) -> list[Value]:
+    def run_chunk(inner: Scope) -> None:
         for each, tile in zip(folds, fold(inner, reduced, sizes, terms, store), strict=True):
             memory.write(inner, each.target, tile)
-        return []
 
-    scope.each_chunk(operation.axes, sizes, [], run_chunk)
+    scope.each(operation.axes, sizes, run_chunk)
     _note(scope, operation, "vector", sizes)
 
 

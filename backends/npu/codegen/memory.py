@@ -13,7 +13,7 @@ from akg.backends.npu.codegen.mlir import Extent, Value, box, listed, static, st
 from akg.backends.npu.codegen.primitives import NARROW, held_as, stored_as
 from akg.backends.npu.codegen.tiles import Lane, Tile, arrange, shape_of
 from akg.backends.npu.codegen.windows import Window, window_of
-from akg.dsl.ir.expression import TRUE, Expression, Load, Tensor
+from akg.dsl.ir.expression import FALSE, TRUE, Expression, Load, Tensor
 from akg.dsl.ir.index import ZERO, Index, index
 from akg.dsl.ir.types import Type
 
@@ -58,12 +58,12 @@ def write(scope: Scope, target: Load, tile: Tile) -> None:
     return None
 
 
-def copy_in(scope: Scope, load: Load, zero_when: Expression | None = None) -> Tile:
+def copy_in(scope: Scope, load: Load, zero_when: Expression = FALSE) -> Tile:
     """The elements as they are stored. What the copy leaves out is zero if `zero_when` holds."""
     writer, window = scope.writer, window_of(load, scope.lanes, scope.ranges)
     element, shape = stored_as(load.type), shape_of(window.lanes)
     room = part = writer.emit("memref.alloc() :", element, shape, "")
-    if zero_when:
+    if zero_when is not FALSE:
         zero = writer.constant(0, element)
         with scope.when(zero_when, " {hivm.unlikely_condition}" * (zero_when is not TRUE)):
             writer.run(f"linalg.fill ins({zero.typed}) outs({room.typed})")

@@ -116,6 +116,15 @@ class Scope:
             (0, stop, size), carried, lambda at, values: enter(self.at(start, at), index(start), length, values)
         )
 
+    def each(self, axes: Sequence[Axis], sizes: Mapping[Axis, int], action: Callable[[Scope], None]) -> None:
+        """`each_chunk` with nothing to carry."""
+
+        def body(scope: Scope, nothing: list[Value]) -> list[Value]:
+            action(scope)
+            return nothing
+
+        self.each_chunk(axes, sizes, [], body)
+
     def _without(self, symbol: Symbol) -> dict[Expression, Tile]:
         return {node: tile for node, tile in self.known.items() if symbol not in node.symbols}
 

@@ -1,0 +1,56 @@
+import numpy as np
+import pytest
+
+import akg
+from akg.backends.npu import Npu, vendor
+
+DOUBLE = "op twice[T: number](x: T[N]) -> (y) {\n  y = x + x\n}"
+
+
+@pytest.mark.parametrize(("dtype", "name"), [(np.float64, "f64"), (np.uint32, "u32")])
+def test_a_type_that_the_chip_lacks_is_refused_with_its_line(dtype, name):
+    with pytest.raises(akg.CompileError, match=rf":2:\d+: error: .*{name}"):
+        akg.loads(DOUBLE, target="npu:sim").twice(np.ones(3, dtype))
+
+
+def test_f64_inside_a_kernel_is_refused_with_its_line():
+    ops = akg.loads("op wide(x: f32[N]) -> (y) {\n  y = f32(exp(f64(x)))\n}", target="npu:sim")
+    with pytest.raises(akg.CompileError, match=r":2:\d+: error: the NPU cannot compute f64"):
+        ops.wide(np.ones(3, np.float32))
+
+
+def test_the_host_computes_fractions_of_dynamic_sizes():
+    ops = akg.loads("op scale(x: f32[N]) -> (y) { y = x / sqrt(N) }", target="npu:sim")
+    for size in range(2, 12):
+        np.testing.assert_allclose(ops.scale(np.ones(size, np.float32)), np.full(size, size**-0.5), 1e-6)
+
+
+def test_the_device_target_builds_but_does_not_run():
+    with pytest.raises(akg.Error, match="npu:sim"):
+        akg.loads(DOUBLE, target="npu").twice(np.ones(3, np.float32))
+
+
+def test_missing_tools_are_named(monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setattr(vendor, "installation", lambda: None)
+    lacks = Npu().lacks(Npu().target("npu:sim"))
+    assert "akg[npu]" in lacks.to_build[0]
+    assert "mlir-19-tools" in lacks.to_run[-1]
+
+
+def test_remainders_of_floats_are_exact():
+    ops = akg.loads("op rest(a: f32[N], b: f32[N]) -> (y) { y = fmod(a, b) }", target="npu:sim")
+    a, b = np.random.default_rng(0).integers(1, 0x7F800000, (2, 5000), np.int32).view(np.float32)
+    np.testing.assert_array_equal(ops.rest(a, b), np.fmod(a, b))
+
+
+@pytest.mark.parametrize("name", ["expm1", "log1p", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh", "erfc"])
+def test_composed_functions_are_within_four_ulps(name):
+    sizes = np.concatenate([np.geomspace(1e-30, 1e30, 20_000), np.linspace(0, 12, 50_000), np.linspace(12, 90, 5000)])
+    x = np.concatenate([sizes, -sizes]).astype(np.float32)
+    source = f"op f[T: float](x: T[N]) -> (y) {{ y = {name}(x) }}"
+    got, want = akg.loads(source, target="npu:sim").f(x), akg.loads(source, target="reference").f(x.astype(np.float64))
+    with np.errstate(all="ignore"):
+        finite = np.isfinite(rounded := want.astype(np.float32))
+    np.testing.assert_array_equal(got[~finite], rounded[~finite])
+    assert (np.abs(got[finite] - want[finite]) / np.spacing(np.abs(rounded[finite]))).max() <= 4
