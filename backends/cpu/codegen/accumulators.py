@@ -124,6 +124,16 @@ class PositionAccumulator(Accumulator):
         return where.resize(Type.I64)
 
 
+class SharedBest(Accumulator):
+    """A `max` beside the `argmax` of the same values, which keeps the best value anyway. Likewise for `min`."""
+
+    def __init__(self, kind: Kind, keeper: Accumulator) -> None:
+        self.kind, self.value, self.running, self.total = kind, keeper.value, keeper.running, None
+
+    def add(self, scope: Scope, position: Value, tail: Value | None, offset: Value | None = None) -> None:
+        pass
+
+
 def _halves(value: Value) -> tuple[Value, Value]:
     half = value.lanes // 2
     return value.shuffle(range(half)), value.shuffle(range(half, value.lanes))

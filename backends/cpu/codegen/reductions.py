@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from akg.backends.cpu.builder import Value
 from akg.backends.cpu.codegen import loops
-from akg.backends.cpu.codegen.accumulators import Accumulator, PositionAccumulator
+from akg.backends.cpu.codegen.accumulators import Accumulator, PositionAccumulator, SharedBest
 from akg.backends.cpu.codegen.maps import emit_stores
 from akg.backends.cpu.codegen.scope import Scope
 from akg.dsl.ir.expression import COMBINE, Axis, Expression, Kind, Reduction
@@ -24,13 +24,15 @@ _STRIP = 1024  # columns whose accumulators stay in the first-level cache while 
 _SIDE_BY_SIDE = 4  # rows of a light reduction
 _UNROLLED = 9  # points of a contraction's innermost reduced axes
 
+_Term = tuple[Kind, Expression, Expression]  # a fold's kind, value and filter
+
 
 @dataclass(frozen=True)
 class _Folding:
     """Folds over the same axes, and the stores made on the way."""
 
     reduced: tuple[Axis, ...]
-    folds: tuple[tuple[Kind, Expression, Expression], ...]
+    folds: tuple[_Term, ...]
     stores: tuple[Store, ...] = ()
     block: int = _BLOCK
     unroll: bool = False
@@ -40,6 +42,11 @@ class _Folding:
         cls, reduced: Sequence[Axis], folds: Sequence[Fold], stores: Sequence[Store] = (), **options: int
     ) -> _Folding:
         return cls(tuple(reduced), tuple((f.kind, f.value, f.where) for f in folds), tuple(stores), **options)  # type: ignore[arg-type]
+
+    @property
+    def own(self) -> list[_Term]:
+        """The folds that need accumulators of their own."""
+        return [term for term in dict.fromkeys(self.folds) if (f"arg{term[0]}", *term[1:]) not in self.folds]
 
     @property
     def roots(self) -> list[Expression]:
@@ -55,14 +62,18 @@ class _Run:
         self.scope, self.folding, self.along = scope, folding, along
         self.steps = [1] * (len(folding.reduced) - 1) + [lanes if along else 1]
         self.blocked, self.chunk = self._blocking()
-        self.accumulators: list[Accumulator] = []
-        for kind, value, where in folding.folds:
+        made: dict[_Term, Accumulator] = {}
+        for kind, value, where in folding.own:
             if kind in COMBINE:
                 carry = None if self.blocked is None else value.type if folding.unroll else Type.F64
-                self.accumulators.append(Accumulator(scope, kind, value, where, lanes, size, carry))
+                made[kind, value, where] = Accumulator(scope, kind, value, where, lanes, size, carry)
             else:
                 counter = Type.I32 if scope.ranges.highest(folding.reduced[0].extent) < 1 << 30 else Type.I64
-                self.accumulators.append(PositionAccumulator(scope, kind, value, where, lanes, size, counter))
+                made[kind, value, where] = PositionAccumulator(scope, kind, value, where, lanes, size, counter)
+                plain: Kind = "max" if kind == "argmax" else "min"
+                made[plain, value, where] = SharedBest(plain, made[kind, value, where])
+        self.accumulators = list(made.values())
+        self.results = [made[term] for term in folding.folds]
 
     def _blocking(self) -> tuple[int | None, int]:
         """The axis that is cut into blocks, if one is, and its points in a block."""
@@ -133,12 +144,12 @@ def _fold(scope: Scope, folding: _Folding, width: int | None = None) -> list[Val
             accumulator.flush()
 
     run.loop(scope.child(), run.visit, flush)
-    return [accumulator.result(run.any_point(), across_lanes=along) for accumulator in run.accumulators]
+    return [accumulator.result(run.any_point(), across_lanes=along) for accumulator in run.results]
 
 
 def _width_along(scope: Scope, axis: Axis, folding: _Folding) -> int:
     """All the accumulators together take about half of the registers."""
-    states = sum(1 if kind in COMBINE else 2 for kind, _, _ in folding.folds)
+    states = sum(1 if kind in COMBINE else 2 for kind, _, _ in folding.own)
     return loops.vector_width(scope, axis, folding.roots, max(1, min(4, 8 // states)))
 
 
@@ -246,7 +257,7 @@ def _emit_strips(scope: Scope, across: Axis, width: int, folding: _Folding, oper
             loops.sweep(row, across, width, lambda lanes: run.visit(lanes, lanes.symbols[across.symbol] - start), span)
 
         def finish(lanes: Scope) -> None:
-            results = [each.result(any_point, lanes.symbols[across.symbol] - start) for each in run.accumulators]
+            results = [each.result(any_point, lanes.symbols[across.symbol] - start) for each in run.results]
             lanes.store_all(zip((fold.target for fold in operation.folds), results, strict=True))
 
         any_point = run.scope.child().index(folding.reduced[0].extent) > 0

@@ -58,8 +58,9 @@ def test_argmax_gives_the_first_best(axis):
     x[3], x[:, 3] = -np.inf, -np.inf
     x[40, 50] = x[40, 60] = x[45, 50] = np.nan
     read = "x[j, i]" if axis == 0 else "x[i, j]"
-    found = compiled(f"op f(x: f32[N, N]) -> (y: i64[N]) {{ y[i] = argmax({read} for j) }}", x)
-    np.testing.assert_array_equal(found.result, x.argmax(axis))
+    body = f"y[i] = argmax({read} for j); m[i] = max({read} for j)"
+    found = compiled(f"op f(x: f32[N, N]) -> (y: i64[N], m: f32[N]) {{ {body} }}", x)
+    np.testing.assert_array_equal(found.result, (x.argmax(axis), x.max(axis)))
 
 
 @pytest.mark.parametrize("expression", ["reduce_sum(x)", "reduce_sum(x, 0)", "transpose(x, [1, 0]) @ (x * 0 + 1)"])
