@@ -12,6 +12,7 @@ from torch._decomp import core_aten_decompositions, get_decompositions
 
 from akg.pytorch.aten import LOWERINGS
 from akg.pytorch.nodes import aten
+from akg.pytorch.sizes import inverse, order_of
 
 _BEYOND_CORE = """
 _adaptive_avg_pool2d _native_batch_norm_legit _native_batch_norm_legit_functional native_batch_norm_backward
@@ -25,6 +26,7 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
     table = dict(core_aten_decompositions()) | get_decompositions([getattr(aten, n) for n in _BEYOND_CORE.split()])
     return {target: function for target, function in table.items() if target not in LOWERINGS} | {
         aten._native_batch_norm_legit_no_training.default: _batch_norm,
+        aten._adaptive_avg_pool2d_backward.default: _adaptive_pool_backward,
         aten.convolution_backward.default: _convolution_backward,
         aten.max_pool2d_with_indices_backward.default: _max_pool_backward,
         aten.native_dropout.default: _dropout,
@@ -76,10 +78,19 @@ def _max_pool_backward(gradient: Tensor, x: Tensor, *options: Any) -> Tensor:
     return zeros.scatter_add(-1, options[-1].flatten(-2), gradient.flatten(-2)).view(x.shape)
 
 
+def _adaptive_pool_backward(gradient: Tensor, x: Tensor) -> Any:
+    sides = list(zip(x.shape[-2:], gradient.shape[-2:], strict=True))
+    if any(size % count for size, count in sides):
+        return NotImplemented
+    kernel = [int(size // count) for size, count in sides]
+    return aten.avg_pool2d_backward(gradient, x, kernel, kernel, [0, 0], False, True, None)
+
+
 def _dropout(x: Tensor, p: float, train: bool | None) -> Any:
     """Draws the numbers that PyTorch would, but without waiting for x, so that the graph is not cut here."""
     if train is False or not 0 < p < 1:
         return NotImplemented
-    blank = torch.empty_strided(x.shape, torch.empty_like(x).stride(), dtype=x.dtype, device=x.device)
-    mask = aten.bernoulli.p(blank, 1 - p) != 0
+    order = order_of(x)  # they are drawn in the order of memory
+    blank = torch.empty([x.shape[axis] for axis in order], dtype=x.dtype, device=x.device)
+    mask = aten.bernoulli.p(blank, 1 - p).permute(inverse(order)) != 0
     return x * mask * (1 / (1 - p)), mask

@@ -14,7 +14,7 @@ from akg.backends.dlpack import host_array
 from akg.loading import loads
 from akg.pytorch.aten import lower
 from akg.pytorch.partition import Partition
-from akg.pytorch.sizes import order_of
+from akg.pytorch.sizes import inverse
 from akg.pytorch.weights import Folded
 from akg.pytorch.writer import Text, Writer
 
@@ -48,7 +48,7 @@ class Region:
         self._operator = loads(text.source, **options).graph
         self._folded = Folded(text.constants)
         self._orders = [parameter.order for parameter in text.inputs]
-        self._restorers = [_restorer(parameter.node.meta["val"]) for parameter in text.outputs]
+        self._restorers = [inverse(parameter.order) for parameter in text.outputs]  # give the promised strides
         self.arguments = (
             [parameter.node for parameter in text.inputs],
             [partition.symbols[symbol] for symbol in text.carried],
@@ -61,9 +61,3 @@ class Region:
         results = self._operator(*arrays, *(np.empty(size, bool) for size in sizes), *self._folded(weights))
         results = results if isinstance(results, tuple) else (results,)
         return [_to_tensor(array.transpose(back)) for array, back in zip(results, self._restorers, strict=True)]
-
-
-def _restorer(example: torch.Tensor) -> list[int]:
-    """The permutation that gives a dense result the axes, and so the strides, that PyTorch expects."""
-    order = order_of(example)
-    return [order.index(axis) for axis in range(len(order))]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
 import sympy
@@ -37,6 +37,10 @@ def order_of(tensor: torch.Tensor) -> tuple[int, ...]:
     moving = [axis for axis, size in enumerate(shape_of(tensor)) if size != 1 and strides[axis]]
     ranked = iter(sorted(moving, key=lambda axis: -strides[axis]))
     return tuple(next(ranked) if axis in moving else axis for axis in range(len(strides)))
+
+
+def inverse(permutation: Sequence[int]) -> list[int]:
+    return [permutation.index(axis) for axis in range(len(permutation))]
 
 
 def spell(size: Size, nested: bool = False) -> str:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from akg.pytorch.aten.table import lowers
-from akg.pytorch.sizes import Shape, Size, Unsupported, grouped, listed, order_of, shape_of, shifted, spell
+from akg.pytorch.sizes import Shape, Size, Unsupported, grouped, inverse, listed, order_of, shape_of, shifted, spell
 from akg.pytorch.writer import TYPES, Value, Writer, literal
 
 
@@ -23,7 +23,7 @@ def _same(writer: Writer, x: Value) -> Value:
 @lowers("permute")
 def _permute(writer: Writer, x: Value, axes: Sequence[int]) -> Value:
     axes = [axis % x.rank for axis in axes]
-    back = [axes.index(axis) for axis in range(x.rank)]
+    back = inverse(axes)
     shape, order = tuple(x.shape[axis] for axis in axes), tuple(back[axis] for axis in x.order)
     return Value(shape, x.dtype, lambda *at: x.at(*(at[axis] for axis in back)), order, x.name)
 

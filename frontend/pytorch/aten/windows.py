@@ -56,19 +56,48 @@ def _max_pool(writer: Writer, x: Value, kernel: Any, stride: Any, padding: Any, 
     return values, writer.define(position, x.order, "position", shape, torch.int64)
 
 
-@lowers("avg_pool2d")
-def _average_pool(writer: Writer, x: Value, kernel: Any, stride: Any, padding: Any, *options: Any) -> Value:
+def _divisor(windows: _Windows, at: Sequence[str], clipped: bool, options: Sequence[Any]) -> str:
     ceil_mode, counts_padding, divisor = options
-    if not x.dtype.is_floating_point:
+    if not windows.x.dtype.is_floating_point:
         raise Unsupported("it averages integers")
+    if divisor or not clipped or (counts_padding and not ceil_mode):
+        return grouped(str(divisor or math.prod(windows.kernel)))
+    margins = windows.padding if counts_padding else (0, 0)
+    sides = zip(windows.place(at, "00"), windows.kernel, windows.x.shape[-2:], margins, strict=True)
+    return grouped(" * ".join(f"(min({i} + {k}, {spell(size + m)}) - max({i}, {-m}))" for i, k, size, m in sides))
+
+
+@lowers("avg_pool2d")
+def _average(writer: Writer, x: Value, kernel: Any, stride: Any, padding: Any, *options: Any) -> Value:
     windows = _Windows(x, kernel, stride, padding, [1])
     clipped = windows.overhang(shape_of(writer.example))
+    return writer.define(
+        lambda *at: f"{windows.reduce('sum', at, clipped)} / {_divisor(windows, at, clipped, options)}", x.order
+    )
 
-    def count(at: Sequence[str]) -> str:
-        if divisor or not clipped or (counts_padding and not ceil_mode):
-            return str(divisor or math.prod(windows.kernel))
-        margins = windows.padding if counts_padding else (0, 0)
-        sides = zip(windows.place(at, "00"), windows.kernel, x.shape[-2:], margins, strict=True)
-        return " * ".join(f"(min({i} + {k}, {spell(size + m)}) - max({i}, {-m}))" for i, k, size, m in sides)
 
-    return writer.define(lambda *at: f"{windows.reduce('sum', at, clipped)} / {grouped(count(at))}", x.order)
+@lowers("avg_pool2d_backward")
+def _average_backward(
+    writer: Writer, gradient: Value, x: Value, kernel: Any, stride: Any, padding: Any, *options: Any
+) -> Value:
+    """Each pixel collects from the windows that cover it, counting back from the last."""
+    windows = _Windows(x, kernel, stride, padding, [1])
+    clipped = windows.overhang(gradient.shape)
+    shares = writer.define(
+        lambda *at: f"{gradient.at(*at)} / {_divisor(windows, at, clipped, options)}",
+        gradient.order,
+        "shares",
+        gradient.shape,
+    )
+
+    def element(*at: str) -> str:
+        places, loops, conditions = [], [], []
+        sides = zip("rs", at[-2:], windows.kernel, windows.stride, windows.padding, shares.shape[-2:], strict=True)
+        for back, i, taps, step, margin, count in sides:
+            padded = grouped(shifted(i, margin))
+            places.append(place := f"{padded} // {step} - {back}")
+            loops.append(f"{back} in range({-(-taps // step)})")
+            conditions.append(f"0 <= {place} < {spell(count)} and {padded} % {step} + {back} * {step} < {taps}")
+        return f"sum({shares.at(*at[:-2], *places)} for {', '.join(loops)} if {' and '.join(conditions)})"
+
+    return writer.define(element, gradient.order)

@@ -1,0 +1,157 @@
+import runpy
+from pathlib import Path
+
+import pytest
+import torch
+import torch.nn.functional as F
+from networks import agrees, compiled, normal
+from torch import nn
+
+import akg
+from akg.pytorch import Report
+
+
+class Attention(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.positions, self.project = nn.Parameter(torch.randn(40, 16)), nn.Linear(16, 48)
+
+    def forward(self, x):
+        batch, length, _ = x.shape
+        q, k, v = self.project(x + self.positions[:length]).view(batch, length, 3, 2, 8).permute(2, 0, 3, 1, 4)
+        return F.scaled_dot_product_attention(q, k, v, is_causal=True).transpose(1, 2).flatten(2) / length
+
+
+def convolutional():
+    layers = [
+        nn.Conv2d(3, 16, 3),
+        nn.BatchNorm2d(16),
+        nn.ReLU(),
+        nn.Conv2d(16, 32, 3, 2, 1, bias=False),
+        nn.BatchNorm2d(32),
+    ]
+    model = nn.Sequential(*layers).double()
+    model(normal(2, 3, 8, 8))  # for running statistics that are not trivial
+    return model
+
+
+@torch.no_grad()
+def test_a_convolutional_network_is_one_call_with_its_batch_norms_folded():
+    report = agrees(convolutional().eval(), [normal(2, 3, 8, 8)])
+    assert (report.ours, report.share, len(report.sources)) == (3, 1, 1)
+
+
+def test_training_updates_the_running_statistics():
+    assert not agrees(convolutional(), [normal(2, 3, 6, 6)], target="reference").left
+
+
+def test_a_training_step_runs_nothing_in_pytorch():
+    report = agrees(Attention().double(), [normal(2, 5, 16, grad=True)])
+    assert (report.graphs, report.share, len(report.sources)) == (2, 1, 2)
+
+
+@torch.no_grad()
+def test_one_graph_serves_every_batch_and_length():
+    calls = [[normal(batch, length, 16)] for batch, length in [(2, 5), (3, 7), (4, 9), (5, 40)]]
+    report = agrees(Attention().double(), *calls, dynamic=True)
+    assert (report.graphs, report.share) == (1, 1)
+
+
+def test_training_takes_dynamic_sizes():
+    calls = [[normal(batch, length, 16, grad=True)] for batch, length in [(2, 5), (3, 7), (4, 9)]]
+    report = agrees(Attention().double(), *calls, dynamic=True, target="reference")
+    assert (report.graphs, report.share) == (2, 1)
+
+
+def test_a_changing_integer_may_be_negative():
+    agrees(lambda x, n: x * n + x[n], *([normal(5, 3), n] for n in (2, 3, -1, 0)), dynamic=None, target="reference")
+
+
+def test_inputs_are_mutated_through_views():
+    def update(x, y):
+        x[1:, ::2].add_(1)
+        y.t()[0] = x[:, 0]
+        return x * y
+
+    assert not agrees(update, [normal(3, 4), normal(3, 4)]).left
+
+
+def test_results_alias_what_they_alias_in_pytorch():
+    def views(x):
+        y = x + 1
+        return x.t()[1], y[1:], y.t()
+
+    x = torch.zeros(2, 3)
+    of_input, rows, turned = compiled(views)[0](x)
+    of_input.fill_(5)
+    rows.fill_(7)
+    assert x.tolist() == [[0, 5, 0]] * 2
+    assert turned.tolist() == [[1, 7]] * 3
+
+
+def test_a_result_that_needs_gradients_may_be_updated_in_place():
+    x = torch.ones(2, 3).t().requires_grad_()
+    compiled(lambda x: x * 2, target="reference")[0](x).mul_(3).sum().backward()
+    assert x.grad.tolist() == [[6, 6]] * 3
+
+
+def test_strided_inputs_are_read_rightly_and_permuted_ones_as_they_lie():
+    x, y = normal(2, 3, 4, 5).to(memory_format=torch.channels_last), normal(3, 1, 10)[..., ::2].expand(3, 4, 5)
+    function, report = compiled(torch.mul)
+    torch.testing.assert_close(function(x, y), x * y, check_stride=True)
+    assert "f64[2, 4, 5, 3]" in report.sources[0].partition("->")[0]
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_half_types_keep_their_type(dtype):
+    agrees(lambda x: (x.t() * 3, x.float().sum(0)), [normal(4, 6, dtype=dtype)])
+
+
+def test_an_unknown_operator_runs_in_pytorch_and_is_reported():
+    report = agrees(lambda x: (torch.lgamma(x.t() * 2) + 1, x - 1), [normal(3, 4)])
+    assert (report.share, len(report.sources)) == (0.75, 2)
+    assert "3 of 4 computing nodes (75.0%)" in str(report)
+    assert "PyTorch runs 1 of aten.lgamma.default: akg has no such operator" in str(report)
+
+
+def test_dropout_draws_what_pytorch_draws_and_cuts_no_graph():
+    def dropped(x):
+        return F.dropout(F.scaled_dot_product_attention(x, x, x, dropout_p=0.25).transpose(1, 2) * 2, 0.5)
+
+    report = agrees(dropped, [normal(2, 2, 4, 8, grad=True)], target="reference")
+    assert ([name for name, _ in report.left], len(report.sources)) == (["aten.bernoulli.p"], 2)
+
+
+def test_an_index_out_of_range_is_an_index_error():
+    with pytest.raises(IndexError, match="index 4 is out of range"):
+        compiled(F.embedding)[0](torch.tensor([1, 4]), normal(4, 3))
+
+
+def test_optimize_compiles_at_once_and_leaves_no_trace():
+    torch.compiler.reset()
+    model, report = nn.Sequential(nn.ReLU(inplace=True), nn.BatchNorm1d(3), nn.Dropout()), Report()
+    x, state = normal(4, 3, dtype=torch.float32), torch.get_rng_state()
+    optimized = akg.optimize(model, x, target="reference", fuse=False, report=report)
+    assert report.graphs == 1 and x.min() < 0 and torch.equal(torch.get_rng_state(), state)
+    assert not model[1].running_mean.any() and model[1].num_batches_tracked == 0
+    optimized(x)
+    assert report.graphs == 1 and model[1].num_batches_tracked == 1
+
+
+def test_rule_files_apply_to_a_model(tmp_path):
+    (rules := tmp_path / "rules.akg").write_text("fuse broken: relu ->")
+    with pytest.raises(Exception, match=r"rules\.akg:1"):
+        compiled(torch.relu, rules=[rules])[0](normal(3))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"), [({"fuze": False}, "did you mean fuse"), ({"report": "yes"}, "akg.pytorch.Report")]
+)
+def test_bad_options_are_refused(options, message):
+    with pytest.raises(akg.CallError, match=message):
+        akg.optimize(nn.ReLU(), **options)
+
+
+def test_the_example_runs(capsys):
+    runpy.run_path(str(Path(__file__).parents[3] / "examples" / "conv_relu_pool.py"))
+    assert "akg runs 3 of 3 computing nodes" in capsys.readouterr().out
