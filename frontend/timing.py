@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from akg.backends.api import Artifact, Backend
-from akg.dsl.errors import BoundsError
+from akg.dsl.errors import BoundsError, CallError
 from akg.dsl.ir.index import Symbol
 from akg.operators import Kernel
 from akg.plans import Instance, Plan
@@ -51,7 +51,10 @@ class Workbench:
 
     def __init__(self, artifact: Artifact, backend: Backend, sizes: Mapping[Symbol, int], threads: int) -> None:
         self.backend, self.threads = backend, threads
-        self.arguments = random_arguments(artifact.interface, np.random.default_rng(0), dict(sizes))
+        try:
+            self.arguments = random_arguments(artifact.interface, np.random.default_rng(0), dict(sizes))
+        except ValueError as error:
+            raise CallError(f"{artifact.interface.name}: cannot make arguments of these sizes: {error}") from None
         self.first = Instance(artifact, backend)
         try:
             self.expected = self.results(self.first)
