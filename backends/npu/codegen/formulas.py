@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import NamedTuple
 
 from akg.dsl.ir.expression import Apply, Expression, apply, cast, constant, select
@@ -67,3 +68,8 @@ def where(condition: Formula, then: Formula | float, otherwise: Formula | float)
     """At least one arm is a Formula."""
     model = next(arm for arm in (then, otherwise) if isinstance(arm, Formula))
     return Formula(select(condition.node, model.like(then).node, model.like(otherwise).node))
+
+
+def polynomial(x: Formula, coefficients: Sequence[float]) -> Formula:
+    """The lowest power comes first."""
+    return reduce(lambda total, c: total * x + c, reversed(coefficients[:-1]), x.like(coefficients[-1]))

@@ -3,23 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
-from functools import cache, reduce
+from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 
-from akg.backends.npu.codegen.formulas import Formula, Recurrence, where
+from akg.backends.npu.codegen.formulas import Formula, Recurrence, polynomial, where
+from akg.backends.npu.codegen.powers import MANTISSA, exp2, power
 from akg.dsl.ir.types import Type
 
 _LARGE = 4096.0  # beyond this, x * x + 1 is x * x
 _ERFC_END = 10.5  # beyond this, erfc is 0
-_MANTISSA = 23
 _STEP = 39  # bits by which an i64 can shift a mantissa
-
-
-def _polynomial(x: Formula, coefficients: Sequence[float]) -> Formula:
-    """The lowest power comes first."""
-    return reduce(lambda total, c: total * x + c, reversed(coefficients[:-1]), x.like(coefficients[-1]))
 
 
 def _odd(positive: Callable[[Formula], Formula]) -> Callable[[Formula], Formula]:
@@ -39,7 +34,7 @@ def _round(size: Formula) -> Formula:
 
 
 def _expm1(x: Formula) -> Formula:
-    series = x + x * x * _polynomial(x, [1 / math.factorial(n) for n in range(2, 11)])
+    series = x + x * x * polynomial(x, [1 / math.factorial(n) for n in range(2, 11)])
     return where(x.equals(0), x, where(abs(x) < 0.7, series, x.call("exp") - 1))
 
 
@@ -57,7 +52,7 @@ def _half_exp(size: Formula) -> Formula:
 
 
 def _sinh(size: Formula) -> Formula:
-    series = size + size * size * size * _polynomial(size * size, [1 / math.factorial(n) for n in range(3, 13, 2)])
+    series = size + size * size * size * polynomial(size * size, [1 / math.factorial(n) for n in range(3, 13, 2)])
     return where(size < 1, series, _half_exp(size) - 0.25 / _half_exp(size))
 
 
@@ -92,7 +87,7 @@ def _erfc_coefficients() -> list[float]:
 def _erfc(x: Formula) -> Formula:
     size = abs(x).call("min", _ERFC_END)
     short = (size * 256).call("floor") * (1 / 256)  # its square is exact
-    scaled = _polynomial((size - 2) / (size + 2), _erfc_coefficients()) / (1 + 2 * size)
+    scaled = polynomial((size - 2) / (size + 2), _erfc_coefficients()) / (1 + 2 * size)
     tail = scaled * ((short - size) * (short + size)).call("exp") * (-short * short).call("exp")
     return where(x < 0, 2 - tail, tail)
 
@@ -110,12 +105,12 @@ def _fmod(x: Formula, y: Formula) -> Formula:
 
     def split(number: Formula) -> tuple[Formula, Formula]:
         bits = abs(number).raw("bitcast", Type.I32).to(Type.I64)
-        exponent = bits.call("shrsi", _MANTISSA).call("max", 1)
-        return bits - (exponent - 1) * (1 << _MANTISSA), exponent
+        exponent = bits.call("shrsi", MANTISSA).call("max", 1)
+        return bits - (exponent - 1) * (1 << MANTISSA), exponent
 
     (rest, high), (divisor, low) = split(x), split(y)
     rest = rest.call("long_division", divisor.call("max", 1), (high - low).call("max", 0))
-    size = rest.to(Type.F32) * 2.0**-_MANTISSA * (low.to(Type.I32) * (1 << _MANTISSA)).raw("bitcast", Type.F32)
+    size = rest.to(Type.F32) * 2.0**-MANTISSA * (low.to(Type.I32) * (1 << MANTISSA)).raw("bitcast", Type.F32)
     return where(abs(x) < abs(y), x, where(x.call("isfinite") & (abs(y) > 0), where(x < 0, -size, size), math.nan))
 
 
@@ -148,6 +143,8 @@ FUNCTIONS: dict[str, Callable[..., Formula]] = {
     "fmod": _fmod,
     "mod": _mod,
     "floordiv": _floordiv,
+    "exp2": exp2,
+    "pow": power,
     "erfc": _erfc,
     "expm1": _expm1,
     "log1p": _log1p,

@@ -16,11 +16,11 @@ from akg.dsl.ir.types import Type
 NARROW = (Type.I8, Type.U8, Type.I16)
 CONVERSIONS = ("extf", "truncf", "sitofp", "fptosi", "extsi", "extui", "trunci", "bitcast")
 
-_VENDOR_FUNCTIONS = ("floor", "ceil", "sqrt", "exp", "exp2", "log", "log2", "erf", "sin", "cos", "tan")
+_VENDOR_FUNCTIONS = ("floor", "ceil", "sqrt", "exp", "log", "log2", "erf", "sin", "cos", "tan")
 _ON_FLOATS = {
     **{name: f"arith.{name}f" for name in ("add", "sub", "mul", "div", "neg")},
     **{name: f"math.{name}" for name in (*_VENDOR_FUNCTIONS, "asin", "acos", "atan", "atan2")},
-    **{"max": "arith.maximumf", "min": "arith.minimumf", "abs": "math.absf", "pow": "math.powf"},
+    **{"max": "arith.maximumf", "min": "arith.minimumf", "abs": "math.absf"},
     **{"lt": "arith.cmpf olt,", "le": "arith.cmpf ole,", "eq": "arith.cmpf oeq,", "ne": "arith.cmpf une,"},
 }
 _ON_BITS = {name: f"arith.{name}i" for name in ("and", "or", "xor")}
@@ -151,5 +151,5 @@ def _round_to_odd(x: Formula) -> Formula:
     for dropped in range(8, x.type.bits - 16, 8):
         low, limit = (1 << dropped + 1) - 1, 1 << dropped + 15
         sticky = where((x & low).equals(0), x, (x & ~low) | (1 << dropped))
-        x = where((x < limit * 8) & (x > -limit * 8), x, sticky)
+        x = where((x < limit) & (x > -limit), x, sticky)
     return x.to(Type.F32)

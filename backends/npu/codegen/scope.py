@@ -42,7 +42,7 @@ from akg.dsl.ir.expression import (
 )
 from akg.dsl.ir.index import ZERO, Index, Symbol, index, least
 from akg.dsl.ir.ranges import Ranges, is_index_test
-from akg.dsl.ir.traversal import loads, walk
+from akg.dsl.ir.traversal import Substitution, loads, walk
 from akg.dsl.ir.types import Type
 
 Body = Callable[["Scope", list[Value]], Sequence[Value]]
@@ -142,7 +142,7 @@ class Scope:
 
     def name(self, tile: Tile, type: Type) -> Expression:
         """An expression that stands for this tile."""
-        node = Load(Tensor(tile.value.name, type, ()), ())
+        node = Load(Tensor(tile.value.name, type, ()), tuple(index(lane.symbol) for lane in tile.lanes))
         self.known[node] = tile
         return node
 
@@ -169,10 +169,18 @@ class Scope:
                 return self.tile(expand_cast(node))
             case Select():
                 return self._choose(node)
-            case Reduction(kind, axes, value, where):
-                sizes = self.chunker(axes, [select(where, value, constant(0, value.type))]).for_vectors()
-                return folds.fold(self.nested(), axes, sizes, [folds.Term(kind, value, where)])[0]
+            case Reduction():
+                return self._reduce(node)
         return self._apply(node)
+
+    def _reduce(self, node: Reduction) -> Tile:
+        """Its axes get new names, since one may have the name of an axis around it."""
+        fresh = {axis.symbol: Symbol(f"%{axis.symbol.name}.{self.writer.count}") for axis in node.axes}
+        rename = Substitution({old: index(new) for old, new in fresh.items()})
+        axes = [Axis(fresh[axis.symbol], rename(axis.extent)) for axis in node.axes]
+        term = folds.Term(node.kind, rename(node.value), rename(node.where))
+        inner = replace(self.nested(), lanes=tuple(lane for lane in self.lanes if lane.symbol in node.symbols))
+        return folds.fold(inner, axes, inner.chunker(axes, [term.masked]).for_vectors(), [term])[0]
 
     def _from_double(self, node: Cast | Apply) -> Tile:
         """The language computes on sizes in `f64`. The host does that for us."""

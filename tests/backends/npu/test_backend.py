@@ -44,7 +44,7 @@ def test_remainders_of_floats_are_exact():
     np.testing.assert_array_equal(ops.rest(a, b), np.fmod(a, b))
 
 
-@pytest.mark.parametrize("name", ["expm1", "log1p", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh", "erfc"])
+@pytest.mark.parametrize("name", ["expm1", "log1p", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh", "erfc", "exp2"])
 def test_composed_functions_are_within_four_ulps(name):
     sizes = np.concatenate([np.geomspace(1e-30, 1e30, 20_000), np.linspace(0, 12, 50_000), np.linspace(12, 90, 5000)])
     x = np.concatenate([sizes, -sizes]).astype(np.float32)
@@ -54,3 +54,20 @@ def test_composed_functions_are_within_four_ulps(name):
         finite = np.isfinite(rounded := want.astype(np.float32))
     np.testing.assert_array_equal(got[~finite], rounded[~finite])
     assert (np.abs(got[finite] - want[finite]) / np.spacing(np.abs(rounded[finite]))).max() <= 4
+
+
+def test_powers_are_within_four_ulps_up_to_the_ends_of_the_range():
+    random = np.random.default_rng(0)
+    x = np.concatenate([2 ** random.uniform(-140, 127, 50_000), random.uniform(0.5, 2, 50_000)]).astype(np.float32)
+    y = (random.uniform(-149, 127, x.size) / np.log2(x)).astype(np.float32)
+    got = akg.loads("op f(x: f32[N], y: f32[N]) -> (z) { z = x ** y }", target="npu:sim").f(x, y)
+    want = np.float_power(x, y)
+    assert (np.abs(got - want) / np.spacing(want.astype(np.float32))).max() <= 4
+
+
+def test_an_integer_is_rounded_once_to_bf16():
+    ties = [257 << shift for shift in range(1, 54)]
+    x = np.array([sign * (tie + 1) for tie in ties for sign in (1, -1)])
+    want = [sign * (tie // 257 * 258) for tie in ties for sign in (1, -1)]
+    got = akg.loads("op f(x: i64[N]) -> (y) { y = bf16(x) }", target="npu:sim").f(x)
+    assert got.astype(np.float64).tolist() == want
