@@ -42,7 +42,7 @@ def compile_program(program: Program, target: Target, options: Options, trace: T
         program = inline_producers(program, policy, repeating=False)
         program = trace("inline", drop_dead_code(inline_producers(program, policy, repeating=True)))
         # Before FMAs and reciprocals, which hide the masks that the planner looks for.
-        planner = Planner(program, target, options.memory_limit)
+        planner = Planner(program, target, options)
         program = trace("arithmetic", program if options.round_each else contract_products(use_reciprocals(program)))
 
         steps = tuple(_schedule(program.body, Ranges(), Usage(program), policy, planner))
@@ -56,7 +56,7 @@ def _schedule(block: Block, ranges: Ranges, usage: Usage, policy: Policy, planne
     for item in group_statements(block, usage, policy, planner):
         match item:
             case Plan():
-                yield from lower_plan(planner.retiled(item, policy.options.tiles), planner, ranges, policy.trace)
+                yield from lower_plan(item, planner, ranges, policy.trace)
             case Loop(axis, body) if not is_nest(item):
                 yield For(axis, tuple(_schedule(body, ranges.inside([axis]), usage, policy, planner)))
             case Branch(condition, then, otherwise):

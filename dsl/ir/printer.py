@@ -6,7 +6,19 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from akg.dsl.ir import kernel as tile
-from akg.dsl.ir.expression import TRUE, Apply, Axis, Cast, Constant, Expression, IndexValue, Load, Select, Tensor
+from akg.dsl.ir.expression import (
+    TRUE,
+    Apply,
+    Axis,
+    Cast,
+    Constant,
+    Expression,
+    IndexValue,
+    Load,
+    Select,
+    Tensor,
+    constant,
+)
 from akg.dsl.ir.index import Atom, Checked, Data, Greatest, Index, Least, Quotient, Symbol
 from akg.dsl.ir.program import Assign, Branch, Interface, Loop, Program, Statement
 from akg.dsl.ir.traversal import parts_of, walk
@@ -55,8 +67,11 @@ def format_expression(root: Expression) -> str:
 
     def spell(node: Expression) -> str:
         match node:
+            case Constant(float(value), type):
+                texts = (f"{value:.{digits}g}" for digits in range(6, 18))
+                return next((text for text in texts if constant(float(text), type) is node), str(value))
             case Constant(value):
-                return f"{value:.9g}" if isinstance(value, float) and node.type.bits < 64 else str(value).lower()
+                return str(value).lower()
             case IndexValue(position):
                 return str(position)
             case Load(tensor, subscripts):

@@ -26,6 +26,7 @@ from akg.dsl.trace import Scheduled, Trace
 
 def lower_plan(plan: Plan, planner: Planner, ranges: Ranges, trace: Trace) -> Iterator[Kernel]:
     """The region's kernel, and one more for each result that its tiles reduce in parts."""
+    plan = planner.retiled(plan)
     tiling, region = plan.tiling, plan.tiling.region
     check_tiling(tiling)
     serial = [division for division in tiling.divisions if division.run > 1]

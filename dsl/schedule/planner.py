@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 
 from akg.dsl.ir.expression import Load, Tensor
@@ -12,7 +12,7 @@ from akg.dsl.ir.program import Assign, Program
 from akg.dsl.ir.ranges import Ranges
 from akg.dsl.ir.statements import Names
 from akg.dsl.ir.traversal import walk
-from akg.dsl.options import Tile
+from akg.dsl.options import Options, Tile
 from akg.dsl.schedule.contractions import Prepared, prepare
 from akg.dsl.schedule.cost import Cost, CostModel
 from akg.dsl.schedule.masks import find_supports
@@ -34,11 +34,12 @@ class Plan:
 
 
 class Planner:
-    def __init__(self, program: Program, target: Target, memory_limit: int | None) -> None:
+    def __init__(self, program: Program, target: Target, options: Options) -> None:
+        self.tiles = options.tiles
         self.supports = find_supports(program)
         self.target, self.sizes, self.names = target, Sizes(program), Names(program)
         hard = None if target.spills else target.memories[-1].bytes
-        self.limit = min((limit for limit in (memory_limit, hard) if limit is not None), default=math.inf)
+        self.limit = min((limit for limit in (options.memory_limit, hard) if limit is not None), default=math.inf)
         self.prepared: dict[Assign, Prepared | None] = {}
         self.descents: dict[Hashable, tuple[Tile, Cost]] = {}
 
@@ -78,9 +79,9 @@ class Planner:
                 return plan
         return None
 
-    def retiled(self, plan: Plan, tiles: Mapping[str, Tile]) -> Plan:
+    def retiled(self, plan: Plan) -> Plan:
         """The plan with the tile that was chosen for it elsewhere, if there is one and it keeps the limit."""
-        tile, region = tiles.get(plan.space.key), plan.tiling.region
+        tile, region = self.tiles.get(plan.space.key), plan.tiling.region
         if tile is None or not plan.space.holds(tile):
             return plan
         model = CostModel(region, self.sizes, self.target)
