@@ -41,6 +41,8 @@ class Folder(Simplifier):
                 return constant(_EXACT[name](*(o.value for o in operands if isinstance(o, Constant))), node.type)
             case Apply("mul" | "div" | "pow", [value, Constant(1)]) | Apply("mul", [Constant(1), value]):
                 return value
+            case Apply("add", [left, Apply("neg", [right])]):
+                return apply("sub", left, right)
             case Apply("pow", [base, Constant(power)]) if power in range(2, _HIGHEST_POWER + 1):
                 return reduce(lambda product, _: apply("mul", product, base), range(int(power) - 1), base)
             case Apply("div", [value, Constant(divisor)]) if abs(math.frexp(divisor)[0]) == 0.5 and is_invertible(

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import importlib.metadata
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import akg
 from akg.backends.api import Artifact
 from akg.backends.registry import Provider
 from akg.backends.signature import write_signature
@@ -92,7 +92,7 @@ class _Build:
     ) -> None:
         self.output, self.providers, self.settings, self.progress = output, providers, settings, progress
         self.report = Report()
-        self.manifest = Manifest(akg=akg.__version__)
+        self.manifest = Manifest(akg=importlib.metadata.version("akg"))
         for name, provider in providers.items():
             plugin, features = provider.plugin, list(provider.target.features)
             self.manifest.targets[name] = BuiltTarget(

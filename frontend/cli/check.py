@@ -25,7 +25,9 @@ def check(paths: Paths, settings: Settings, as_json: Json = False) -> None:
             found[Diagnostic(None, str(error))] = None
     errors = sum(diagnostic.severity == "error" for diagnostic in found)
     if as_json:
-        print_json({"ok": not errors, "files": len(files), "diagnostics": list(map(dataclasses.asdict, found))})
+        public = [field.name for field in dataclasses.fields(Diagnostic)]
+        rows = [{name: row[name] for name in public} for row in map(dataclasses.asdict, found)]
+        print_json({"ok": not errors, "files": len(files), "diagnostics": rows})
     else:
         for diagnostic in found:
             print(diagnostic, end="\n\n", file=sys.stderr)
