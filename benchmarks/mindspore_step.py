@@ -70,7 +70,7 @@ def run_here(generator, workload, batch, steps):
 
 
 def measure(generator, workload, batch, steps):
-    """In a new process and folder. Gives the times, the results, and the JSON of each fused kernel that was loaded."""
+    """In a new process and folder. Gives the times, the results, and the JSON of each loaded fused kernel."""
     environment = dict(os.environ)
     if generator == "theirs":  # an installed akg would otherwise come first
         package = Path(importlib.util.find_spec("mindspore").origin).parent
