@@ -4,6 +4,7 @@ from akg.backends.api import Artifact
 from akg.backends.cpu.abi import CallField, Status
 from akg.backends.cpu.builder import POINTER, Function, Unit
 from akg.backends.cpu.machine import compile_object
+from akg.backends.cpu.metadata import describe
 from akg.backends.cpu.runtime.words import read, read_pointer, update, word, write
 from akg.backends.cpu.targets import find_target
 from akg.dsl.ir.expression import Tensor
@@ -43,4 +44,5 @@ def tally(outputs=1, target="cpu", symbol="akg_tally", workspace=8):
     kernel.run(read_pointer(call, CallField.PARALLEL), call, task.address, tensors, count)
     kernel.leave(kernel.constant(Status.DONE, Type.I32))
     files = {f"{symbol}.o": compile_object(unit, target)}
-    return Artifact(symbol, Interface("tally", parameters, (size,)), files, {"features": list(target.features)})
+    interface = Interface("tally", parameters, (size,))
+    return Artifact(symbol, interface, files, describe(interface, list(target.features)))

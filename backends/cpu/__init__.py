@@ -36,9 +36,11 @@ class Cpu(Backend):
     def generate(self, module: Module, target: Target, symbol: str) -> Artifact:
         from akg.backends.cpu.codegen import emit_module
         from akg.backends.cpu.machine import compile_object
+        from akg.backends.cpu.metadata import describe
 
         code = compile_object(emit_module(module, target, symbol), target)
-        return Artifact(symbol, module.interface, {f"{symbol}.o": code}, {"features": list(target.features)})
+        metadata = describe(module.interface, list(target.features))
+        return Artifact(symbol, module.interface, {f"{symbol}.o": code}, metadata)
 
     def listings(self, module: Module, target: Target) -> Mapping[str, str]:
         from akg.backends.cpu.codegen import emit_module
@@ -54,8 +56,9 @@ class Cpu(Backend):
 
     def load(self, artifact: Artifact) -> Executable:
         from akg.backends.cpu.executable import Loaded
+        from akg.backends.cpu.metadata import needed_features
 
-        if missing := missing_features(artifact.metadata["features"]):
+        if missing := missing_features(needed_features(artifact)):
             raise Error(
                 f"{artifact.interface.name} was built for a processor with {', '.join(missing)}, which this one lacks;"
                 " build it for the target cpu on this machine, or for an older variant"

@@ -49,7 +49,7 @@ class Writer(Expressions):
 
     def program(self):
         kinds = [self.pointwise, self.reduced, self.contraction, self.whole] * 3 + [self.window, self.update] * 2
-        kinds += [self.scatter, self.loop, self.recurrence, self.branch]
+        kinds += [self.scatter, self.loop, self.recurrence, self.branch, self.masked]
         for _ in range(self.random.randint(1, 5)):
             self.type = self.random.choice(DOMAINS) if self.chance(0.15) else self.type
             self.random.choice(kinds)()
@@ -141,6 +141,24 @@ class Writer(Expressions):
         if self.chance(0.2):
             right = self.combine(right, self.load(self.place(over | columns)), self.type)
         self.contract(left, right, {n: size for n, size in indices.items() if n not in over} | columns, over)
+
+    def masked(self):
+        """As in causal attention: a mask in one statement lets the reductions that follow skip terms."""
+        source = self.source(2)
+        at = self.indices(source.shape)
+        row, column = self.shuffled(list(at)[-2:])
+        band = [
+            f"{column} <= {row}",
+            f"{column} > {row} + 3",
+            f"0 <= {row} - {column} < 9",
+            f"{column} < 2 * {row} - 40",
+        ]
+        term, mask = self.read(source, element(source, at), self.type), self.random.choice(band)
+        masked = self.define(source.shape, Term(f"({term} if {mask} else 0)", term.bound), at, type=self.type)
+        term = self.read(masked, element(masked, at), self.type)
+        over = {column: at.pop(column)}
+        columns = self.indices(self.shape([0, 1, 1], [*source.shape, *self.counters.values()]))
+        self.contract(term, self.operand(over | columns), at | columns, over)
 
     def window(self):
         """Pooling or convolution along some dimensions, with strides and padding."""

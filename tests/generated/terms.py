@@ -83,7 +83,7 @@ class Expressions:
     def __init__(self, random):
         self.random, self.count = random, 0
         self.inputs, self.visible = [], []
-        values = [1, 2, 3, 3, 4, 5, 7, 8, 9, 13, 16, 17, 24, 31, 33, 48, 67]
+        values = [1, 2, 3, 3, 4, 5, 7, 8, 9, 13, 16, 17, 24, 31, 33, 40, 48, 67, 130, 601]
         self.named = [Size(name, 0 if self.chance(0.02) else random.choice(values)) for name in "ABCD"]
 
     def chance(self, probability):

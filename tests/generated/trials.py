@@ -10,6 +10,7 @@ import pytest
 from akg.backends.cpu import Cpu
 from akg.backends.reference import Interpreted
 from akg.backends.testing.runs import compare_outcomes, run, shape_of
+from akg.compiler import pack_artifact, unpack_artifact
 from akg.dsl.check import TensorSpec, load_text, specialise
 from akg.dsl.options import Options, Tile
 from akg.dsl.reference.numbers import DTYPES
@@ -49,7 +50,8 @@ def check(generated, way):
     backend, options = Cpu(), Options(fuse=way.fusion != "none", rules=unit.fusion_rules)
     target = backend.target("cpu") if way.machine is None else small_machine(random.Random(way.machine))
     with contextlib.nullcontext() if way.tiles is None else random_tiles(random.Random(way.tiles)):
-        executable = backend.load(backend.compile(program, target, options, "akg_f"))
+        artifact = backend.compile(program, target, options, "akg_f")
+    executable = backend.load(unpack_artifact(pack_artifact(artifact)))  # as it comes back from the cache
     for at_end, threads in ((True, 1), (False, 2)):
         got = run(executable, program.interface, arguments, generated.sizes, at_end, threads)
         if isinstance(wanted, tuple):  # a result that nothing needs is not computed, and so cannot fault
@@ -84,11 +86,7 @@ def small_machine(random):
 def random_tiles(random):
     """Any tile is legal, whatever it costs, and every nest is tiled."""
 
-    cheapest = planner.Planner._descend
-
     def descend(self, model, grains, limit):
-        if any(".parts." in cut.axis.symbol.name for cut in model.region.cuts):  # or parts would be cut up for ever
-            return cheapest(self, model, grains, limit)
         sizes = [
             grain * random.choice([1, 1, 2, 3, 5, 8, total]) for grain, total in zip(grains, model.totals, strict=True)
         ]

@@ -1,0 +1,159 @@
+"""Damaged files give one of akg's errors or a right result, and never anything else.
+
+Set AKG_TEST_MUTATIONS to try that many sources.
+"""
+
+import contextlib
+import copy
+import json
+import os
+import random
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import akg
+from akg.backends import testing
+
+ROOT = Path(__file__).parents[2]
+DECLARATIONS = """
+op pad[T: number](x: T[*S, N], by: ints[2] = 1, mode: str = "zeros", fill: T = 0) -> (y: T[*S, N + by[0] + by[1]]) {
+  require by[0] >= 0 and len(by) == 2, "no cropping"
+  if mode == "zeros" { y = fill } else { y = 1 }
+  y[..., by[0]:by[0] + N] = x
+}
+op moments(x: f32[..., 2 * H], on: bool = true) -> (m, v) {
+  m = reduce_mean(x, axis = -1, keepdims = on)
+  v = moveaxis(broadcast(x[None, ...] ** 2, [2, size(x, 0), 2 * H]), 0, -1) / size(x) - rank(x)
+}
+op both(x: f32[3, 4]) -> (y) { a, b = moments(pad(x, [1, 1])); y = a + b[..., 0] }
+kernel padded = pad(x: i32[B, 4], by = [1, 2])
+example pad([1, 2], fill = 7) == [7, 1, 2, 7]
+rewrite twice[T: float](x: T[M, K]) when K < M priority 2 { relu(relu(x)) => relu(x) }
+split apart: exp | tanh -> contraction when target == "npu" and footprint <= 4 * 1024
+"""
+SOURCES = [*Path(testing.__file__).with_name("programs.akg").read_text().split("\n\n")[1:], *[DECLARATIONS] * 30]
+ODD = [
+    "0",
+    "-1",
+    "1.5",
+    "1e999",
+    "99999999999999999999",
+    "nan",
+    "None",
+    "true",
+    '"s"',
+    "[]",
+    "()",
+    "[[1],2]",
+    "...",
+    "*",
+    ":",
+    ",",
+    ".",
+    "(",
+    ")",
+    "[",
+    "]",
+    "{",
+    "}",
+    "=",
+    "==",
+    "+=",
+    "->",
+    "@",
+    "**",
+    "//",
+    "<<",
+    "~",
+    "not",
+    "if",
+    "else",
+    "for",
+    "in",
+    "range",
+    "sum",
+    "argmax",
+    "reshape",
+    "concat",
+    "f16",
+    "bool",
+    "int",
+    "ints",
+    "T",
+    "N",
+    "x",
+    "y",
+    "op",
+    "inout",
+    "require",
+    "\\",
+    "\x00",
+    "，",
+    "中",
+]
+
+
+def mutated_source(random):
+    tokens = re.findall(r"\w+|\.\.\.|->|[-+=<>*/]=|\s+|.", re.sub("#.*", "", random.choice(SOURCES)))
+    places = [n for n, token in enumerate(tokens) if token.strip(" ")]
+    for _ in range(random.choice([1, 1, 2])):
+        token = tokens[place := random.choice(places)]
+        alike = [tokens[n] for n in places if tokens[n].isalnum() == token.isalnum()] or [token]
+        odd = random.choice(ODD)
+        tokens[place] = random.choice(["", odd, odd, f"{token} {odd} ", random.choice(alike), random.choice(alike)])
+    return "".join(tokens)
+
+
+@contextlib.contextmanager
+def refused_or_right(what):
+    try:
+        yield
+    except Exception as error:
+        error.add_note(f"for {what}")
+        if not isinstance(error, akg.Error) or isinstance(error, akg.InternalError):
+            raise
+
+
+def test_a_mutated_source_is_refused_or_accepted():
+    akg.loads(DECLARATIONS)
+    for number in range(int(os.environ.get("AKG_TEST_MUTATIONS", 80))):
+        with refused_or_right(text := mutated_source(random.Random(number))):
+            akg.loads(text)
+
+
+def mutations(node):
+    """Copies of a JSON value with one part missing or changed."""
+    yield from (None, "x", -1, [], {})
+    if isinstance(node, int):
+        yield from (node + 1, 1 << 70)
+    if isinstance(node, str):
+        yield from {"f32": ["f64"], "i64": ["i8"], "in": ["out"], "out": ["in"]}.get(node, [])
+    for key in node if isinstance(node, dict) else range(len(node))[:4] if isinstance(node, list) else ():
+        del (shorter := copy.copy(node))[key]
+        yield shorter
+        for changed in mutations(node[key]):
+            (other := copy.copy(node))[key] = changed
+            yield other
+
+
+def test_a_mutated_manifest_is_refused_or_gives_the_right_result(tmp_path):
+    source = ROOT / "examples/c_caller/lookup.akg"
+    subprocess.run([sys.executable, "-m", "akg", "build", source, "-o", tmp_path], check=True)
+    path, table = tmp_path / "manifest.json", np.arange(8, dtype=np.float32).reshape(4, 2)
+    manifest = json.loads(path.read_text())
+    right = 0
+    for mutated in mutations(manifest):
+        path.write_text(text := json.dumps(mutated))
+        with refused_or_right(text):
+            built = akg.load_built(tmp_path)
+            if "lookup" in built:
+                assert built.lookup(table, np.array([3, 1])).tolist() == [[6, 7], [2, 3]]
+                right += 1
+                with pytest.raises(akg.BoundsError):
+                    built.lookup(table, np.array([9]))
+    assert right
