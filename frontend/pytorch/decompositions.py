@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 from torch._decomp import core_aten_decompositions, get_decompositions
 
@@ -19,6 +20,7 @@ _adaptive_avg_pool2d _native_batch_norm_legit _native_batch_norm_legit_functiona
 native_group_norm native_group_norm_backward elu arange linalg_vector_norm reflection_pad1d reflection_pad2d
 replication_pad1d replication_pad2d upsample_nearest2d upsample_bilinear2d
 """
+_PADDING_MASK = 1  # the kind of mask that has a row for each sequence
 
 
 @functools.cache
@@ -27,6 +29,7 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
     return {target: function for target, function in table.items() if target not in LOWERINGS} | {
         aten._native_batch_norm_legit_no_training.default: _batch_norm,
         aten._adaptive_avg_pool2d_backward.default: _adaptive_pool_backward,
+        aten._transformer_encoder_layer_fwd.default: _encoder_layer,
         aten.convolution_backward.default: _convolution_backward,
         aten.max_pool2d_with_indices_backward.default: _max_pool_backward,
         aten.native_dropout.default: _dropout,
@@ -84,6 +87,28 @@ def _adaptive_pool_backward(gradient: Tensor, x: Tensor) -> Any:
         return NotImplemented
     kernel = [int(size // count) for size, count in sides]
     return aten.avg_pool2d_backward(gradient, x, kernel, kernel, [0, 0], False, True, None)
+
+
+def _encoder_layer(x: Tensor, width: int, heads: int, *rest: Any) -> Tensor:
+    """What `nn.TransformerEncoderLayer` calls in inference. Any element of the mask that is not zero hides a key."""
+    project, combine, (uses_gelu, norm_first, eps) = rest[0:2], rest[2:4], rest[4:7]
+    first_norm, second_norm, widen, narrow = (rest[start : start + 2] for start in range(7, 15, 2))
+    mask, mask_kind = (*rest[15:], None, None)[:2]
+
+    def attend(x: Tensor) -> Tensor:
+        q, k, v = F.linear(x, *project).unflatten(-1, (3, heads, -1)).permute(2, 0, 3, 1, 4)
+        scores = q @ k.mT * (width // heads) ** -0.5
+        if mask is not None:
+            scores = scores.masked_fill((mask[:, None, None] if mask_kind == _PADDING_MASK else mask) != 0, -torch.inf)
+        return F.linear((scores.softmax(-1) @ v).transpose(1, 2).flatten(2), *combine)
+
+    def feed(x: Tensor) -> Tensor:
+        return F.linear((F.gelu if uses_gelu else F.relu)(F.linear(x, *widen)), *narrow)
+
+    for block, norm in ((attend, first_norm), (feed, second_norm)):
+        normalise = functools.partial(F.layer_norm, normalized_shape=[width], weight=norm[0], bias=norm[1], eps=eps)
+        x = x + block(normalise(x)) if norm_first else normalise(x + block(x))
+    return x
 
 
 def _dropout(x: Tensor, p: float, train: bool | None) -> Any:

@@ -14,6 +14,7 @@ Size: TypeAlias = Any  # an int or a SymPy expression: arithmetic on a SymInt co
 Shape = tuple[Size, ...]
 
 _SIGNS = {sympy.Add: "+", sympy.Mul: "*", functions.FloorDiv: "//", functions.Mod: "%", functions.PythonMod: "%"}
+_SIGNS |= {functions.IntTrueDiv: "/", functions.FloatTrueDiv: "/"}
 _CALLS = {sympy.Max: "max", functions.Max: "max", sympy.Min: "min", functions.Min: "min"}
 
 
@@ -22,7 +23,7 @@ class Unsupported(Exception):
 
 
 def size_of(size: Any) -> Size:
-    if not isinstance(size, torch.SymInt):
+    if not isinstance(size, torch.SymInt | torch.SymFloat):
         return size
     return int(expression) if (expression := size.node.expr).is_Integer else expression
 
@@ -46,6 +47,10 @@ def inverse(permutation: Sequence[int]) -> list[int]:
 def spell(size: Size, nested: bool = False) -> str:
     if isinstance(size, int | sympy.Integer | sympy.Symbol):
         return str(size)
+    if isinstance(size, sympy.Float):
+        return repr(float(size))
+    if isinstance(size, functions.ToFloat):
+        return f"({spell(size.args[0], nested=True)} * 1.0)"
     if isinstance(size, sympy.Pow) and size.exp.is_Integer and size.exp > 0:
         text = " * ".join([spell(size.base, nested=True)] * int(size.exp))
     elif call := next((call for kind, call in _CALLS.items() if isinstance(size, kind)), None):
@@ -53,7 +58,7 @@ def spell(size: Size, nested: bool = False) -> str:
     elif sign := next((sign for kind, sign in _SIGNS.items() if isinstance(size, kind)), None):
         text = f" {sign} ".join(spell(part, nested=True) for part in size.args)
     else:
-        raise Unsupported(f"the size {size} is not integer arithmetic")
+        raise Unsupported(f"the size {size} is not plain arithmetic")
     return f"({text})" if nested else text
 
 

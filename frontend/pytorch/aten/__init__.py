@@ -50,6 +50,6 @@ def check(node: Node, symbols: Collection[str]) -> None:
 
 
 def _size(node: Node) -> Any:
-    if not isinstance(number := node.meta.get("val"), int | torch.SymInt):
+    if not isinstance(number := node.meta.get("val"), int | float | torch.SymInt | torch.SymFloat):
         raise Unsupported("it takes a number that is only known at run time")
     return size_of(number)

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from akg.pytorch.aten.table import lowers
+from akg.pytorch.aten.table import LOWERINGS, lowers
 from akg.pytorch.sizes import Unsupported, order_of, shape_of
 from akg.pytorch.writer import TYPES, Order, Value, Writer, literal
 
@@ -19,9 +19,9 @@ _LIBRARY = "relu sigmoid silu reciprocal log10"
 _FORMULAS = {name: f"{name}({{}})" for name in f"{_BUILT_INS} erf erfc {_LIBRARY}".split()} | {
     "neg": "-{}",
     "sign": "({0} > 0) - ({0} < 0)",
-    "clone alias_copy lift_fresh_copy _to_copy": "{}",
+    "clone lift_fresh_copy _to_copy": "{}",
     "mul.Tensor mul.Scalar": "{} * {}",
-    "div.Tensor div.Scalar": "{} / {}",
+    "div.Tensor div.Scalar true_divide.Tensor": "{} / {}",
     "pow.Tensor_Tensor pow.Scalar": "{} ** {}",
     "fmod.Tensor fmod.Scalar": "fmod({}, {})",
     "remainder.Tensor remainder.Scalar": "{} % {}",
@@ -72,7 +72,7 @@ def _refuse_zero_divisor(writer: Writer, divisor: Any) -> None:
 
 def _compare(sign: str, writer: Writer, left: Value, right: Any) -> Value:
     operands = (node.meta["val"] if isinstance(node, torch.fx.Node) else node for node in writer.node.args)
-    common = torch.result_type(*(1 if isinstance(each, torch.SymInt) else each for each in operands))
+    common = torch.result_type(*({torch.SymInt: 1, torch.SymFloat: 1.0}.get(type(each), each) for each in operands))
     if common in (torch.float16, torch.bfloat16):  # a number is rounded before it is compared
         return elementwise(writer, f"{{}} {sign} {TYPES[common]}({{}})", [left, right], [common] * 2)
     return elementwise(writer, f"{{}} {sign} {{}}", [left, right], [common] * 2)
@@ -100,6 +100,7 @@ for _name in ("floor", "ceil", "trunc", "round"):
     lowers(_name)(partial(_round, _name))
 for _name in ("isnan", "isinf"):
     lowers(_name)(partial(_classify, _name))
+LOWERINGS[torch.ops.prims.convert_element_type.default] = partial(_by_formula, "{}")
 lowers("add.Tensor add.Scalar")(partial(_add, "{0} + {1}"))
 lowers("sub.Tensor sub.Scalar")(partial(_add, "{0} - {1}"))
 

@@ -42,7 +42,16 @@ def test_a_convolutional_network_is_one_call_with_its_batch_norms_folded():
 
 
 def test_training_updates_the_running_statistics():
-    assert not agrees(convolutional(), [normal(2, 3, 6, 6)], target="reference").left
+    assert not agrees(convolutional()[:2], [normal(2, 3, 6, 6)], dynamic=True, target="reference").left
+
+
+@pytest.mark.parametrize("norm_first", [False, True])
+@torch.no_grad()
+def test_an_encoder_layer_is_ours_in_inference_too(norm_first):
+    layer = nn.TransformerEncoderLayer(8, 2, 16, batch_first=True, norm_first=norm_first).double().eval()
+    padding = torch.tensor([[False, False, True], [False, True, True]])
+    masks = (torch.ones(3, 3).triu(1).bool(), None) if norm_first else (None, padding)
+    assert not agrees(layer, [normal(2, 3, 8), *masks], target="reference").left
 
 
 def test_a_training_step_runs_nothing_in_pytorch():
