@@ -28,7 +28,7 @@ template <int Pitch, bool Turned> struct Staged {
 
 #define MULTIPLY_ADD(T)                                                                                   \
   INLINE void multiply_add(T, f32 (&sums)[4], const u32 (&left)[4], const u32* right) {                   \
-    asm("mma.sync.aligned.m16n8k16.row.col.f32." #T "." #T ".f32 "                                        \
+    asm volatile("mma.sync.aligned.m16n8k16.row.col.f32." #T "." #T ".f32 "                               \
         "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                                 \
         : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])                                      \
         : "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]), "r"(right[0]), "r"(right[1]));          \
