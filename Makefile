@@ -38,7 +38,7 @@ $(VENV)/.runtime: pyproject.toml
 	touch $@
 
 $(VENV)/.test: $(VENV)/.runtime
-	$(BIN)/pip install -q torch==2.13.0 -e '.[test,gpu,cluster,npu]'
+	$(BIN)/pip install -q torch==2.13.0 -e '.[test,gpu,cluster,npu,onnx]'
 	touch $@
 
 clean:

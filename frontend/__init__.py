@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from akg.builds.loading import load_built
     from akg.loading import Operators, load, loads, ops
     from akg.ms.composites import from_composite
+    from akg.onnx_import import from_onnx
     from akg.operators import Operator
     from akg.pytorch import optimize
 
@@ -29,6 +30,7 @@ __all__ = [
     "Operator",
     "Operators",
     "from_composite",
+    "from_onnx",
     "load",
     "load_built",
     "loads",
@@ -41,6 +43,7 @@ _HOMES = {
     "Operator": "akg.operators",
     "Operators": "akg.loading",
     "from_composite": "akg.ms.composites",
+    "from_onnx": "akg.onnx_import",
     "load": "akg.loading",
     "load_built": "akg.builds.loading",
     "loads": "akg.loading",

@@ -9,14 +9,21 @@ import typer
 from akg.dsl.errors import Error
 
 
-def _from_info(path: Path) -> str:
+def _from_info(path: Path) -> tuple[str, bytes]:
     from akg.composite import read, translate
 
-    return translate(read(path), str(path)).text
+    return translate(read(path), str(path)).text, b""
 
 
-# How a model becomes `.akg` text, by its suffix.
-_IMPORTERS: dict[str, Callable[[Path], str]] = {".info": _from_info}
+def _from_onnx(path: Path) -> tuple[str, bytes]:
+    from akg.onnx_import import read, translate
+
+    translation = translate(read(path))
+    return translation.text, translation.archive() if translation.weights else b""
+
+
+# How a model becomes `.akg` text and an .npz file of any weights, by its suffix.
+_IMPORTERS: dict[str, Callable[[Path], tuple[str, bytes]]] = {".info": _from_info, ".onnx": _from_onnx}
 
 
 def import_(
@@ -25,16 +32,20 @@ def import_(
         Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write the source here, not to the screen.")
     ] = None,
 ) -> None:
-    """Print a model as .akg source."""
+    """Print a model as .akg source. With -o, its weights go beside the source in an .npz file."""
     from akg.files import write_atomically
 
     if model.suffix.lower() not in _IMPORTERS:
         raise Error(f"{model} is not an {' or '.join(_IMPORTERS)} file")
-    text = _IMPORTERS[model.suffix.lower()](model)
+    text, weights = _IMPORTERS[model.suffix.lower()](model)
     if output is None:
         print(text, end="")
         return
+    if weights and output.suffix == ".npz":
+        raise Error(f"{output} is where the weights would go: give the source another suffix, such as .akg")
     try:
+        if weights:
+            write_atomically(output.with_suffix(".npz"), weights)
         write_atomically(output, text.encode())
     except (OSError, ValueError) as error:
         raise Error(f"cannot write {output}: {getattr(error, 'strerror', error)}") from None
