@@ -124,8 +124,7 @@ def _add_all(call: Call) -> Term:
 
 def _cast(call: Call) -> Term:
     call.expect(1, 2)
-    x = call.loose(0)
-    return (x if x.type.is_float else x.strong()).cast(call.output.type)
+    return call.loose(0).cast(call.output.type)
 
 
 PRIMITIVES: dict[str, Primitive] = {

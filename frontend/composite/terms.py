@@ -36,7 +36,8 @@ class Term:
         return f"{self.type}{list(self.shape) or ''}" if self.shape or self.type is not Type.BOOL else "bool[]"
 
     def cast(self, type: Type) -> Term:
-        return replace(self, text=f"{type}({self.text})", type=type, is_weak=False)
+        text = self.text if type is self.type else self.strong().text
+        return replace(self, text=f"{type}({text})", type=type, is_weak=False)
 
     def converted(self, type: Type) -> Term:
         return self if type is self.type else self.cast(type)

@@ -82,6 +82,8 @@ CASES = [
     ("Greater", [X, literal(0.0)], P.astype("f4")),
     ("Equal", [np.array([0.1, 0.2], "f2"), literal(0.1, "float16")], np.array([True, False])),
     ("Mul", [X[:, :2], literal([2.0, 3.0])], X[:, :2] * np.array([2, 3], "f4")),
+    ("Equal", [np.array([0.1, np.float32(0.1)]), literal(0.1)], np.array([False, True])),
+    ("Sub", [np.array([1e8]), literal(100000010.0)], np.array([-8.0])),
     ("Round", [np.array([0.5, 1.5, -2.6], "f4")], np.array([0, 2, -3], "i4")),
     ("LogicalAnd", [P, Q], P & Q),
     ("LogicalOr", [P, Q], P | Q),
