@@ -38,8 +38,9 @@ def tensors_of(node: Node) -> list[torch.Tensor]:
 
 def computes(node: Node) -> bool:
     """Whether it does work, unlike a view, an allocation or arithmetic on sizes."""
-    idle = (aten.empty.memory_format, aten.empty_strided.default, aten.empty_permuted.default, operator.getitem)
-    return node.op == "call_function" and node.target not in idle and not is_view(node) and bool(tensors_of(node))
+    allocations = (aten.empty, aten.empty_strided, aten.empty_permuted, aten.new_empty_strided)
+    is_idle = node.target is operator.getitem or getattr(node.target, "overloadpacket", None) in allocations
+    return node.op == "call_function" and not (is_idle or is_view(node)) and bool(tensors_of(node))
 
 
 def derive(function: Callable[..., Any], source: Node, *others: Any) -> Node:

@@ -36,6 +36,7 @@ _FORMULAS = {name: f"{name}({{}})" for name in f"{_BUILT_INS} erf erfc {_LIBRARY
     "bitwise_not logical_not": "~{}",
     "copy": "{1}",
 }
+_ON_BOOLEANS = {"{} * {}": "{} & {}", "min({}, {})": "{} & {}", "max({}, {})": "{} | {}"}
 _COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 
 
@@ -58,8 +59,10 @@ def _order(writer: Writer, operands: Sequence[Any]) -> Order:
 
 def _by_formula(formula: str, writer: Writer, *arguments: Any) -> Value:
     count = 1 if formula == "{}" else len(arguments)  # what follows the tensor in a copy is no operand
-    if writer.example.dtype == torch.bool and not set(formula) <= set("{01}&|^~ "):
-        raise Unsupported("it does arithmetic on booleans")
+    if writer.example.dtype == torch.bool:
+        formula = _ON_BOOLEANS.get(formula, formula)
+        if not set(formula) <= set("{01}&|^~ "):
+            raise Unsupported("it does arithmetic on booleans")
     if "%" in formula or "fmod" in formula:
         _refuse_zero_divisor(writer, arguments[1])
     return elementwise(writer, formula, arguments[:count])

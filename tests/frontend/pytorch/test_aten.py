@@ -25,7 +25,7 @@ def mixed(x, n):
     halves = torch.div(n, -2, rounding_mode="trunc"), torch.div(n, -2, rounding_mode="floor"), n % 3, n / 2
     return (
         *halves,
-        (x > 0.5) & (n != 0),
+        (x > 0.5) * (n != 0) | (n == -3),
         torch.where(n < 0, x, -x).clamp(max=0.3),
         (x * 3).to(torch.int8) * 100,
         n.any(),
