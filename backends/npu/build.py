@@ -22,7 +22,6 @@ from akg.dsl.ir.ranges import Ranges, is_pure
 from akg.dsl.target import Target
 
 _FEWEST_POINTS = 16
-_FEWEST_FOR_OVERLAP = 512  # below this, smaller chunks are not worth double buffering
 
 
 class Crowded(Exception):
@@ -81,8 +80,7 @@ class Builder:
             f"{_declared(b.tensor)}: {'UB' if b.tensor in frame.resident else 'global memory, one for each core'}"
             for b in kernel.buffers
         ]
-        overlap = "" if compiled.double_buffered else ", with no room for double buffering"
-        self.notes.append(f"{function.name} ({kernel.name}): {function.tasks} tasks on {blocks} cores{overlap}")
+        self.notes.append(f"{function.name} ({kernel.name}): {function.tasks} tasks on {blocks} cores")
         self.notes += [f"  {line}" for line in dict.fromkeys(frame.notes + places)]
         return {
             "kernel": function.name,
@@ -99,10 +97,7 @@ class Builder:
         while True:
             try:
                 function = emit_kernel(kernel, name, self.module.interface, ranges, limits)
-                compiled = vendor.compile_kernel(function.text)
-                if compiled.double_buffered or limits.points <= _FEWEST_FOR_OVERLAP or function.frame.resident:
-                    return function, compiled
-                limits = replace(limits, points=limits.points // 2)
+                return function, vendor.compile_kernel(function.text)
             except Unsupported as construct:
                 raise CompileError.at(kernel.span, f"the NPU cannot compute {construct}") from None
             except vendor.Refused as refusal:

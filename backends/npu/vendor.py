@@ -16,9 +16,9 @@ from akg.backends.npu.chip import CHIP
 
 PACKAGE, VERSION = "ascendnpu-ir", "1.2.0"  # its calling convention may change with any release
 
-_FLAGS = ("hfusion-compile", "hivm-compile", "triton-kernel-compile", "auto-multi-buffer")
+# Outside its tuning mode, it answers an overflow by slowly trying again without double buffering.
+_FLAGS = ("hfusion-compile", "hivm-compile", "triton-kernel-compile", "auto-multi-buffer", "tuning-mode")
 _LIBRARIES = "lib/meta_op.*c220.bc"  # the device's routines, for the 910B's architecture
-_SECONDS = 120
 _LONG = (
     200  # lines; its default solver for synchronisation can take minutes on more, where the older one takes a second
 )
@@ -41,7 +41,6 @@ class Overflow(Refused):
 class Compiled:
     lowered: str  # what `hivmc` is given
     binary: bytes | None  # what it gives, where it is installed
-    double_buffered: bool  # whether there was room for it
 
     def host_number(self, query: str) -> int:
         """The answer of one of the constant functions that the compiler adds for the host, or 0 without it."""
@@ -77,12 +76,7 @@ def compile_kernel(text: str) -> Compiled:
         flags = [f"--target={CHIP}", *(f"--enable-{flag}=true" for flag in _FLAGS), f"--save-temps={folder}"]
         flags += ["--enable-hivm-graph-sync-solver=false"] * (text.count("\n") > _LONG)
         command = [str(tool("bishengir-compile")), "kernel.mlir", *flags, "-o", "kernel.o"]
-        try:
-            run = subprocess.run(
-                command, cwd=folder, capture_output=True, text=True, errors="replace", timeout=_SECONDS
-            )
-        except subprocess.TimeoutExpired:
-            raise Refused(f"it did not finish in {_SECONDS} s") from None
+        run = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
         output, lowered, binary = run.stdout + run.stderr, folder / "module.hivm.opt.mlir", folder / "kernel.o"
         errors = [line for line in output.splitlines() if re.search(r"error:|\[ERROR\]", line)]
         errors = errors if has_hivmc() else [line for line in errors if not _ABOUT_HIVMC.search(line)]
@@ -90,7 +84,7 @@ def compile_kernel(text: str) -> Compiled:
             if found := _OVERFLOW.search(output):
                 raise Overflow(found[1], int(found[2]) // 8, int(found[3]) // 8)
             raise Refused(errors[0].split("error: ")[-1] if errors else f"it ended with status {run.returncode}")
-        result = Compiled(lowered.read_text(), binary.read_bytes() if binary.exists() else None, "[NOTE]" not in output)
+        result = Compiled(lowered.read_text(), binary.read_bytes() if binary.exists() else None)
     _audit(result.lowered)
     return result
 

@@ -10,10 +10,12 @@ from collections.abc import Callable
 
 from akg.backends.npu.codegen.formulas import Formula, Recurrence, where
 from akg.backends.npu.codegen.functions import FUNCTIONS, LONG_DIVISION
-from akg.dsl.ir.expression import Apply, Cast, Expression, constant
+from akg.dsl.ir.expression import Apply, Cast, Constant, Expression, IndexValue, apply, cast, constant
+from akg.dsl.ir.ranges import Ranges
 from akg.dsl.ir.types import Type
 
 NARROW = (Type.I8, Type.U8, Type.I16)
+_WHOLE = 1 << 24  # f32 holds every integer up to this
 CONVERSIONS = ("extf", "truncf", "sitofp", "fptosi", "extsi", "extui", "trunci", "bitcast")
 
 _VENDOR_FUNCTIONS = ("floor", "ceil", "sqrt", "exp", "log", "log2", "erf", "sin", "cos", "tan")
@@ -132,6 +134,28 @@ def expand_cast(node: Cast) -> Expression:
     else:
         result = x.raw("extsi" if goal is Type.I64 else "trunci", goal)
     return result.node
+
+
+def in_single(double: Expression, ranges: Ranges) -> Expression | None:
+    """`f32(double)` without `f64`, if it is the same: one operation on exact operands rounds alike either way."""
+
+    def exact(operand: Expression) -> Expression | None:
+        match operand:
+            case Constant(number) if abs(number) <= _WHOLE and constant(number, Type.F32).value == number:
+                return constant(number, Type.F32)
+            case Cast(IndexValue(position) as value) if max(map(ranges.highest, (position, -position))) <= _WHOLE:
+                return cast(value, Type.F32)
+        return None
+
+    match double:
+        case Cast(value):
+            return cast(value, Type.F32)
+        case Apply("mul", [value, Constant(factor)]) if 1 / _WHOLE <= factor < 1 and 1 / round(1 / factor) == factor:
+            # A division that became a product. No quotient of such operands lies near enough to a tie to differ.
+            return in_single(apply("div", value, constant(round(1 / factor), Type.F64)), ranges)
+        case Apply("add" | "sub" | "mul" | "div" | "sqrt" as operation, operands) if all(map(exact, operands)):
+            return apply(operation, *filter(None, map(exact, operands)))
+    return None
 
 
 def _bit(truth: Formula) -> Formula:

@@ -19,6 +19,7 @@ from akg.backends.npu.codegen.primitives import (
     expand_cast,
     expand_operation,
     held_as,
+    in_single,
 )
 from akg.backends.npu.codegen.tiles import Lane, Tile, arrange
 from akg.dsl.ir.expression import (
@@ -183,12 +184,11 @@ class Scope:
         return folds.fold(inner, axes, inner.chunker(axes, [term.masked]).for_vectors(), [term])[0]
 
     def _from_double(self, node: Cast | Apply) -> Tile:
-        """The language computes on sizes in `f64`. The host does that for us."""
-        if isinstance(node, Cast) and isinstance(inner := node.value, Cast) and inner.value.type.is_integer:
-            if node.type is Type.F32:
-                return self.tile(cast(inner.value, node.type))
+        """The language computes on sizes and indices in `f64`. What `f32` cannot do as well is left to the host."""
+        if node.type is Type.F32 and isinstance(node, Cast) and (single := in_single(node.value, self.ranges)):
+            return self.tile(single)
         if loads(node) or not node.symbols <= set(self.frame.outer):
-            raise Unsupported("f64, in which fractions of indices are computed; cast the index to f32 first")
+            raise Unsupported("f64, be it declared or a fraction of an index (cast the index to f32 first)")
         passed = Type.F32 if node.type.is_float else Type.I64
         return self.tile(cast(self.name(Tile(self.frame.argument(cast(node, passed))), passed), node.type))
 

@@ -71,3 +71,8 @@ def test_an_integer_is_rounded_once_to_bf16():
     want = [sign * (tie // 257 * 258) for tie in ties for sign in (1, -1)]
     got = akg.loads("op f(x: i64[N]) -> (y) { y = bf16(x) }", target="npu:sim").f(x)
     assert got.astype(np.float64).tolist() == want
+
+
+def test_a_quotient_of_indices_needs_no_f64():
+    ops = akg.loads("op ramp(x: f32[N]) -> (y: f32[N]) { y[i] = x[i] * (i / 7) }", target="npu:sim")
+    np.testing.assert_array_equal(ops.ramp(np.ones(999, np.float32)), (np.arange(999) / 7).astype(np.float32))
