@@ -37,65 +37,8 @@ rewrite twice[T: float](x: T[M, K]) when K < M priority 2 { relu(relu(x)) => rel
 split apart: exp | tanh -> contraction when target == "npu" and footprint <= 4 * 1024
 """
 SOURCES = [*Path(testing.__file__).with_name("programs.akg").read_text().split("\n\n")[1:], *[DECLARATIONS] * 30]
-ODD = [
-    "0",
-    "-1",
-    "1.5",
-    "1e999",
-    "99999999999999999999",
-    "nan",
-    "None",
-    "true",
-    '"s"',
-    "[]",
-    "()",
-    "[[1],2]",
-    "...",
-    "*",
-    ":",
-    ",",
-    ".",
-    "(",
-    ")",
-    "[",
-    "]",
-    "{",
-    "}",
-    "=",
-    "==",
-    "+=",
-    "->",
-    "@",
-    "**",
-    "//",
-    "<<",
-    "~",
-    "not",
-    "if",
-    "else",
-    "for",
-    "in",
-    "range",
-    "sum",
-    "argmax",
-    "reshape",
-    "concat",
-    "f16",
-    "bool",
-    "int",
-    "ints",
-    "T",
-    "N",
-    "x",
-    "y",
-    "op",
-    "inout",
-    "require",
-    "\\",
-    "\x00",
-    "，",
-    "中",
-]
+ODD = """0 -1 1.5 1e999 99999999999999999999 nan None true "s" [] () [[1],2] ... * : , . ( ) [ ] { } = == += -> @ ** //
+<< ~ not if else for in range sum argmax reshape concat f16 bool int ints T N x y op inout require \\ \0 ， 中"""
 
 
 def mutated_source(random):
@@ -104,7 +47,7 @@ def mutated_source(random):
     for _ in range(random.choice([1, 1, 2])):
         token = tokens[place := random.choice(places)]
         alike = [tokens[n] for n in places if tokens[n].isalnum() == token.isalnum()] or [token]
-        odd = random.choice(ODD)
+        odd = random.choice(ODD.split())
         tokens[place] = random.choice(["", odd, odd, f"{token} {odd} ", random.choice(alike), random.choice(alike)])
     return "".join(tokens)
 

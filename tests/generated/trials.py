@@ -69,7 +69,8 @@ def small_machine(random):
         Memory(name="L2", bytes=4 * first, bytes_per_cycle=8),
     )
     vector_bytes = random.choice([16, 32, 64])
-    matrix = MatrixUnit(rows=random.choice([1, 2, 3, 6]), columns=random.choice([1, 2]) * vector_bytes // 4)
+    rows, columns = random.choice([1, 2, 3, 6]), random.choice([1, 2]) * vector_bytes // 4
+    matrix = MatrixUnit(rows=rows, columns=columns, packs=random.random() < 0.7)
     changes = {
         "units": random.choice([1, 4, 64]),
         "launch_cycles": 1,
