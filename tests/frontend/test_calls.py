@@ -145,7 +145,7 @@ REFUSALS = {
     "differ in length": lambda ops: ops.flip([[1], [2, 3]]),
     "only numbers": lambda ops: ops.flip([None]),
     "not dict": lambda ops: ops.turn([[1]], {}),
-    "`H % 3 == 0` (where H = 2, M = 1)": lambda ops: ops.pairs_any(X[:4], [0]),
+    "`H % 3 == 0` must hold (where H = 2, M = 1)": lambda ops: ops.pairs_any(X[:4], [0]),
     "x must have the shape [2 * H], not [5]": lambda ops: ops.pairs_any(X[:5], [0]),
     "x must have the shape [2 * H], not [6, 1]": lambda ops: ops.pairs_any(X[:, None], [0]),
     "at must be i32, not i64": lambda ops: ops.pairs_any(X, np.int64([0])),
