@@ -1,6 +1,7 @@
 """Generated programs give the reference's results, however they are compiled.
 
-Set AKG_TEST_PROGRAMS to run that many in all, and `--hypothesis-seed` to get others.
+Set AKG_TEST_PROGRAMS to run that many on the CPU, and a twelfth of it in each simulator.
+`--hypothesis-seed` gives other programs.
 """
 
 import os
@@ -9,9 +10,10 @@ import random
 import pytest
 from generated.programs import Writer, programs
 from generated.trials import Way, check
-from hypothesis import HealthCheck, given, seed, settings, strategies
+from hypothesis import HealthCheck, assume, given, seed, settings, strategies
 
 from akg.backends.cpu.codegen import loops
+from akg.dsl.errors import CompileError
 from akg.dsl.schedule import lowering, nests, tiling
 
 SEEDS = strategies.integers(0, 1 << 16)
@@ -27,15 +29,27 @@ WAYS = {
 COUNT = -(-int(os.environ.get("AKG_TEST_PROGRAMS", 72)) // len(WAYS))
 
 
+def try_programs(trial, ways, count, salt):
+    chosen = settings(max_examples=count, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+    seed(salt)(chosen(given(programs(), ways)(trial)))()
+
+
 @pytest.mark.parametrize("name", WAYS)
 def test_the_cpu_agrees_with_the_reference(name, pytestconfig):
-    @seed(f"{name} {pytestconfig.getoption('hypothesis_seed')}")
-    @settings(max_examples=COUNT, deadline=None, database=None, suppress_health_check=list(HealthCheck))
-    @given(programs(), WAYS[name])
-    def agrees(generated, way):
-        check(generated, way)
+    try_programs(check, WAYS[name], COUNT, f"{name} {pytestconfig.getoption('hypothesis_seed')}")
 
-    agrees()
+
+@pytest.mark.parametrize("target", ["gpu:sim", "npu:sim"])
+def test_a_simulated_device_agrees_with_the_reference(target, pytestconfig):
+    def agrees(generated, way):
+        try:
+            check(generated, way)
+        except CompileError:
+            assume(target != "npu:sim")  # which lacks some types and constructs, and says so
+            raise
+
+    ways = strategies.builds(Way, FUSIONS, strategies.booleans(), target=strategies.just(target))
+    try_programs(agrees, ways, COUNT // 2, f"{target} {pytestconfig.getoption('hypothesis_seed')}")
 
 
 PLANTED = {

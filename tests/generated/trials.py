@@ -1,4 +1,4 @@
-"""Compiles a program for the CPU in one of many ways, and compares its results with the reference's."""
+"""Compiles a program in one of many ways, and compares its results with the reference's."""
 
 import contextlib
 import random
@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pytest
 
+from akg.backends.api import check_types
 from akg.backends.cpu import Cpu
 from akg.backends.reference import Interpreted
 from akg.backends.testing.runs import compare_outcomes, run, shape_of
@@ -16,6 +17,7 @@ from akg.dsl.options import Options, Tile
 from akg.dsl.reference.numbers import DTYPES
 from akg.dsl.schedule import planner, sequential, wavefronts
 from akg.dsl.target import MatrixUnit, Memory
+from akg.scope import find_provider
 
 FUSE_ALL = "fuse all: any -> any priority 9\n"
 
@@ -28,6 +30,7 @@ class Way:
     dynamic: bool = False
     machine: int | None = None
     tiles: int | None = None
+    target: str = "cpu"
 
 
 def check(generated, way):
@@ -47,8 +50,10 @@ def check(generated, way):
         for t, shape in shapes.items()
     }
     wanted = run(Interpreted(fixed), fixed.interface, arguments, generated.sizes)
-    backend, options = Cpu(), Options(fuse=way.fusion != "none", rules=unit.fusion_rules)
-    target = backend.target("cpu") if way.machine is None else small_machine(random.Random(way.machine))
+    provider, options = find_provider(way.target), Options(fuse=way.fusion != "none", rules=unit.fusion_rules)
+    backend = provider.backend
+    target = provider.target if way.machine is None else small_machine(random.Random(way.machine))
+    check_types(program, target)
     with contextlib.nullcontext() if way.tiles is None else random_tiles(random.Random(way.tiles)):
         artifact = backend.compile(program, target, options, "akg_f")
     executable = backend.load(unpack_artifact(pack_artifact(artifact)))  # as it comes back from the cache
