@@ -9,7 +9,7 @@ from akg.dsl.fusion.grouping import group_statements
 from akg.dsl.fusion.inlining import inline_producers
 from akg.dsl.fusion.normalise import canonicalise, read_before_writing, separate_reductions
 from akg.dsl.fusion.policy import Policy
-from akg.dsl.fusion.values import Usage, drop_dead_code, forward_results, name_versions, share_values
+from akg.dsl.fusion.values import Usage, adopt_outputs, drop_dead_code, forward_results, name_versions, share_values
 from akg.dsl.ir.kernel import For, If, Module, Step
 from akg.dsl.ir.program import Branch, Loop, Program
 from akg.dsl.ir.ranges import Ranges
@@ -34,7 +34,7 @@ def compile_program(program: Program, target: Target, options: Options, trace: T
         # Before copies are added to protect reads, since a result that is computed in place may need one.
         program = forward_results(drop_dead_code(program))
         program = separate_reductions(read_before_writing(program))
-        program = trace("normalise", drop_dead_code(share_values(program)))
+        program = trace("normalise", adopt_outputs(drop_dead_code(share_values(program))))
 
         # Rules name the statements as they stand here, before any is unrolled or inlined.
         policy = Policy(program, options, target.name, trace)

@@ -79,6 +79,30 @@ def forward_results(program: Program) -> Program:
     return replace(program, body=map_blocks(program.body, forward, Ranges()))
 
 
+def adopt_outputs(program: Program) -> Program:
+    """A local whose last state is copied to an output lives in that output from the start."""
+    usage = Usage(program)
+    homes: dict[Tensor, Tensor] = {}
+    defined: set[Tensor] = set()
+    touched: set[Tensor] = set()
+    pending = usage.writers.copy()
+    body = []
+    for statement in program.body:
+        source = _copied(statement)
+        pending.subtract(inner.target.tensor for inner in assignments([statement]))
+        if isinstance(statement, Assign) and is_definition(statement):
+            tensor = statement.target.tensor
+            if source in defined and source not in homes and not pending[source]:
+                if usage.roles.get(tensor) == "out" and usage.writers[tensor] == 1 and tensor not in touched:
+                    homes[source] = tensor
+                    continue
+            if tensor not in usage.roles and tensor not in touched and tensor not in reads(statement):
+                defined.add(tensor)
+        touched.update(reads(statement), writes(statement))
+        body.append(statement)
+    return replace(program, body=tuple(rename(statement, homes) for statement in body))
+
+
 def share_values(program: Program) -> Program:
     """A local that copies another value, or repeats its computation, is that value."""
     usage = Usage(program)

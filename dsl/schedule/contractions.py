@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import permutations
 
 from akg.dsl.ir.expression import COMBINE, TRUE, Apply, Axis, Cast, Expression, Load, Reduction
-from akg.dsl.ir.index import Symbol
+from akg.dsl.ir.index import Symbol, volume
 from akg.dsl.ir.program import Assign
 from akg.dsl.ir.ranges import Ranges
 from akg.dsl.ir.statements import cannot_fault, define, iteration_axes, reduction_of
@@ -77,7 +77,7 @@ def prepare(statement: Assign, unit: MatrixUnit, sizes: Sizes) -> Prepared | Non
     left = right = None
     if not _left_in_place(best, reduction):
         left = define(f"{name}:left", _axes_of(best.left, axes), best.left, origin)
-    if not _right_in_place(best, axes, unit):
+    if not _right_in_place(best, axes, reduction, unit):
         right = define(f"{name}:right", _last(_axes_of(best.right, axes), best.columns), best.right, origin)
     packed = replace(best, left=left.target if left else best.left, right=right.target if right else best.right)
     value = _Swap({best.left: packed.left, best.right: packed.right})(reduction)
@@ -94,7 +94,7 @@ def _cost(statement: Assign, reduction: Reduction, option: Contraction, unit: Ma
     axes = iteration_axes(statement)
     rows, columns, step = sizes.extent(option.rows), sizes.extent(option.columns), unit.columns // 2
     cost = sizes.points(axes) * (-(-columns // step) * step / columns) * max(1, unit.rows * step / (rows * columns))
-    if not _right_in_place(option, axes, unit):
+    if not _right_in_place(option, axes, reduction, unit):
         straight = all(_runs_along(load, option.columns) for load in loads(option.right))
         cost += sizes.points(_axes_of(option.right, axes)) * (8 if straight else 24)
     if not _left_in_place(option, reduction):
@@ -122,21 +122,24 @@ def _left_in_place(option: Contraction, reduction: Reduction) -> bool:
     if not (isinstance(left, Load) and _is_plain(left)):
         return False
     along = any(axis.symbol in left.subscripts[-1].symbols for axis in reduction.axes)
-    return along or _is_narrow(left) or option.columns.extent.known in range(_NARROW_ROW)
+    return along or _is_narrow(left, reduction) or option.columns.extent.known in range(_NARROW_ROW)
 
 
-def _is_narrow(load: Load) -> bool:
-    return load.tensor.shape[-1].known in range(_NARROW_ROW + 1)
+def _is_narrow(load: Load, reduction: Reduction) -> bool:
+    """Whether the rows that the reduction steps through lie close together."""
+    reduced = {axis.symbol for axis in reduction.axes}
+    moving = [n for n, subscript in enumerate(load.subscripts[:-1]) if subscript.symbols & reduced]
+    return volume(load.tensor.shape[moving[-1] + 1 if moving else -1 :]).known in range(_NARROW_ROW + 1)
 
 
-def _right_in_place(option: Contraction, axes: tuple[Axis, ...], unit: MatrixUnit) -> bool:
+def _right_in_place(option: Contraction, axes: tuple[Axis, ...], reduction: Reduction, unit: MatrixUnit) -> bool:
     """Packing pays only if it is read many times, spreads no window out, and brings distant rows together."""
     right = option.right
     if not (isinstance(right, Load) and _is_plain(right) and _runs_along(right, option.columns)):
         return False
     symbols = {axis.symbol for axis in axes}
     windowed = any(len(subscript.symbols & symbols) > 1 for subscript in right.subscripts)
-    return windowed or _is_narrow(right) or option.rows.extent.known in range(unit.rows + 1)
+    return windowed or _is_narrow(right, reduction) or option.rows.extent.known in range(unit.rows + 1)
 
 
 def _can_copy(operand: Expression, axes: tuple[Axis, ...]) -> bool:

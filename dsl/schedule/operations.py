@@ -23,11 +23,12 @@ def simplify_operation(operation: Operation, ranges: Ranges, split: bool = True)
     single = {axis.symbol: ZERO for axis in axes if axis.extent.known == 1}
     if reduced and all(axis.symbol in single for axis in reduced):
         del single[reduced[-1].symbol]  # a fold needs an axis
-    if isinstance(operation, Contract) or any(fold.kind.startswith("arg") for fold in folds):
+    if isinstance(operation, Contract):
         return rewrite_operation(operation, Simplifier(ranges.inside(axes)))
     operation = rewrite_operation(rewrite_operation(operation, Substitution(single)), Simplifier(ranges.inside(axes)))
     pieces: dict[Symbol, list[Axis]] = {axis.symbol: [] if axis.symbol in single else [axis] for axis in axes}
-    found = next(_splits(operation, axes), None) if split else None
+    counts = any(fold.kind.startswith("arg") for fold in folds)  # positions are counted along the axis as it is
+    found = next(_splits(operation, axes), None) if split and not counts else None
     if found:
         axis, width = found
         row = Axis(Symbol(f"{axis.symbol.name}/{width}"), axis.extent // width)
@@ -78,13 +79,23 @@ def _merge(first: Operation, second: Operation) -> Operation | None:
             renamed = rewrite_operation(
                 second, Substitution({b.symbol: a.index for a, b in zip(order, theirs, strict=True)})
             )
-            if _agree(first, touched, renamed):
+            if _agree(first, touched, renamed) and not _cross(first, renamed):
                 values: dict[Expression, Expression] = {store.target: store.value for store in stores}
                 _, more_folds, more_stores = parts_of_operation(
                     rewrite_operation(renamed, Replacement(lambda node, values=values: values.get(node, node)))  # type: ignore[misc]
                 )
                 return assemble(kept, folded, folds + more_folds, stores + more_stores)
     return None
+
+
+def _cross(first: Operation, second: Operation) -> bool:
+    """Whether the two store along different axes, so that one loop over both would have to scatter."""
+    axes = {axis.symbol for axis in first.axes + parts_of_operation(first)[0]}
+    rows = [
+        {store.target.subscripts[-1].symbols & axes for store in parts_of_operation(operation)[2] if store.target.subscripts}
+        for operation in (first, second)
+    ]
+    return any(mine and theirs and mine.isdisjoint(theirs) for mine in rows[0] for theirs in rows[1])
 
 
 def _agree(first: Operation, touched: list[Load], second: Operation) -> bool:
