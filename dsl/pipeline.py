@@ -39,8 +39,8 @@ def compile_program(program: Program, target: Target, options: Options, trace: T
         # Rules name the statements as they stand here, before any is unrolled or inlined.
         policy = Policy(program, options, target.name, trace)
         program = unroll_windows(program)
-        program = inline_producers(program, policy, repeating=False)
-        program = trace("inline", drop_dead_code(inline_producers(program, policy, repeating=True)))
+        program = inline_producers(program, policy, target, repeating=False)
+        program = trace("inline", drop_dead_code(inline_producers(program, policy, target, repeating=True)))
         # Before FMAs and reciprocals, which hide the masks that the planner looks for.
         planner = Planner(program, target, options)
         program = trace("arithmetic", program if options.round_each else contract_products(use_reciprocals(program)))

@@ -17,16 +17,18 @@ from akg.dsl.ir.statements import Block, map_blocks, reads, reduction_of, rewrit
 from akg.dsl.ir.traversal import Replacement, loads, substitute, walk
 from akg.dsl.schedule.dependences import is_injective, reads_of
 from akg.dsl.schedule.work import Sizes
+from akg.dsl.target import Target
 
 _LARGEST_EXPRESSION = 120  # nodes; what stays apart for this reason can still share a tile
+_HIDDEN = 10  # instructions that one pass runs while it waits for memory, and that two passes in turn cannot hide
 
 
-def inline_producers(program: Program, policy: Policy, repeating: bool) -> Program:
+def inline_producers(program: Program, policy: Policy, target: Target, repeating: bool) -> Program:
     """With `repeating`, also those that are then computed more than once, but are cheaper than being stored."""
     usage, sizes = Usage(program), Sizes(program)
 
     def inline(block: Block, ranges: Ranges) -> list[Statement]:
-        return _Inliner(block, ranges, usage, sizes, policy).run(repeating)
+        return _Inliner(block, ranges, usage, sizes, policy, target).run(repeating)
 
     return replace(program, body=map_blocks(program.body, inline, Ranges()))
 
@@ -34,8 +36,10 @@ def inline_producers(program: Program, policy: Policy, repeating: bool) -> Progr
 class _Inliner:
     """Works through one block from its end, so that a producer meets its consumers in their final form."""
 
-    def __init__(self, block: Block, ranges: Ranges, usage: Usage, sizes: Sizes, policy: Policy) -> None:
-        self.ranges, self.usage, self.sizes, self.policy = ranges, usage, sizes, policy
+    def __init__(
+        self, block: Block, ranges: Ranges, usage: Usage, sizes: Sizes, policy: Policy, target: Target
+    ) -> None:
+        self.ranges, self.usage, self.sizes, self.policy, self.target = ranges, usage, sizes, policy, target
         self.block = dict(enumerate(block))
         self.readers: dict[Tensor, dict[int, None]] = {}
         self.writers: dict[Tensor, list[int]] = {}
@@ -71,7 +75,10 @@ class _Inliner:
         }
         repeats = sum(map(sizes.points, places.values())) / max(1, sizes.points(producer.axes))
         cost = max(1, sizes.instructions(producer.value))
-        gain = (cost + 1 + repeats) / max(repeats * cost, 1e-9)  # apart, it costs a store and a load for each use
+        apart = cost + 1 + repeats  # a store, and a load for each use
+        if self.target.spills and sizes(tensor.bytes) > self.target.memories[:2][-1].bytes * self.target.units:
+            apart += _HIDDEN
+        gain = apart / max(repeats * cost, 1e-9)
         if gain < 1 or (repeats > 1 and not repeating and not isinstance(producer.value, Load)):
             return False
         edges = self.policy.edges([tensor], [host.target.tensor for host in hosts])

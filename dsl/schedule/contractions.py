@@ -15,6 +15,7 @@ from akg.dsl.ir.traversal import Rewriter, loads
 from akg.dsl.schedule.work import Sizes
 from akg.dsl.target import MatrixUnit
 
+_FEW_COLUMNS = 48  # with no more than these, a strewn `left` is read too seldom to pay for turning it
 _NARROW_ROW = 128  # elements; an operand with rows this short already lies much as it would in panels
 
 
@@ -98,7 +99,7 @@ def _cost(statement: Assign, reduction: Reduction, option: Contraction, unit: Ma
         straight = all(_runs_along(load, option.columns) for load in loads(option.right))
         cost += sizes.points(_axes_of(option.right, axes)) * (8 if straight else 24)
     if not _left_in_place(option, reduction):
-        cost += sizes.points(_axes_of(option.left, axes)) * 8
+        cost += sizes.points(_axes_of(option.left, axes)) * (8 if _is_gathered(option.left, reduction) else 24)
     if not _runs_along(statement.target, option.columns):
         cost += sizes.points(statement.axes) * 48
     return cost * (1 + 0.1 / rows)
@@ -121,8 +122,15 @@ def _left_in_place(option: Contraction, reduction: Reduction) -> bool:
     left = option.left
     if not (isinstance(left, Load) and _is_plain(left)):
         return False
-    along = any(axis.symbol in left.subscripts[-1].symbols for axis in reduction.axes)
-    return along or _is_narrow(left, reduction) or option.columns.extent.known in range(_NARROW_ROW)
+    return _is_gathered(left, reduction) or option.columns.extent.known in range(_FEW_COLUMNS + 1)
+
+
+def _is_gathered(left: Expression, reduction: Reduction) -> bool:
+    """Whether what one row of the result reads lies close together."""
+    return all(
+        _is_narrow(load, reduction) or any(axis.symbol in load.subscripts[-1].symbols for axis in reduction.axes)
+        for load in loads(left)
+    )
 
 
 def _is_narrow(load: Load, reduction: Reduction) -> bool:
@@ -139,7 +147,7 @@ def _right_in_place(option: Contraction, axes: tuple[Axis, ...], reduction: Redu
         return False
     symbols = {axis.symbol for axis in axes}
     windowed = any(len(subscript.symbols & symbols) > 1 for subscript in right.subscripts)
-    return windowed or _is_narrow(right, reduction) or option.rows.extent.known in range(unit.rows + 1)
+    return windowed or _is_narrow(right, reduction) or option.rows.extent.known in range(2 * unit.rows + 1)
 
 
 def _can_copy(operand: Expression, axes: tuple[Axis, ...]) -> bool:

@@ -92,7 +92,11 @@ def _cross(first: Operation, second: Operation) -> bool:
     """Whether the two store along different axes, so that one loop over both would have to scatter."""
     axes = {axis.symbol for axis in first.axes + parts_of_operation(first)[0]}
     rows = [
-        {store.target.subscripts[-1].symbols & axes for store in parts_of_operation(operation)[2] if store.target.subscripts}
+        {
+            store.target.subscripts[-1].symbols & axes
+            for store in parts_of_operation(operation)[2]
+            if store.target.subscripts
+        }
         for operation in (first, second)
     ]
     return any(mine and theirs and mine.isdisjoint(theirs) for mine in rows[0] for theirs in rows[1])

@@ -18,6 +18,7 @@ _MOST_STATEMENTS, _MOST_DIMENSIONS = 4, 4
 
 # A skewed tile's rows fill several vectors, and all of them stay in the second-level cache from step to step.
 _ROW_BYTES, _ROWS, _STEPS = 2048, 16, 20
+_STREWN_ROW = 8  # points of an innermost axis that leaps through memory: as many lines as a set of the cache holds
 
 
 def tile_loops(nest: Nest) -> Rows:
@@ -48,12 +49,19 @@ def tile_loops(nest: Nest) -> Rows:
     # The member that follows the innermost axis gives a tile its contiguous rows.
     along = [any(s.dimensions and members[s][n].coefficient(s.dimensions[-1]) for s in members) for n in range(count)]
     if parallel := [n for n in range(count) if band.band_member_get_coincident(n)]:
-        return {s: [values[n] // (row if along[n] else 1) for n in parallel] for s, values in members.items()}
+        across = row if any(_runs_along_memory(nest, s) for s in members) else _STREWN_ROW
+        return {s: [values[n] // (across if along[n] else 1) for n in parallel] for s, values in members.items()}
     if count < 2:
         return none
     sizes = [row if along[n] else _ROWS if n else _STEPS for n in range(count)]
     tiles = {s: [value // size for value, size in zip(values, sizes, strict=True)] for s, values in members.items()}
     return {s: [*values[:-2], values[-2] + values[-1], values[-1]] for s, values in tiles.items()}
+
+
+def _runs_along_memory(nest: Nest, instances: Instances) -> bool:
+    """Whether the statement's innermost axis moves along the rows of its target."""
+    subscripts = nest.statements[instances].target.subscripts
+    return any(axis in last.symbols for axis in instances.dimensions[-1:] for last in subscripts[-1:])
 
 
 def _members(nest: Nest, band: Any) -> Rows | None:

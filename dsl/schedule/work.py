@@ -6,7 +6,18 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
-from akg.dsl.ir.expression import FUNCTIONS, Apply, Axis, Cast, Expression, IndexValue, Load, Reduction, Select
+from akg.dsl.ir.expression import (
+    FUNCTIONS,
+    Apply,
+    Axis,
+    Cast,
+    Constant,
+    Expression,
+    IndexValue,
+    Load,
+    Reduction,
+    Select,
+)
 from akg.dsl.ir.index import Checked, Data, Index, Quotient, Remainder, Symbol, evaluate
 from akg.dsl.ir.program import Program, assignments
 from akg.dsl.ir.statements import iteration_axes
@@ -58,6 +69,8 @@ class Sizes:
                 case Reduction(_, axes, value, where):
                     total += self.points(axes) * (self.instructions(value, where) + 1)
                     continue
+                case Apply("div", (_, Constant())):
+                    total += 1  # it becomes a product
                 case Apply(operation):
                     total += _WEIGHTS.get(operation, 1)
                 case Load() | Cast() | Select() | IndexValue():

@@ -8,6 +8,7 @@ from akg.backends.cpu.builder import Function, Value, mangle
 from akg.dsl.ir.types import Type
 
 LARGEST_SHUFFLED_STRIDE = 4
+LINE = 64  # bytes
 
 
 @dataclass(frozen=True)
@@ -80,8 +81,17 @@ def _masked_load(kind: str, address: Value, type: Type, lanes: Lanes) -> Value:
     return function.emit(type, lanes.width, f"call {zeros.llvm} @{name}({address}, i32 {type.bytes}, {mask}, {zeros})")
 
 
-def store_contiguous(start: Value, value: Value, lanes: Lanes) -> None:
-    if lanes.leading:
+def store_contiguous(start: Value, value: Value, lanes: Lanes, bypass: Value | None = None) -> None:
+    """Where `bypass` holds, a whole and aligned vector goes straight to memory, so its line is never read."""
+    function, size = start.function, value.lanes * value.type.bytes
+    if bypass and lanes.leading == lanes.width and size >= 16:
+        alignment = min(size, LINE if "avx512f" in function.unit.features else LINE // 2)
+        direct = bypass & (start.convert("ptrtoint", Type.I64) & alignment - 1).equals(0)
+        with function.when(direct):
+            function.do(f"store {value}, {start}, align {alignment}, !nontemporal !{{i32 1}}")
+        with function.when(~direct):
+            start.store(value)
+    elif lanes.leading:
         start.store(value if lanes.leading == lanes.width else value.shuffle(range(lanes.leading)))
     else:
         _masked_store("store", start, value, lanes)

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from akg.backends.cpu.builder import Value
-from akg.backends.cpu.codegen import loops
+from akg.backends.cpu.codegen import loops, traffic
 from akg.backends.cpu.codegen.access import LARGEST_SHUFFLED_STRIDE, Lanes, stored_type, transpose
 from akg.backends.cpu.codegen.scope import Scope, certainly_evaluated
 from akg.dsl.ir.expression import Apply, Axis, Load, index_of
@@ -22,9 +22,10 @@ _HEAVY = 30  # instructions in a body, beside which a gather costs little
 _MOST_STRETCHES = 8
 
 
-def emit_stores(scope: Scope, stores: Sequence[Store]) -> None:
+def emit_stores(scope: Scope, stores: Sequence[Store], streaming: bool = False) -> None:
+    traffic.emit_fetches(scope)
     values = scope.values(store.value for store in stores)
-    scope.store_all(zip((store.target for store in stores), values, strict=True))
+    scope.store_all(zip((store.target for store in stores), values, strict=True), streaming)
 
 
 def emit_map(scope: Scope, operation: Map, transposing: bool = True) -> None:
@@ -58,12 +59,9 @@ def _emit_row(scope: Scope, row: Map) -> None:
     [axis], roots = row.axes, expressions_of(row)
     width = loops.vector_width(scope, axis, roots)
     scope.hoist(roots)
-
-    def body(lanes: Scope) -> None:
-        emit_stores(lanes, row.stores)
-
     if not _may_overlap(scope, row, width):
-        loops.sweep(scope, axis, width, body)
+        streaming = traffic.writes_whole_lines(scope, row)
+        loops.sweep(scope, axis, width, lambda lanes: emit_stores(lanes, row.stores, streaming))
         return
     # The first and last vectors overlap their neighbours, so that all the others store to aligned addresses.
     function, extent, target = scope.function, scope.index(axis.extent), row.stores[0].target
@@ -72,10 +70,10 @@ def _emit_row(scope: Scope, row: Map) -> None:
         lead = (first >> target.type.bytes.bit_length() - 1) & loops.machine_lanes(scope, roots) - 1
         with function.loop(-lead, extent, width) as position:
             start = function.intrinsic("smax", function.intrinsic("smin", position, extent - width), 0)
-            body(scope.at(axis, start, Lanes(width)))
+            emit_stores(scope.at(axis, start, Lanes(width)), row.stores)
     if scope.ranges.lowest(axis.extent) < width:
         with function.when((extent < width) & (extent > 0)):
-            body(scope.at(axis, extent.like(0), Lanes(width, extent)))
+            emit_stores(scope.at(axis, extent.like(0), Lanes(width, extent)), row.stores)
 
 
 def _may_overlap(scope: Scope, row: Map, width: int) -> bool:

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
+from dataclasses import replace
 from functools import reduce
 
 from akg.backends.cpu.abi import CallField, Status
 from akg.backends.cpu.builder import POINTER, Function, Unit, Value
+from akg.backends.cpu.codegen import traffic
 from akg.backends.cpu.codegen.addresses import flat, flatten, flatten_operation
+from akg.backends.cpu.codegen.contractions import emit_contract
 from akg.backends.cpu.codegen.maps import emit_map
-from akg.backends.cpu.codegen.reductions import emit_contract, emit_nested, emit_reduce
+from akg.backends.cpu.codegen.reductions import emit_nested, emit_reduce
 from akg.backends.cpu.codegen.scope import Frame, Scope
 from akg.dsl.ir.expression import Axis, Expression, Load, Tensor, compare
 from akg.dsl.ir.index import ZERO, Checked, Index, Symbol, greatest, index
@@ -20,6 +23,7 @@ from akg.dsl.ir.kernel import (
     Kernel,
     Map,
     Module,
+    Operation,
     Reduce,
     Step,
     expressions_of,
@@ -64,6 +68,7 @@ class _Emitter:
             self.module.interface.sites,
             lambda: function.leave(failed),
             emit_nested,
+            {},
         )
         return Scope(frame, symbols, ranges)
 
@@ -95,14 +100,18 @@ class _Emitter:
         self._steps(scope, self.module.steps)
         function.leave(function.constant(Status.DONE.value, Type.I32))
 
-    def _steps(self, outer: Scope, steps: Iterable[Step]) -> None:
+    def _steps(self, outer: Scope, steps: Iterable[Step], counter: Axis | None = None) -> None:
+        """`counter` is the axis of the innermost loop around them."""
         function = outer.function
+        steps = [flatten_operation(step, outer.ranges) if isinstance(step, Operation) else step for step in steps]
+        operations = [step for step in steps if isinstance(step, Operation)]
+        fetches = traffic.overlap_fetches(outer, operations, counter) if counter and operations == steps else {}
         for step in steps:
             scope = outer.child()  # a step may change memory, so no value outlives it
             match step:
                 case For(axis, body):
                     with function.loop(0, scope.index(Replacement(flatten)(axis.extent))) as position:
-                        self._steps(outer.at(axis, position), body)
+                        self._steps(outer.at(axis, position), body, axis)
                 case If(condition, then, otherwise):
                     [holds] = scope.values([Replacement(flatten)(condition)])
                     for taken, arm in ((holds, then), (~holds, otherwise)):
@@ -110,14 +119,12 @@ class _Emitter:
                             self._steps(outer, arm)
                 case Kernel():
                     self._launch(scope, step)
-                case _:
-                    match flatten_operation(step, scope.ranges):
-                        case Map() as operation:
-                            emit_map(scope, operation)
-                        case Reduce() as operation:
-                            emit_reduce(scope, operation)
-                        case Contract() as operation:
-                            emit_contract(scope, operation)
+                case Map():
+                    emit_map(scope.fetching(fetches.get(step, ())), step)
+                case Reduce():
+                    emit_reduce(scope.fetching(fetches.get(step, ())), step)
+                case Contract():
+                    emit_contract(scope, step)
 
     def _launch(self, scope: Scope, kernel: Kernel) -> None:
         function, frame = scope.function, scope.frame
@@ -156,11 +163,14 @@ class _Emitter:
         scope = self._scope(function, pointers, call, dict(zip(host.symbols, captured, strict=False)), host.ranges)
         own = scratch.offset(scope.index(self.scratch) * worker)
         pointers |= {flat(buffer.tensor): own.offset(scope.index(buffer.offset)) for buffer in kernel.buffers}
+        scope.frame = replace(scope.frame, streamed=traffic.streamed_tensors(scope, kernel, tensors))
         with function.loop(begin, end) as number:
             for axis in reversed(kernel.grid[1:]):
                 extent = scope.child().index(_extent(axis))
                 scope, number = scope.at(axis, number.binary(extent, "urem")), number.binary(extent, "udiv")
-            self._steps(scope.at(kernel.grid[0], number) if kernel.grid else scope, kernel.body)
+            self._steps(scope.at(kernel.grid[0], number) if kernel.grid else scope, kernel.body, *kernel.grid[-1:])
+        if scope.frame.streamed:
+            function.run("llvm.x86.sse.sfence")  # other threads see such stores only after this
         function.leave()
         return function
 

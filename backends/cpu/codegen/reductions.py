@@ -1,4 +1,4 @@
-"""Reduce and Contract as SIMD loops. Lanes run either along a reduced axis, or along one that is kept."""
+"""A Reduce as SIMD loops. Lanes run either along a reduced axis, or along one that is kept."""
 
 from __future__ import annotations
 
@@ -13,13 +13,12 @@ from akg.backends.cpu.codegen.maps import emit_stores
 from akg.backends.cpu.codegen.scope import Scope
 from akg.dsl.ir.expression import COMBINE, Axis, Expression, Kind, Reduction
 from akg.dsl.ir.index import least
-from akg.dsl.ir.kernel import Contract, Fold, Reduce, Store
+from akg.dsl.ir.kernel import Fold, Reduce, Store
 from akg.dsl.ir.operations import rewrite_fold
 from akg.dsl.ir.traversal import Substitution, loads
 from akg.dsl.ir.types import Type
 
 _BLOCK = 64  # additions in one lane before its sum is carried into a wider total
-_CONTRACTION_BLOCK = 1024  # the same for a register tile, whose totals are no wider
 _STRIP = 1024  # columns whose accumulators stay in the first-level cache while whole rows stream past
 _SIDE_BY_SIDE = 4  # rows of a light reduction
 _UNROLLED = 9  # points of a contraction's innermost reduced axes
@@ -28,7 +27,7 @@ _Term = tuple[Kind, Expression, Expression]  # a fold's kind, value and filter
 
 
 @dataclass(frozen=True)
-class _Folding:
+class Folding:
     """Folds over the same axes, and the stores made on the way."""
 
     reduced: tuple[Axis, ...]
@@ -40,7 +39,7 @@ class _Folding:
     @classmethod
     def of(
         cls, reduced: Sequence[Axis], folds: Sequence[Fold], stores: Sequence[Store] = (), **options: int
-    ) -> _Folding:
+    ) -> Folding:
         return cls(tuple(reduced), tuple((f.kind, f.value, f.where) for f in folds), tuple(stores), **options)  # type: ignore[arg-type]
 
     @property
@@ -57,7 +56,7 @@ class _Folding:
 class _Run:
     """One pass of some folds over their axes, in blocks short enough to keep a float sum accurate."""
 
-    def __init__(self, scope: Scope, folding: _Folding, lanes: int, size: int, along: bool) -> None:
+    def __init__(self, scope: Scope, folding: Folding, lanes: int, size: int, along: bool) -> None:
         """With `along`, the lanes run along the last reduced axis. `size` is the number of accumulators for a fold."""
         self.scope, self.folding, self.along = scope, folding, along
         self.steps = [1] * (len(folding.reduced) - 1) + [lanes if along else 1]
@@ -131,7 +130,7 @@ class _Run:
         return self.scope.index(self.folding.reduced[0].extent) > 0
 
 
-def _fold(scope: Scope, folding: _Folding, width: int | None = None) -> list[Value]:
+def fold_in_registers(scope: Scope, folding: Folding, width: int | None = None) -> list[Value]:
     """In registers: in each of the scope's lanes apart, or with `width` lanes along the last reduced axis."""
     along = bool(width and width > 1)
     lanes = width if width and along else scope.lanes.width
@@ -147,7 +146,7 @@ def _fold(scope: Scope, folding: _Folding, width: int | None = None) -> list[Val
     return [accumulator.result(run.any_point(), across_lanes=along) for accumulator in run.results]
 
 
-def _width_along(scope: Scope, axis: Axis, folding: _Folding) -> int:
+def _width_along(scope: Scope, axis: Axis, folding: Folding) -> int:
     """All the accumulators together take about half of the registers."""
     states = sum(1 if kind in COMBINE else 2 for kind, _, _ in folding.own)
     return loops.vector_width(scope, axis, folding.roots, max(1, min(4, 8 // states)))
@@ -155,21 +154,21 @@ def _width_along(scope: Scope, axis: Axis, folding: _Folding) -> int:
 
 def emit_nested(scope: Scope, node: Reduction) -> Value:
     """A reduction inside an expression."""
-    folding = _Folding(node.axes, ((node.kind, node.value, node.where),))
+    folding = Folding(node.axes, ((node.kind, node.value, node.where),))
     if scope.varies(node):
-        return _fold(scope, folding)[0]
+        return fold_in_registers(scope, folding)[0]
     result = scope.variable(node.type, 1)
     active = scope.lanes.active(scope.function) if scope.lanes.mask else None
     with scope.function.when(scope.function.any(active or scope.function.constant(True, Type.BOOL))):
         scalar, last = scope.scalar(), node.axes[-1]
         regular = all(loops.step_along(load, last) is not None for load in loads(*folding.roots))
         along = regular and math.isfinite(loops.vector_cost(scalar, last, folding.roots))
-        result.set(_fold(scalar, folding, _width_along(scalar, last, folding) if along else None)[0])
+        result.set(fold_in_registers(scalar, folding, _width_along(scalar, last, folding) if along else None)[0])
     return result.get()
 
 
 def emit_reduce(scope: Scope, operation: Reduce) -> None:
-    folding = _Folding.of(operation.reduced, operation.folds, operation.stores)
+    folding = Folding.of(operation.reduced, operation.folds, operation.stores)
     roots, targets = folding.roots, [fold.target for fold in operation.folds]
     points = math.prod(loops.length(axis, scope.ranges) for axis in operation.reduced)
     costs = {axis: loops.vector_cost(scope, axis, roots) for axis in operation.axes + operation.reduced}
@@ -179,10 +178,10 @@ def emit_reduce(scope: Scope, operation: Reduce) -> None:
     vectorised = math.isfinite(costs[across])
     kept = loops.by_locality([axis for axis in operation.axes if axis is not across or not vectorised], roots)
     reduced = sorted(loops.by_locality(operation.reduced, roots), key=lambda axis: axis is across)
-    folding = _Folding.of(reduced, operation.folds, operation.stores)
+    folding = Folding.of(reduced, operation.folds, operation.stores)
 
     def finish(inner: Scope, width: int | None = None) -> None:
-        inner.store_all(zip(targets, _fold(inner, folding, width), strict=True))
+        inner.store_all(zip(targets, fold_in_registers(inner, folding, width), strict=True))
 
     def each(inner: Scope) -> None:
         if across in reduced or not vectorised:
@@ -200,8 +199,8 @@ def emit_reduce(scope: Scope, operation: Reduce) -> None:
             loops.sweep(inner, across, width, finish)
 
     def several_rows(inner: Scope, folds: Sequence[Fold]) -> None:
-        together = _Folding.of(reduced, folds)
-        results = _fold(inner, together, _width_along(inner, across, together))
+        together = Folding.of(reduced, folds)
+        results = fold_in_registers(inner, together, _width_along(inner, across, together))
         inner.store_all(zip((fold.target for fold in folds), results, strict=True))
 
     # Rows that are read side by side share what they have in common, and keep several streams from memory going.
@@ -211,13 +210,13 @@ def emit_reduce(scope: Scope, operation: Reduce) -> None:
             scope,
             kept[:-1],
             roots,
-            lambda inner: _jam(inner, kept[-1], _SIDE_BY_SIDE, operation.folds[0], several_rows),
+            lambda inner: jam(inner, kept[-1], _SIDE_BY_SIDE, operation.folds[0], several_rows),
         )
     else:
         loops.nest(scope, kept, roots, each)
 
 
-def _jam(scope: Scope, rows: Axis, height: int, fold: Fold, emit: Callable[[Scope, Sequence[Fold]], None]) -> None:
+def jam(scope: Scope, rows: Axis, height: int, fold: Fold, emit: Callable[[Scope, Sequence[Fold]], None]) -> None:
     """Loops over blocks of rows, with a copy of the fold for each row of a block.
 
     Where the extent is dynamic, rows past the end repeat the last one, so that one piece of code serves every block.
@@ -240,7 +239,7 @@ def _jam(scope: Scope, rows: Axis, height: int, fold: Fold, emit: Callable[[Scop
         block(whole, left)
 
 
-def _emit_strips(scope: Scope, across: Axis, width: int, folding: _Folding, operation: Reduce) -> None:
+def _emit_strips(scope: Scope, across: Axis, width: int, folding: Folding, operation: Reduce) -> None:
     """Reads memory row by row, with an accumulator for each column of a strip."""
     function, extent = scope.function, scope.index(across.extent)
     run = _Run(scope, folding, width, _STRIP, along=False)
@@ -264,23 +263,3 @@ def _emit_strips(scope: Scope, across: Axis, width: int, folding: _Folding, oper
         for_each_vector(lambda accumulator, offset: accumulator.reset(offset))
         run.loop(scope.child(), visit, lambda: for_each_vector(lambda accumulator, offset: accumulator.flush(offset)))
         loops.sweep(scope, across, width, finish, span)
-
-
-def emit_contract(scope: Scope, operation: Contract) -> None:
-    """A register tile: several rows at once, which share each vector of `right`."""
-    rows, columns, unit = operation.rows, operation.columns, scope.frame.target.matrix
-    assert unit
-    # A few blocks of equal height waste less than full ones and a thin remainder.
-    most = loops.length(rows, scope.ranges)
-    height = unit.rows if most > 8 * unit.rows else -(-most // -(-most // unit.rows))
-
-    def tiles(block: Scope, folds: Sequence[Fold]) -> None:
-        folding = _Folding.of(operation.reduced, folds, block=_CONTRACTION_BLOCK, unroll=True)
-
-        def tile(lanes: Scope) -> None:
-            lanes.store_all(zip((fold.target for fold in folds), _fold(lanes, folding), strict=True))
-
-        loops.sweep(block, columns, unit.width(operation.fold.value.type), tile)
-
-    batch = [axis for axis in operation.axes if axis not in (rows, columns)]
-    loops.nest(scope, batch, [], lambda inner: _jam(inner, rows, height, operation.fold, tiles))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import ChainMap, Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import lru_cache, reduce
@@ -48,6 +48,7 @@ class Frame:
     sites: tuple[Site, ...]
     abandon: Callable[[], None]  # returns from the function after a fault
     reduce: Callable[[Scope, Reduction], Value]
+    streamed: Mapping[Tensor, Value]  # the tensors that may be stored past the caches, and whether to, in this call
 
     def field(self, field: CallField) -> Value:
         return self.call.offset(int(field), Type.I64)
@@ -67,6 +68,7 @@ class Scope:
         self.known: ChainMap[Part, Value] = ChainMap()
         self.safe: dict[Part, bool] = {}
         self.certain: frozenset[Part] = frozenset()
+        self.fetches: Sequence[Load] = ()  # what to prefetch at each vector, for other operations
 
     def child(self) -> Scope:
         """A scope for code that may not run: what it computes is forgotten afterwards."""
@@ -94,6 +96,11 @@ class Scope:
     def masked(self, condition: Value) -> Scope:
         scope = self.child()
         scope.lanes = replace(self.lanes, mask=condition if self.lanes.mask is None else condition & self.lanes.mask)
+        return scope
+
+    def fetching(self, fetches: Sequence[Load]) -> Scope:
+        scope = self.child()
+        scope.fetches = fetches
         return scope
 
     def varies(self, node: Expression | Index) -> bool:
@@ -280,12 +287,14 @@ class Scope:
         base, offset, _ = self._locate(load)
         return base.offset(self.first(offset), access.stored_type(load.type))
 
-    def store_all(self, stores: Iterable[tuple[Load, Value]]) -> None:
-        """Every target is found, and checked, before any is written."""
-        for value, (base, offset, step) in [(value, self._locate(target)) for target, value in stores]:
+    def store_all(self, stores: Iterable[tuple[Load, Value]], streaming: bool = False) -> None:
+        """Every target is found, and checked, before any is written. `streaming` says that a long row goes on here."""
+        located = [(target.tensor, value, *self._locate(target)) for target, value in stores]
+        for tensor, value, base, offset, step in located:
             value = (value.resize(Type.U8) if value.type is Type.BOOL else value).spread(self.lanes.width)
             if self.across is None or (isinstance(step, int) and step == 1):
-                access.store_contiguous(base.offset(self.first(offset), value.type), value, self.lanes)
+                bypass = self.frame.streamed.get(tensor) if streaming else None
+                access.store_contiguous(base.offset(self.first(offset), value.type), value, self.lanes, bypass)
             else:
                 access.scatter(base, self.index(offset).spread(value.lanes), value, self.lanes)
 

@@ -142,3 +142,18 @@ def test_a_long_chain_compiles():
     body = "\n".join(f"t{n + 1} = t{n} + x" for n in range(400))
     found = compiled(f"op f(x: i32[N]) -> (y) {{\nt0 = x\n{body}\ny = t400\n}}", np.int32([1, 2]))
     assert found.result.tolist() == [401, 802]
+
+
+def test_a_result_that_is_used_again_is_computed_in_its_output():
+    x = normal(40, 40)
+    found = compiled("op f(x: f32[N, N]) -> (a, b) { t = x @ x; u = t @ transpose(t, [1, 0]); a = t; b = u }", x)
+    assert not found.module.buffers
+    assert_close(found.result[1], (t := x.astype(float) @ x) @ t.T)
+    assert_close(found.result[0], t)
+
+
+def test_a_local_that_changes_after_its_copy_stays_apart_from_the_output():
+    x = normal(9)
+    found = compiled("op f(x: f32[N]) -> (a, b) { t = x + 1; t[1] = 5; a = t; t[0] = 7; b = t * 2 }", x)
+    np.testing.assert_array_equal(found.result[0], [x[0] + 1, 5, *(x[2:] + 1)])
+    np.testing.assert_array_equal(found.result[1], [14, 10, *((x[2:] + 1) * 2)])

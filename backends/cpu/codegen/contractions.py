@@ -1,0 +1,78 @@
+"""A Contract as register tiles: several rows at once, which share each vector of `right`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+from akg.backends.cpu import arithmetic
+from akg.backends.cpu.codegen import loops, traffic
+from akg.backends.cpu.codegen.reductions import Folding, fold_in_registers, jam
+from akg.backends.cpu.codegen.scope import Scope
+from akg.dsl.ir.expression import COMBINE, Axis, Expression, compare, identity, select
+from akg.dsl.ir.index import Symbol, ceiling, greatest, least
+from akg.dsl.ir.kernel import Contract, Fold
+from akg.dsl.ir.operations import rewrite_fold
+from akg.dsl.ir.ranges import Simplifier
+from akg.dsl.ir.traversal import Substitution, loads
+
+_BLOCK = 1024  # additions in one lane before its sum is carried into a second total
+_STREAMS = 16  # distant rows that a core's prefetchers and TLB can follow at once
+_SHORTEST_SLAB = 128  # steps; with fewer, loading and storing the register tile begins to show
+
+
+def emit_contract(scope: Scope, operation: Contract) -> None:
+    batch = [axis for axis in operation.axes if axis not in (operation.rows, operation.columns)]
+    if depth := _slab_depth(scope, operation):
+        loops.nest(scope, batch, [], lambda inner: _emit_slabs(inner, operation, depth))
+    else:
+        loops.nest(scope, batch, [], lambda inner: _emit_tiles(inner, operation))
+
+
+def _slab_depth(scope: Scope, operation: Contract) -> int | None:
+    """How many steps of the reduction to take over the whole result at a time, if all at once would miss the cache."""
+    value, [steps, *others] = operation.fold.value, operation.reduced
+    length = scope.ranges.highest(steps.extent)
+    if others or value.type.is_half or math.isinf(length):
+        return None
+    if any(traffic.leaps(scope, load, steps) for load in loads(value)):
+        depth = _STREAMS
+    else:
+        row = loops.length(operation.columns, scope.ranges) * value.type.bytes
+        depth = max(_SHORTEST_SLAB, loops.power_of_two(traffic.near_bytes(scope) / 2 / row))
+    depth = max(depth, loops.power_of_two(length / _BLOCK))  # the slabs' results are added up one by one
+    return depth if length >= 2 * depth else None
+
+
+def _emit_slabs(scope: Scope, operation: Contract, depth: int) -> None:
+    """Each slab of the reduction is folded into what the ones before it left in the target."""
+    [steps] = operation.reduced
+    slab = Axis(Symbol(f"slab.{steps.symbol.name}"), greatest(ceiling(steps.extent, depth), 1))
+    first = slab.index * depth
+    inside = Axis(steps.symbol, Simplifier(scope.ranges.inside([slab]))(least(steps.extent - first, depth)))
+    fold = rewrite_fold(operation.fold, Substitution({steps.symbol: first + steps.index}))
+    part = replace(operation, reduced=(inside,), fold=fold)
+    loops.nest(scope, [slab], [], lambda inner: _emit_tiles(inner, part, compare("lt", 0, slab.index)))
+
+
+def _emit_tiles(scope: Scope, operation: Contract, resumes: Expression | None = None) -> None:
+    unit, kind, type = scope.frame.target.matrix, operation.fold.kind, operation.fold.value.type
+    assert unit
+    # A few blocks of equal height waste less than full ones and a thin remainder.
+    most = loops.length(operation.rows, scope.ranges)
+    height = unit.rows if most > 8 * unit.rows else -(-most // -(-most // unit.rows))
+
+    def tiles(block: Scope, folds: Sequence[Fold]) -> None:
+        folding, targets = Folding.of(operation.reduced, folds, block=_BLOCK, unroll=True), [f.target for f in folds]
+
+        def tile(lanes: Scope) -> None:
+            results = fold_in_registers(lanes, folding)
+            if resumes is not None:
+                before = lanes.values(select(resumes, target, identity(kind, type)) for target in targets)
+                results = [arithmetic.apply(COMBINE[kind], *pair) for pair in zip(before, results, strict=True)]
+            lanes.store_all(zip(targets, results, strict=True))
+
+        loops.sweep(block, operation.columns, unit.width(type), tile)
+
+    jam(scope, operation.rows, height, operation.fold, tiles)

@@ -1,0 +1,98 @@
+"""Helps the caches: spots steps between distant rows, streams results too large to stay, and fetches the next tile."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from akg.backends.cpu.builder import Value
+from akg.backends.cpu.codegen import loops
+from akg.backends.cpu.codegen.access import LINE
+from akg.backends.cpu.codegen.addresses import flat, stride
+from akg.backends.cpu.codegen.scope import Scope
+from akg.dsl.ir.expression import FALSE, Axis, Load, Tensor, both, compare
+from akg.dsl.ir.index import total
+from akg.dsl.ir.kernel import Contract, Kernel, Map, Operation, expressions_of, parts_of_operation, steps_in
+from akg.dsl.ir.ranges import is_pure
+from akg.dsl.ir.traversal import Substitution, loads
+from akg.dsl.ir.types import Type
+
+_FAR = 1024  # bytes between rows; hardware prefetchers stay within a page, which holds few such rows
+_LONG_ROW = 2048  # bytes; the partial lines at the ends of a streamed row are slow
+_ROOM = 0.7  # of the last cache: what a kernel can touch and still find there at its next call
+_BUSY = 12  # instructions for each vector; a lighter pass is itself waiting for memory
+
+
+def near_bytes(scope: Scope) -> int:
+    """The size of the second-level cache."""
+    return scope.frame.target.memories[:2][-1].bytes
+
+
+def leaps(scope: Scope, load: Load, axis: Axis) -> bool:
+    """Whether each step along the axis lands in a far-off row of a large tensor."""
+    step = stride(load.subscripts[0], axis.symbol, 1)
+    far = step is not None and (step.known is None or abs(step.known) * load.type.bytes >= _FAR)
+    return far and scope.ranges.highest(load.tensor.bytes) > near_bytes(scope)
+
+
+def streamed_tensors(scope: Scope, kernel: Kernel, tensors: Sequence[Tensor]) -> dict[Tensor, Value]:
+    """The large tensors that the kernel only writes, each with whether the kernel would flush the last cache anyway."""
+    target = scope.frame.target
+    if "sse2" not in target.features:
+        return {}
+    read: set[Tensor] = set()
+    for step in steps_in([kernel]):
+        evaluated = expressions_of(step)
+        if isinstance(step, Map):
+            evaluated = [part for store in step.stores for part in (store.value, *store.target.subscripts)]
+        read.update(flat(load.tensor) for load in loads(*evaluated))
+    room = int(target.memories[-1].bytes * target.units * _ROOM)
+    overflows = compare("lt", room, total(tensor.bytes for tensor in tensors))
+    tests = {t: both(overflows, compare("lt", room // 4, t.bytes)) for t in tensors if t not in read}
+    return {tensor: scope.values([test])[0] for tensor, test in tests.items() if test is not FALSE}
+
+
+def overlap_fetches(scope: Scope, operations: Sequence[Operation], counter: Axis) -> dict[Operation, list[Load]]:
+    """What a pass that is busy computing fetches at each of its points, for the earlier passes of the next tile."""
+    if len(operations) < 2 or any(isinstance(operation, Contract) for operation in operations):
+        return {}
+    busiest = max(operations, key=lambda each: _points(scope, each) * loops.weight(expressions_of(each)))
+    own = _box(busiest)
+    wanted: dict[Tensor, Load] = {}
+    for operation in operations[: operations.index(busiest)]:
+        if [axis.extent for axis in _box(operation)] == [axis.extent for axis in own]:
+            there = {theirs.symbol: mine.index for theirs, mine in zip(_box(operation), own, strict=True)}
+            move = Substitution(there | {counter.symbol: counter.index + 1})
+            moving = [load for load in loads(*expressions_of(operation)) if counter.symbol in load.symbols]
+            wanted |= {load.tensor: move(load) for load in moving if _comes_from_afar(scope, load)}
+    fits = _points(scope, busiest) * sum(tensor.type.bytes for tensor in wanted) <= near_bytes(scope) / 2
+    return {busiest: list(wanted.values())} if fits and loops.weight(expressions_of(busiest)) >= _BUSY else {}
+
+
+def _box(operation: Operation) -> tuple[Axis, ...]:
+    return operation.axes + parts_of_operation(operation)[0]
+
+
+def _points(scope: Scope, operation: Operation) -> int:
+    return math.prod(loops.length(axis, scope.ranges) for axis in _box(operation))
+
+
+def _comes_from_afar(scope: Scope, load: Load) -> bool:
+    large = scope.ranges.highest(load.tensor.bytes) > near_bytes(scope) * scope.frame.target.units
+    return large and is_pure(load.subscripts[0])
+
+
+def emit_fetches(scope: Scope) -> None:
+    """Asks for the lines of the scope's lanes in each of its `fetches`. A prefetch never faults."""
+    read, second_level, data = (scope.function.constant(n, Type.I32) for n in (0, 2, 1))
+    for load in scope.fetches if scope.across else ():
+        step = stride(load.subscripts[0], scope.across, scope.lanes.width)
+        if step and step.known == 1 and load.symbols <= scope.symbols.keys():
+            for offset in range(0, scope.lanes.width * load.type.bytes, LINE):
+                scope.function.run("llvm.prefetch.p0", scope.address(load).offset(offset), read, second_level, data)
+
+
+def writes_whole_lines(scope: Scope, row: Map) -> bool:
+    """Whether the row is long, and few enough lines are open at once for the core to fill each before it leaves."""
+    size = min(store.target.type.bytes for store in row.stores)
+    return loops.length(row.axes[0], scope.ranges) * size >= _LONG_ROW and len(row.stores) <= 4
