@@ -75,15 +75,20 @@ class _Inliner:
         }
         repeats = sum(map(sizes.points, places.values())) / max(1, sizes.points(producer.axes))
         cost = max(1, sizes.instructions(producer.value))
-        apart = cost + 1 + repeats  # a store, and a load for each use
-        if self.target.spills and sizes(tensor.bytes) > self.target.memories[:2][-1].bytes * self.target.units:
-            apart += _HIDDEN
+        apart = cost + 1 + repeats + _HIDDEN * self._waits(producer, hosts)  # a store, and a load for each use
         gain = apart / max(repeats * cost, 1e-9)
         if gain < 1 or (repeats > 1 and not repeating and not isinstance(producer.value, Load)):
             return False
         edges = self.policy.edges([tensor], [host.target.tensor for host in hosts])
         measures = measure(tensor, len(self.policy.consumers.get(tensor, ())), ZERO, max(1, repeats), gain)
         return not self.policy.forbids(edges) and self.policy.allows(edges, measures)
+
+    def _waits(self, producer: Assign, hosts: list[Assign]) -> bool:
+        """Whether together they would be one pass from large parameters to a parameter, at the pace of memory."""
+        target, ends = self.target, [*reads(producer), *(host.target.tensor for host in hosts)]
+        near = target.memories[:2][-1].bytes * target.units
+        large = self.sizes(producer.target.tensor.bytes) > near
+        return target.spills and large and len(hosts) == 1 and all(tensor in self.usage.roles for tensor in ends)
 
     def _substitute(self, producer: Assign, source: int, host: Assign, position: int) -> Assign | None:
         """The host with the producer inside it, unless that would change what is read or checked, or grow too large."""

@@ -64,7 +64,11 @@ def overlap_fetches(scope: Scope, operations: Sequence[Operation], counter: Axis
             there = {theirs.symbol: mine.index for theirs, mine in zip(_box(operation), own, strict=True)}
             move = Substitution(there | {counter.symbol: counter.index + 1})
             moving = [load for load in loads(*expressions_of(operation)) if counter.symbol in load.symbols]
-            wanted |= {load.tensor: move(load) for load in moving if _comes_from_afar(scope, load)}
+            wanted |= {
+                load.tensor: Load(load.tensor, (move(load.subscripts[0]),))
+                for load in moving
+                if _comes_from_afar(scope, load)
+            }
     fits = _points(scope, busiest) * sum(tensor.type.bytes for tensor in wanted) <= near_bytes(scope) / 2
     return {busiest: list(wanted.values())} if fits and loops.weight(expressions_of(busiest)) >= _BUSY else {}
 

@@ -154,6 +154,6 @@ def test_a_result_that_is_used_again_is_computed_in_its_output():
 
 def test_a_local_that_changes_after_its_copy_stays_apart_from_the_output():
     x = normal(9)
-    found = compiled("op f(x: f32[N]) -> (a, b) { t = x + 1; t[1] = 5; a = t; t[0] = 7; b = t * 2 }", x)
+    found = compiled("op f(x: f32[9]) -> (a, b) { t = x + 1; t[1] = 5; a = t; t[0] = 7; b = t * 2 }", x)
     np.testing.assert_array_equal(found.result[0], [x[0] + 1, 5, *(x[2:] + 1)])
     np.testing.assert_array_equal(found.result[1], [14, 10, *((x[2:] + 1) * 2)])
