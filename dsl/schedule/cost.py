@@ -22,6 +22,7 @@ from akg.dsl.target import Target
 _INSTRUCTION = 0.5
 _ROW = 4  # starting an inner loop
 _HORIZONTAL = 20  # folding a vector's lanes
+_TURN = 24  # instructions' worth, for a vector that is transposed: its shuffles, and its half-used lines
 _TASK = 60
 _KERNEL = 100
 _STRAGGLER = 0.3  # of a task: how long the other units wait for the last one
@@ -72,6 +73,8 @@ class _Stage:
         reduction = reduction_of(statement)
         body = [reduction.value, reduction.where] if reduction else [statement.value]
         self.instructions = 1 + sizes.instructions(*body, along=None if self.inner is None else symbols[self.inner])
+        if not reduction and any(_leaps(access, self.inner) for access in self.accesses):
+            self.instructions += _TURN
         self.reduces = reduction is not None
         self.row = _ROW + (_HORIZONTAL if self.inner is not None and self.inner >= len(statement.axes) else 0)
         self.contraction = region.contractions.get(statement)
@@ -101,6 +104,12 @@ def _combining(statement: Assign, contraction: Contraction) -> int:
     """The operations between a contraction's operands. The last of them joins the fold, as in an FMA."""
     operands = set(walk(contraction.left, contraction.right))
     return sum(isinstance(node, Apply) and node not in operands for node in walk(statement.value))
+
+
+def _leaps(access: _Access, axis: int | None) -> bool:
+    """Whether the axis moves the access from row to row, and never along one."""
+    rows = [steps for steps, size in zip(access.steps, access.shape, strict=True) if size > 1]
+    return axis in access.axes and bool(rows) and rows[-1] is not None and axis not in dict(rows[-1])
 
 
 def _describe(load: Load, symbols: list[Symbol], sizes: Sizes) -> _Access:

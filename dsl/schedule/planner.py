@@ -116,23 +116,23 @@ class Planner:
 
     def _grain(self, region: Region, cut: Cut) -> int:
         """What a tile's size is a multiple of, so that vectors, register tiles and reshaped rows stay whole."""
-        grain = 1
+        grain = rows = 1
         for statement in region.statements:
             if axis := region.axis_along(statement, cut):
                 if (contraction := region.contractions.get(statement)) and (unit := self.target.matrix):
-                    steps = {contraction.rows: unit.rows, contraction.columns: unit.width(statement.value.type)}
-                    grain = math.lcm(grain, steps.get(axis, 1))
+                    rows = unit.rows if axis == contraction.rows else rows
+                    grain = math.lcm(grain, unit.width(statement.value.type) if axis == contraction.columns else 1)
                 for node in walk(statement.value):
                     if isinstance(node, Load) and len(node.subscripts) > 1 and node.subscripts[-1] is axis.index:
                         grain = math.lcm(grain, self.target.line_bytes // node.type.bytes or 1)
                     if isinstance(node, Quotient | Remainder) and node.left.coefficient(axis.symbol) == 1:
                         divisor = node.right.known or 1
                         grain = math.lcm(grain, divisor) if divisor <= _LONGEST_ROW else grain
-        return (
-            math.lcm(grain, self.target.vector_bytes // 2 or 1)
-            if cut is region.cuts[-1] and not region.uncut
-            else grain
-        )
+        if cut is region.cuts[-1] and not region.uncut:
+            grain = math.lcm(grain, self.target.vector_bytes // 2 or 1)
+        # A short block of rows costs less than the unequal tasks that a coarse grain makes.
+        both = math.lcm(grain, rows)
+        return both if both <= max(grain, 4 * rows, self.sizes.extent(cut.axis) // 32) else grain
 
     def _divisions(self, region: Region, model: CostModel, tile: Tile) -> Iterator[Division]:
         for n, (cut, size, run) in enumerate(zip(region.cuts, tile.sizes, tile.runs, strict=True)):
