@@ -38,7 +38,7 @@ class Runtime:
         entry.emit_entry(unit)
         python = {name: _address(getattr(ctypes.pythonapi, name)) for name in entry.IMPORTS}
         code = compile_object(unit, target, (*launch.IMPORTS, *python))
-        self.library = Library(code, (launch.LAUNCH, pool.FORGET, entry.ENTRY), python)
+        self.library = Library(code, (launch.LAUNCH, pool.FORGET, pool.BORROW, entry.ENTRY), python)
         ctypes.pythonapi.Py_IncRef(_OBJECT(self))
         os.register_at_fork(after_in_child=ctypes.PYFUNCTYPE(None)(self.library[pool.FORGET]))
         signature = ctypes.CFUNCTYPE(ctypes.c_int32, *[_ADDRESS] * 4, ctypes.c_int64, _ADDRESS)
@@ -58,6 +58,11 @@ _starting = threading.Lock()
 _start = cache(Runtime)
 
 
+def shared_runtime() -> Runtime:
+    with _starting:
+        return _start()
+
+
 class Loaded(Executable):
     def __init__(self, artifact: Artifact) -> None:
         self._interface = artifact.interface
@@ -67,8 +72,7 @@ class Loaded(Executable):
         except (KeyError, RuntimeError) as error:
             raise Error(f"the code of {self._interface.name} cannot be loaded ({error}); build it again") from None
         self._kernel, self._measure = (self._library[name] for name in names)
-        with _starting:
-            self._runtime = _start()
+        self._runtime = shared_runtime()
 
     def run(self, arrays: Sequence[Any], sizes: Sequence[int], threads: int) -> Fault | None:
         tensors, fault = _words([array.ctypes.data for array in arrays]), _words([0, 0, 0])

@@ -10,6 +10,7 @@ import torch
 from torch.fx import Node
 
 from akg.arrays import converter_to_kind_of
+from akg.backends.cpu.openmp import OpenMPTeam
 from akg.backends.dlpack import host_array
 from akg.loading import loads
 from akg.pytorch.aten import lower
@@ -19,6 +20,7 @@ from akg.pytorch.weights import Folded
 from akg.pytorch.writer import Text, Writer
 
 _to_tensor: Any = converter_to_kind_of(torch.empty(0))
+_threads = OpenMPTeam(torch._C.__file__)
 
 
 def write_region(partition: Partition, nodes: Sequence[Node], columns: int) -> Text:
@@ -58,6 +60,7 @@ class Region:
 
     def run(self, tensors: Sequence[Any], sizes: Sequence[int], weights: Sequence[Any]) -> list[torch.Tensor]:
         arrays = [host_array(tensor).transpose(order) for tensor, order in zip(tensors, self._orders, strict=True)]
-        results = self._operator(*arrays, *(np.empty(size, bool) for size in sizes), *self._folded(weights))
+        with _threads:
+            results = self._operator(*arrays, *(np.empty(size, bool) for size in sizes), *self._folded(weights))
         results = results if isinstance(results, tuple) else (results,)
         return [_to_tensor(array.transpose(back)) for array, back in zip(results, self._restorers, strict=True)]

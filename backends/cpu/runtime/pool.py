@@ -4,6 +4,9 @@ A job is cut into pieces, and each worker gets a contiguous share of them, the s
 one word: its first piece, its end, and the job's number of workers. The owner claims pieces from the front, and others
 from the back, by swapping that word. A thread reads the job only after a claim, and the job can't end before the claim
 is counted as done: so nobody waits for a thread that is late, and a late thread never sees half of a job.
+
+A framework's idle OpenMP threads spin for milliseconds on the cores that ours would need. So the pool can borrow that
+team, whose members then take the shares in place of the helpers.
 """
 
 from __future__ import annotations
@@ -14,6 +17,7 @@ from akg.backends.cpu.abi import CallField
 from akg.backends.cpu.builder import POINTER, Function, Unit, Value, Variable
 from akg.backends.cpu.runtime.words import (
     define_global,
+    is_null,
     null,
     observe,
     publish,
@@ -28,6 +32,8 @@ from akg.dsl.ir.types import Type
 
 PARALLEL = "akgrt_parallel"
 FORGET = "akgrt_forget_threads"  # for the child of a fork, which has none of them
+BORROW = "akgrt_borrow_team"  # takes the addresses of TEAM_FUNCTIONS in a record, or null to give the team back
+TEAM_FUNCTIONS = ("GOMP_parallel", "omp_get_thread_num")
 MAX_WORKERS = 512
 IMPORTS = (
     *("clock_gettime", "sched_yield", "pthread_atfork", "pthread_create", "pthread_detach"),
@@ -48,6 +54,7 @@ class _Pool(IntEnum):
     BUSY = 0
     HELPERS = 1  # threads started; the caller is worker 0
     WATCHES_FORKS = 2
+    TEAM = 3
     TASK = 16
     CLOSURE = 17
     PIECE = 18  # the length of a piece
@@ -59,16 +66,18 @@ class _Pool(IntEnum):
 class _Worker(IntEnum):
     SHARE = 0
     ASLEEP = 1
+    TEAM_SHARE = 2  # apart, so that no helper joins a job of the team
     MUTEX = 16
     CONDITION = 24
     WORDS = 32
 
 
 def emit_pool(unit: Unit, watch_forks: bool) -> None:
-    """Defines PARALLEL and FORGET. Unless the pool watches for forks itself, its user calls FORGET after one."""
+    """Defines PARALLEL, FORGET and BORROW. Unless the pool watches for forks, its user calls FORGET after one."""
     _emit_forget(unit)
     _emit_work(unit)
     _emit_helper(unit)
+    _emit_team(unit)
     _emit_start(unit, watch_forks)
     _emit_parallel(unit)
 
@@ -86,9 +95,10 @@ def _emit_parallel(unit: Unit) -> None:
             function.run(task, closure, zero, count, zero)
         function.leave()
 
-    with function.when(read(pool, _Pool.HELPERS) + 1 < wanted, rare=True):
+    team = observe(word(pool, _Pool.TEAM)).convert("inttoptr", POINTER)
+    with function.when(is_null(team) & (read(pool, _Pool.HELPERS) + 1 < wanted), rare=True):
         function.run("pool.start", function.intrinsic("smin", wanted, MAX_WORKERS))
-    workers = function.intrinsic("smin", wanted, read(pool, _Pool.HELPERS) + 1)
+    workers = function.intrinsic("smin", wanted, is_null(team).choose(read(pool, _Pool.HELPERS) + 1, MAX_WORKERS))
     pieces = function.intrinsic("smin", count, workers * _PIECES_IN_SHARE)
     length = count / pieces
     write(pool, _Pool.TASK, task)
@@ -96,14 +106,22 @@ def _emit_parallel(unit: Unit) -> None:
     write(pool, _Pool.PIECE, length)
     write(pool, _Pool.LONGER, count - length * pieces)
     publish(word(pool, _Pool.DONE), 0)
+    slot = is_null(team).choose(zero + int(_Worker.SHARE), int(_Worker.TEAM_SHARE))
     with function.loop(0, workers) as number:
         first, end = number * pieces / workers, (number + 1) * pieces / workers
-        publish(word(_worker(number), _Worker.SHARE), first | end << _FIELD | workers << 2 * _FIELD)
+        publish(word(_worker(number), slot), first | end << _FIELD | workers << 2 * _FIELD)
+    with function.when(~is_null(team)):
+        job, default = function.allocate("[2 x i64]"), function.constant(0, Type.I32)
+        write(job, 0, read(team, 1))
+        write(job, 1, workers)
+        function.run(read_pointer(team, 0), unit.functions["pool.member"].address, job, default, default)
+        publish(word(pool, _Pool.BUSY), 0)
+        function.leave()
     function.do("fence seq_cst")  # a helper either sees its share, or is seen to be asleep
     with function.loop(1, workers) as number:
         _wake(_worker(number))
 
-    mine = function.call("pool.work", Type.I64, 1, zero, workers)
+    mine = function.call("pool.work", Type.I64, 1, zero, workers, slot)
     spins = Variable(zero)
     done = word(pool, _Pool.DONE)
     with function.repeat(lambda: observe(done) + mine < pieces), function.when(_spin(spins), rare=True):
@@ -114,12 +132,12 @@ def _emit_parallel(unit: Unit) -> None:
 
 def _emit_work(unit: Unit) -> None:
     """Runs what is left of a worker's own share, then of the others'. Returns the number of pieces."""
-    function = Function(unit, "pool.work", "i64", [Type.I64, Type.I64])
-    me, workers = function.parameters
+    function = Function(unit, "pool.work", "i64", [Type.I64] * 3)
+    me, workers, slot = function.parameters
     pool, finished = _pool(function), Variable(me.like(0))
     with function.loop(0, workers) as distance:
         owner = (me + distance < workers).choose(me + distance, me + distance - workers)
-        place, own = word(_worker(owner), _Worker.SHARE), distance.equals(0)
+        place, own = word(_worker(owner), slot), distance.equals(0)
         share = Variable(observe(place))
         with function.repeat(lambda: _is_open(share.get(), me)):
             first, end = share.get() & _MASK, share.get() >> _FIELD & _MASK
@@ -144,7 +162,7 @@ def _emit_helper(unit: Unit) -> None:
     with function.repeat(lambda: function.constant(True, Type.BOOL)):
         share = observe(word(worker, _Worker.SHARE))
         with function.when(_is_open(share, me)):
-            finished = function.call("pool.work", Type.I64, 1, me, share >> 2 * _FIELD)
+            finished = function.call("pool.work", Type.I64, 1, me, share >> 2 * _FIELD, me.like(_Worker.SHARE))
             update(word(_pool(function), _Pool.DONE), "add", finished)
             spins.set(me.like(0))
         with function.when(_spin(spins), rare=True):
@@ -155,6 +173,19 @@ def _emit_helper(unit: Unit) -> None:
                 _sleep(worker, me)
                 spins.set(me.like(0))
     function.leave(null(function))
+
+
+def _emit_team(unit: Unit) -> None:
+    function = Function(unit, BORROW, "void", [Type.I64], linkage="")
+    publish(word(_pool(function), _Pool.TEAM), function.parameters[0])
+    function.leave()
+
+    function = Function(unit, "pool.member", "void", [POINTER])
+    [job] = function.parameters
+    me, workers = function.call(read_pointer(job, 0), Type.I32, 1).resize(Type.I64), read(job, 1)
+    with function.when(me < workers):
+        function.call("pool.work", Type.I64, 1, me, workers, me.like(_Worker.TEAM_SHARE))
+    function.leave()
 
 
 def _emit_start(unit: Unit, watch_forks: bool) -> None:
@@ -182,6 +213,7 @@ def _emit_forget(unit: Unit) -> None:
         write(_worker(number), _Worker.SHARE, 0)
         write(_worker(number), _Worker.ASLEEP, 0)
     write(pool, _Pool.HELPERS, 0)
+    write(pool, _Pool.TEAM, 0)
     write(pool, _Pool.BUSY, 0)
     function.leave()
 

@@ -1,4 +1,6 @@
 import runpy
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -164,3 +166,22 @@ def test_bad_options_are_refused(options, message):
 def test_the_example_runs(capsys):
     runpy.run_path(str(Path(__file__).parents[3] / "examples" / "conv_relu_pool.py"))
     assert "akg runs 3 of 3 computing nodes" in capsys.readouterr().out
+
+
+def test_kernels_run_on_the_threads_of_pytorch_until_a_fork():
+    script = """
+import os, torch, akg
+torch.set_num_threads(2)
+x = torch.randn(600, 600)
+want = (x @ x).tanh()
+fast = torch.compile(lambda x: (x @ x).tanh(), backend="akg", options={"threads": 4})
+threads = lambda: set(os.listdir("/proc/self/task"))
+before = threads()
+assert torch.allclose(fast(x), want, atol=1e-3)
+assert len(threads() - before) < 3, "a pool of 4 was started"
+first = fast(x).numpy()
+if not os.fork():
+    os._exit(0 if (fast(x).numpy() == first).all() else 1)
+assert os.wait()[1] == 0
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, timeout=120)
