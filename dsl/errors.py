@@ -7,6 +7,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
+_LONGEST_EXCERPT = 200  # characters; a generated file may be one line of megabytes
+
 
 @dataclass(frozen=True, slots=True)
 class Span:
@@ -24,6 +26,10 @@ class Span:
     def excerpt(self) -> str:
         """The line, with carets under this span."""
         text, start = self.text.replace("\t", " "), self.column - 1
+        if len(text) > _LONGEST_EXCERPT:
+            first = max(0, start - _LONGEST_EXCERPT // 2)
+            before, after = "..." * (first > 0), "..." * (first + _LONGEST_EXCERPT < len(text))
+            text, start = before + text[first : first + _LONGEST_EXCERPT] + after, len(before) + start - first
         carets = " " * _width(text[:start]) + "^" * max(1, _width(text[start : start + self.length]))
         return f" {self.line} | {text}\n {' ' * len(str(self.line))} | {carets}"
 

@@ -16,7 +16,7 @@ from akg.dsl.errors import CallError
 from akg.plans import Plan
 from akg.settings import suggestion
 
-_MOST_PLANS = 4096  # a Plan is quick to make again: the compiled instances are kept elsewhere
+_MOST_PLANS = 1024  # a Plan is quick to make again: the compiled instances are kept elsewhere
 
 
 class Slot(NamedTuple):

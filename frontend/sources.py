@@ -58,7 +58,7 @@ def find_sources(paths: Iterable[str | Path]) -> dict[Path, str]:
             fault = "" if files else f"{root} holds no {' or '.join(READERS)} file"
         else:
             files = {root: root.name}
-            fault = "" if root.suffix in READERS else f"{root} is not an {' or '.join(READERS)} file"
+            fault = "" if root.suffix.lower() in READERS else f"{root} is not an {' or '.join(READERS)} file"
             fault = fault if os.path.isfile(root) else f"there is no file or directory {root}"  # noqa: PTH113
         faults += [fault] * bool(fault)
         for path, label in files.items():
@@ -72,7 +72,9 @@ def _sources_under(root: Path, faults: list[str]) -> list[Path]:
     files = []
     for folder, folders, names in os.walk(root, onerror=lambda error: faults.append(f"cannot list {error.filename}")):
         folders[:] = [name for name in folders if not name.startswith(".")]
-        files += [Path(folder, name) for name in names if Path(name).suffix in READERS and not name.startswith(".")]
+        files += [
+            Path(folder, name) for name in names if Path(name).suffix.lower() in READERS and not name.startswith(".")
+        ]
     return sorted(files)
 
 
@@ -120,7 +122,7 @@ class Source:
             rules = [*map(Path, self.rules), *(path for plugin in plugins for path in plugin.rules)]
             libraries = [path for plugin in plugins for path in plugin.operators]
             if self.path is not None:
-                return READERS[Path(self.path).suffix](self.path, rules=rules, libraries=libraries)
+                return READERS[Path(self.path).suffix.lower()](self.path, rules=rules, libraries=libraries)
             if self.text is not None:
                 return load_text(self.text, rules=rules, libraries=libraries)
             return load_library(rules=rules, libraries=libraries)

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import os
 from functools import cache, reduce
 from pathlib import Path
 from typing import Any
 
-import platformdirs
 from lark import Lark, Transformer, v_args
 from lark import Token as Terminal
 from lark.exceptions import UnexpectedToken
@@ -69,7 +67,7 @@ def _syntax_error(token: Token, tokens: list[Token], expected: list[str], wants_
 @cache
 def _parser() -> tuple[Lark, dict[str, str]]:
     grammar = Path(__file__).with_name("grammar.lark").read_text(encoding="utf-8")
-    lark = Lark(grammar, parser="lalr", lexer="basic", transformer=_Tree(), cache=_tables_file())
+    lark = Lark(grammar, parser="lalr", lexer="basic", transformer=_Tree())  # lark's own cache would be a pickle
     return lark, {terminal.pattern.value: terminal.name for terminal in lark.terminals}
 
 
@@ -214,13 +212,3 @@ class _Tree(Transformer[Terminal, Node]):
         if not isinstance(inner, nodes.Operation):
             return inner
         return nodes.Operation(_join(opening.value.span, inner.span, ")"), inner.sign, inner.operands)
-
-
-def _tables_file() -> str | bool:
-    """Where lark keeps its tables between runs. It checks them against the grammar, and rebuilds any it cannot use."""
-    directory = Path(os.environ.get("AKG_CACHE_DIR") or platformdirs.user_cache_path("akg"))
-    try:
-        directory.mkdir(parents=True, exist_ok=True)
-    except OSError:
-        return False
-    return str(directory / "grammar.tables") if os.access(directory, os.W_OK) else False

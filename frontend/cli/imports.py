@@ -41,7 +41,7 @@ def import_(
     if output is None:
         print(text, end="")
         return
-    if weights and output.suffix == ".npz":
+    if weights and output.suffix.lower() == ".npz":
         raise Error(f"{output} is where the weights would go: give the source another suffix, such as .akg")
     try:
         if weights:

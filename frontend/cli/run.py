@@ -39,7 +39,7 @@ def run(
         key, equals, text = argument.partition("=")
         if not equals or key in values:
             raise typer.BadParameter(f"write each argument once, as NAME=VALUE, not as {argument}")
-        values[key] = _read_array(text) if text.endswith(".npy") else _read_literal(text)
+        values[key] = _read_array(text) if text.lower().endswith(".npy") else _read_literal(text)
     function = akg.load(file, **vars(settings))[name]
     lists = {key for key, slot in function.parameters.items() if slot.inout and isinstance(values.get(key), list)}
     if lists:
@@ -87,7 +87,7 @@ def _save(path: Path, results: dict[str, Any]) -> None:
     from akg.files import write_file
 
     buffer = io.BytesIO()
-    if path.suffix != ".npy":
+    if path.suffix.lower() != ".npy":
         with zipfile.ZipFile(buffer, "w") as archive:  # `np.savez` takes no array that is called `file`
             for key, array in results.items():
                 with archive.open(f"{key}.npy", "w", force_zip64=True) as member:

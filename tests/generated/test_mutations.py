@@ -15,6 +15,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from infos import Info, literal
 
 import akg
 from akg.backends import testing
@@ -99,4 +100,16 @@ def test_a_mutated_manifest_is_refused_or_gives_the_right_result(tmp_path):
                 right += 1
                 with pytest.raises(akg.BoundsError):
                     built.lookup(table, np.array([9]))
+    assert right
+
+
+def test_a_mutated_composite_kernel_is_refused_or_accepted(tmp_path):
+    info, x = Info(), np.ones((2, 3), np.float32)
+    scaled = info.op("Mul", [info.input(x), literal(2.0)])
+    path = info.save(tmp_path, info.op("ReduceSum", [scaled], x[:, 0], axis=[1], keep_dims=False))
+    right = 0
+    for mutated in mutations(json.loads(path.read_text())):
+        path.write_text(text := json.dumps(mutated))
+        with refused_or_right(text):
+            right += np.array_equal(akg.from_composite(path, target="reference")(x), [6, 6])
     assert right

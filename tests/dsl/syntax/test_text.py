@@ -3,6 +3,7 @@
 import pytest
 from elaborated import findings
 
+import akg
 from akg.dsl.check import check, load_file
 
 SOURCE = "# 加倍\nop f(输入: f32[N])\n\t-> (y: f32[N])\n{\n\ty =\u00a0输入 * 2\n}"
@@ -56,3 +57,11 @@ def test_layout_and_soft_keywords(text):
 )
 def test_syntax_errors_name_their_cause(body, words):
     assert words in findings(f"op f(x: f32[N]) -> (y) {{\n{body}\n}}")
+
+
+def test_a_long_line_is_shown_around_its_error():
+    with pytest.raises(akg.CompileError) as refusal:
+        akg.loads(f"op f(x: f32[N]) -> (y) {{ {'t = x; ' * 500}y = missing; {'t = x; ' * 500}}}")
+    _, line, carets = str(refusal.value).splitlines()[:3]
+    assert len(line) < 220
+    assert line[carets.index("^") : len(carets)] == "missing"
