@@ -5,6 +5,7 @@ usage: latency.py [--inductor] [first | dispatch | dynamic]...
 """
 
 import argparse
+import functools
 import os
 import statistics
 import subprocess
@@ -62,16 +63,17 @@ def first_calls(inductor):
         print(f"{label}: median {statistics.median(seconds):.2f} s, {min(seconds):.2f} to {max(seconds):.2f} s")
 
 
-def best(call, number):
-    call()
-    return min(timeit.repeat(call, number=number, repeat=15)) / number
+def best(calls, number):
+    """Each call's least time. They take turns, so that a slow spell of the machine falls on all of them."""
+    rounds = [[timeit.timeit(call, number=number) / number for call in calls] for _ in range(40)]
+    return [min(times) for times in zip(*rounds, strict=True)]
 
 
 def dispatch():
     import akg
 
     add, x = akg.loads("op add(x: f32[N], w: f32[N]) -> (y) { y = x + w }").add, np.ones(4, np.float32)
-    ours, theirs = best(lambda: add(x, x), 20000), best(lambda: np.add(x, x), 20000)
+    ours, theirs = best([lambda: add(x, x), lambda: np.add(x, x)], 20000)
     print(f"a cached call: {ours * 1e9:.0f} ns; np.add: {theirs * 1e9:.0f} ns")
 
 
@@ -88,7 +90,7 @@ def dynamic():
             sizes = [batch if size == batch else n for size, n in zip(text.split(","), array.shape, strict=True)]
             specs.append(f"{parameter.tensor.name}: f32[{', '.join(map(str, sizes))}]")
         twin = akg.loads(f'import "{case.file}"\nkernel twin = {case.op}({", ".join(specs)})').twin
-        times = [best(lambda function=function, given=arguments: function(*given), 5) for function in (twin, static)]
+        times = best([functools.partial(function, *arguments) for function in (twin, static)], 5)
         print(f"{name}: dynamic / static {times[0] / times[1]:.2f}")
 
 

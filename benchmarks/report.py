@@ -20,10 +20,10 @@ def ratio(row):
 
 
 def table(figures):
-    yield f"| Case | Group | akg | {' | '.join(PEERS.values())} | Fastest peer / akg |"
-    yield "| --- | --- |" + " ---: |" * (len(PEERS) + 2)
+    yield f"| Case | Group | akg | Unfused | {' | '.join(PEERS.values())} | Fastest peer / akg |"
+    yield "| --- | --- |" + " ---: |" * (len(PEERS) + 3)
     for name, row in figures.items():
-        times = [row.get(contender) for contender in ("akg", *PEERS)]
+        times = [row.get(contender) for contender in ("akg", "akg-unfused", *PEERS)]
         cells = [f"{t * 1e6:,.{int(t < 1e-4)}f}" if isinstance(t, float) else "" for t in times]
         yield f"| `{name}` | {row['group']} | {' | '.join(cells)} | {ratio(row):.2f} |"
     yield from ("", "| Group | Geomean | Worst |", "| --- | ---: | ---: |")
