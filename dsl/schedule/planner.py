@@ -23,6 +23,7 @@ from akg.dsl.target import Target
 from akg.dsl.trace import TileSpace
 
 _PATIENCE = 1.5  # the descent ends once it is this much worse than the best that it has seen
+_SHARED_RUN = 16  # tiles
 _LONGEST_ROW = 1024  # a tile keeps whole the rows of a reshape up to this length, which spares it `//` and `%`
 
 
@@ -135,11 +136,16 @@ class Planner:
         return both if both <= max(grain, 4 * rows, self.sizes.extent(cut.axis) // 32) else grain
 
     def _divisions(self, region: Region, model: CostModel, tile: Tile) -> Iterator[Division]:
+        tasks = math.prod(-(-n // (s * r)) for n, s, r in zip(model.totals, tile.sizes, tile.runs, strict=True))
         for n, (cut, size, run) in enumerate(zip(region.cuts, tile.sizes, tile.runs, strict=True)):
             # A dynamic size may be far larger than the guess: cut it anyway, where that repeats no reduction.
             harmless = all(n in stage.depends and n not in stage.splits for stage in model.stages if stage.reduces)
-            if size < model.totals[n] or (cut.axis.extent.terms and harmless):
+            if size < model.totals[n]:
                 yield Division.of(cut, size, run)
+            elif cut.axis.extent.terms and harmless:
+                # What does not follow the cut, such as packing weights, is done once for a whole run of tiles.
+                shared = tasks >= self.target.units and any(n not in stage.depends for stage in model.stages)
+                yield Division.of(cut, size, _SHARED_RUN if shared else 1)
 
 
 def _halvings(tile: Tile, grains: list[int]) -> Iterator[Tile]:

@@ -2,17 +2,21 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from scheduled import compiled, normal
+from scheduled import assert_close, compiled, normal
 
 import akg
 from akg.dsl.ir.expression import TRUE, Axis, compare
-from akg.dsl.ir.index import index, symbol
+from akg.dsl.ir.index import Symbol, evaluate, index, symbol, volume
 from akg.dsl.ir.ranges import Ranges, Simplifier
 from akg.dsl.options import Tile
 from akg.dsl.pipeline import compile_program
 from akg.dsl.schedule import region
 from akg.dsl.schedule.footprints import Interval, footprint
 from akg.dsl.trace import Trace
+from akg.scope import Scope
+from akg.settings import Settings
+from akg.sources import Source
+from akg.subjects import named_subject
 
 i, r = symbol("i"), symbol("r")
 HALO = """
@@ -71,3 +75,14 @@ def test_a_sum_has_the_same_bits_on_any_number_of_threads():
     totals = [compiled("op f(x: f32[N]) -> (y) { y = reduce_sum(x) }", x, threads=n) for n in (1, 2, 5)]
     assert len({found.result.tobytes() for found in totals}) == 1
     np.testing.assert_allclose(totals[0].result, x.sum(dtype=float), atol=1e-3)
+
+
+def test_weights_are_packed_once_for_many_rows_of_a_dynamic_batch():
+    source = "op g(a: f32[M, K], b: f32[K, N]) -> (c) { c = a @ b }\nkernel f = g(a: f32[M, 512], b: f32[512, 2048])"
+    scope = Scope(Source(text=source), Settings())
+    module, _ = scope.compilation(named_subject(scope.unit, "f")).scheduled()
+    (kernel,) = module.steps
+    tasks = volume(axis.extent for axis in kernel.grid)
+    assert evaluate(tasks, {Symbol("M"): 1000}) == evaluate(tasks, {Symbol("M"): 1})
+    a, b = normal(1100, 512), normal(512, 2048)
+    assert_close(akg.loads(source).f(a, b), a.astype(float) @ b)
