@@ -44,6 +44,7 @@ from akg.dsl.ir.index import (
     index,
     least,
 )
+from akg.dsl.ir.node import remembered
 from akg.dsl.ir.traversal import walk
 from akg.dsl.ir.types import Type
 
@@ -54,6 +55,11 @@ CONTEXT = isl.Context()
 LOCK = threading.RLock()  # an isl context serves one thread at a time: hold this around any pass that uses it
 
 _RELATIONS = {"lt": ("<", ">="), "le": ("<=", ">"), "eq": ("=", "!="), "ne": ("!=", "=")}
+
+
+@remembered
+def _parsed(kind: Any, text: str) -> Any:
+    return kind(text, CONTEXT)
 
 
 class Polyhedra:
@@ -131,7 +137,7 @@ class Polyhedra:
 
     def set(self, dimensions: Sequence[Symbol], constraints: Iterable[str], label: str = "") -> Set:
         """The points of `dimensions` that meet the constraints, for some value of the other variables."""
-        return isl.Set(self._text(f"{label}[{self._list(dimensions)}]", dimensions, constraints), CONTEXT)
+        return _parsed(isl.Set, self._text(f"{label}[{self._list(dimensions)}]", dimensions, constraints))
 
     def map(
         self,
@@ -144,7 +150,7 @@ class Polyhedra:
         outputs = [f"o{n}" for n in range(len(results))]
         equations = [f"{o} = {text}" for o, r in zip(outputs, results, strict=True) if (text := self.affine(r))]
         space = f"{labels[0]}[{self._list(dimensions)}] -> {labels[1]}[{', '.join(outputs)}]"
-        return isl.Map(self._text(space, dimensions, [*constraints, *equations]), CONTEXT)
+        return _parsed(isl.Map, self._text(space, dimensions, [*constraints, *equations]))
 
     def _list(self, symbols: Iterable[Symbol]) -> str:
         return ", ".join(self.name(index(symbol)) for symbol in symbols)

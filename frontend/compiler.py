@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import functools
+import gc
 import importlib.metadata
 import os
 import re
@@ -23,6 +24,7 @@ from akg.dsl.errors import Error, InternalError
 from akg.files import digest, file_digest
 
 _FRAMES = 4000  # passes recurse over expressions, a few frames to a level
+_NEVER = 1 << 30
 
 _lock = threading.RLock()
 # A child forked in the middle of a compile would inherit half-built state, and a lock that nobody releases.
@@ -33,8 +35,9 @@ os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_i
 def compiling(subject: str) -> Iterator[None]:
     """Admits one thread at a time, since isl is not thread-safe, and reports a crash as our fault, not the user's."""
     with _lock:
-        depth = sys.getrecursionlimit()
+        depth, thresholds = sys.getrecursionlimit(), gc.get_threshold()
         sys.setrecursionlimit(max(depth, _FRAMES))
+        gc.set_threshold(*thresholds[:2], _NEVER)  # a full collection walks all of PyTorch, so it waits for the end
         try:
             yield
         except (Error, MemoryError):
@@ -44,6 +47,7 @@ def compiling(subject: str) -> Iterator[None]:
             raise InternalError(f"akg failed on {subject} ({cause}); this is a bug in akg or in a plugin") from error
         finally:
             sys.setrecursionlimit(depth)
+            gc.set_threshold(*thresholds)
 
 
 @functools.cache

@@ -213,12 +213,16 @@ def _builtin(frame: Frame, name: str, callee: Type | str, positional: list[Value
     return sign(frame, name, *positional)
 
 
-def callee_of(unit: Unit, name: str) -> Operator | Type | str:
-    """A user's operator, a built-in or a library operator, in that order."""
+def operator_named(unit: Unit, name: str) -> Operator | None:
+    """A user's operator hides a built-in, which hides a library operator."""
     is_builtin = name in builtin_names()
-    if operator := unit.find(name, in_library=not is_builtin, own=not (is_builtin and unit.is_library)):
+    return unit.find(name, in_library=not is_builtin, own=not (is_builtin and unit.is_library))
+
+
+def callee_of(unit: Unit, name: str) -> Operator | Type | str:
+    if operator := operator_named(unit, name):
         return operator
-    if is_builtin:
+    if name in builtin_names():
         return next((type for type in Type if type == name), name)
     raise Fault(f"there is no operator `{name}`", suggestion(name, [*unit.visible_names(), *builtin_names()]))
 

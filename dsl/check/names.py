@@ -20,7 +20,7 @@ def callees_in(unit: Unit, root: nodes.Node) -> Iterator[Operator]:
         with suppress(Fault, CompileError):
             if isinstance(part, nodes.Operation) and part.sign == "@":
                 yield unit.environment.library["matmul"]
-            elif isinstance(part, nodes.Call) and isinstance(callee := calls.callee_of(unit, part.name), Operator):
+            elif isinstance(part, nodes.Call) and (callee := calls.operator_named(unit, part.name)):
                 yield callee
 
 

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from akg.dsl.errors import Span
-from akg.dsl.ir.node import Node
+from akg.dsl.ir.node import Node, remembered
 
 if TYPE_CHECKING:
     from akg.dsl.ir.expression import Expression
@@ -131,13 +131,14 @@ class Index(Node):
         if all(new.atom is old for old, new in changed.items()):
             return self
         products = (math.prod((changed[atom] for atom in product), start=index(n)) for product, n in self.terms)
-        return total([index(self.constant), *products])
+        return _sum(index(self.constant), *products)
 
     def __add__(self, other: Index | int) -> Index:
         if isinstance(other, int):
             return Index(self.terms, self.constant + other)
-        return total([self, other])
+        return _sum(self, other)
 
+    @remembered
     def __mul__(self, other: Index | int) -> Index:
         other = index(other)
         if self.known == 1 or other.known == 1:
@@ -149,6 +150,7 @@ class Index(Node):
                 terms[product] = terms.get(product, 0) + a * b
         return _canonical(terms)
 
+    @remembered
     def __neg__(self) -> Index:
         return Index(tuple((product, -n) for product, n in self.terms), -self.constant)
 
@@ -160,6 +162,7 @@ class Index(Node):
 
     __radd__, __rmul__ = __add__, __mul__
 
+    @remembered
     def __floordiv__(self, other: Index | int) -> Index:
         divisor = index(other).known
         if divisor is None:
@@ -175,6 +178,7 @@ class Index(Node):
         rest = Index(tuple((product, n // common) for product, n in rest.terms), rest.constant // common)
         return whole + index(Quotient(rest, index(divisor // common)))
 
+    @remembered
     def __mod__(self, other: Index | int) -> Index:
         divisor = index(other).known
         if divisor is None:
@@ -193,6 +197,7 @@ class Index(Node):
         return Index(whole, self.constant // divisor), Index(rest, self.constant % divisor)
 
 
+@remembered
 def index(value: Index | Atom | int) -> Index:
     if isinstance(value, Index):
         return value
@@ -207,6 +212,11 @@ ZERO, ONE = index(0), index(1)
 
 
 def total(parts: Iterable[Index]) -> Index:
+    return _sum(*parts)
+
+
+@remembered
+def _sum(*parts: Index) -> Index:
     terms: dict[Product, int] = {}
     for part in parts:
         for product, n in (*part.terms, ((), part.constant)):

@@ -3,9 +3,14 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Hashable
-from typing import Any
+from collections.abc import Callable, Hashable
+from functools import lru_cache
+from typing import Any, TypeVar, cast
 from weakref import WeakValueDictionary
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_REMEMBERED = 2048  # results of each function
 
 _nodes: WeakValueDictionary[Hashable, Any] = WeakValueDictionary()
 _lock = threading.RLock()
@@ -30,3 +35,8 @@ class Node(metaclass=_Shared):
 
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
         return type(self), tuple(getattr(self, name) for name in self.__match_args__)  # type: ignore[attr-defined]
+
+
+def remembered(function: Function) -> Function:
+    """Keeps a pure function's latest results: the layers of a network ask the same questions again and again."""
+    return cast(Function, lru_cache(_REMEMBERED)(function))
