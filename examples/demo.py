@@ -31,7 +31,7 @@ def main(directory):
     x, w, bias = (rng.standard_normal(shape, np.float32) for shape in [(64, 32), (32, 10), (10,)])
 
     built = akg.load_built(directory)
-    print(f"{directory} holds {', '.join(built)}")
+    print(f"{directory} holds {len(built)} kernels")
     show("softmax_f32, built ahead of time", built.softmax_f32(x), softmax(x.astype(np.float64)))
 
     ops = akg.loads(SOURCE)
