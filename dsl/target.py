@@ -51,3 +51,8 @@ class Target(_Frozen):
     matrix: MatrixUnit | None = None  # without one, contractions arrive as ordinary reductions
     types: tuple[Type, ...] = tuple(Type)
     features: tuple[str, ...] = ()  # whatever else changes the backend's output
+
+    @property
+    def second_memory(self) -> Memory:
+        """The second fastest of the memories, or the only one."""
+        return self.memories[:2][-1]

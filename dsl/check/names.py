@@ -17,7 +17,7 @@ from akg.dsl.syntax import nodes
 def callees_in(unit: Unit, root: nodes.Node) -> Iterator[Operator]:
     """The operators that some source calls, once for each call."""
     for part in nodes.walk(root):
-        with suppress(Fault, CompileError):
+        with suppress(CompileError):
             if isinstance(part, nodes.Operation) and part.sign == "@":
                 yield unit.environment.library["matmul"]
             elif isinstance(part, nodes.Call) and (callee := calls.operator_named(unit, part.name)):

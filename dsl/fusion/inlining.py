@@ -86,7 +86,7 @@ class _Inliner:
     def _waits(self, producer: Assign, hosts: list[Assign]) -> bool:
         """Whether together they would be one pass from large parameters to a parameter, at the pace of memory."""
         target, ends = self.target, [*reads(producer), *(host.target.tensor for host in hosts)]
-        near = target.memories[:2][-1].bytes * target.units
+        near = target.second_memory.bytes * target.units
         large = self.sizes(producer.target.tensor.bytes) > near
         return target.spills and large and len(hosts) == 1 and all(tensor in self.usage.roles for tensor in ends)
 

@@ -219,5 +219,5 @@ class CostModel:
 
     def _streaming(self, size: float, passes: int) -> float:
         """A contraction's `right` passes every block of rows: behind the arithmetic, unless it comes from afar."""
-        second = self.target.memories[min(1, len(self.target.memories) - 1)].bytes_per_cycle
+        second = self.target.second_memory.bytes_per_cycle
         return passes * size * max(0, 1 / self.rate(size) - 1 / second)

@@ -25,7 +25,7 @@ _BUSY = 12  # instructions for each vector; a lighter pass is itself waiting for
 
 def near_bytes(scope: Scope) -> int:
     """The size of the second-level cache."""
-    return scope.frame.target.memories[:2][-1].bytes
+    return scope.frame.target.second_memory.bytes
 
 
 def leaps(scope: Scope, load: Load, axis: Axis) -> bool:
