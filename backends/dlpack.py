@@ -17,12 +17,17 @@ def host_array(value: Any) -> NDArray[Any]:
         raise BufferError("it is not in host memory")
     is_bfloat16 = str(getattr(value, "dtype", "")).endswith("bfloat16")
     if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
-        if value.requires_grad and torch.is_grad_enabled():
-            raise BufferError("it requires a gradient, which akg does not record: detach it, or use torch.no_grad()")
-        value = value.detach().resolve_neg()
+        value = detached(value).resolve_neg()
         if is_bfloat16:
             import ml_dtypes
 
             bits: NDArray[Any] = np.from_dlpack(value.view(torch.int16))
             return np.asarray(bits.view(ml_dtypes.bfloat16))
     return np.asarray(value) if is_bfloat16 else np.from_dlpack(value)
+
+
+def detached(tensor: Any) -> Any:
+    """One of PyTorch's tensors, unless its caller would lose a gradient by that."""
+    if tensor.requires_grad and sys.modules["torch"].is_grad_enabled():
+        raise BufferError("it requires a gradient, which akg does not record: detach it, or use torch.no_grad()")
+    return tensor.detach()

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import reduce
 
+from akg.backends.layout import plain_offset
 from akg.dsl.ir.expression import (
     COMBINE,
     TRUE,
@@ -29,15 +30,12 @@ from akg.dsl.ir.expression import (
     identity,
 )
 from akg.dsl.ir.index import (
+    OPERATIONS,
     ZERO,
     Atom,
     Checked,
     Data,
-    Greatest,
     Index,
-    Least,
-    Quotient,
-    Remainder,
     Site,
     Symbol,
     greatest,
@@ -46,7 +44,6 @@ from akg.dsl.ir.index import (
 from akg.dsl.ir.kernel import For, If, Kernel, Module, Operation, Step, parts_of_operation, steps_in
 from akg.dsl.ir.types import Type
 
-_ATOMS: dict[type, str] = {Quotient: "floordiv", Remainder: "mod", Least: "min", Greatest: "max"}
 _BLOCK = 1024  # floats are summed in blocks of this many, since the error of one running total grows too fast
 
 
@@ -244,11 +241,9 @@ class Lowering:
         return Write(target.tensor, self._offset(target), value)
 
     def _offset(self, load: Load) -> Operand:
-        offset = ZERO
-        for subscript, size in zip(load.subscripts, load.tensor.shape, strict=True):
+        for subscript in load.subscripts:
             self.value(subscript)  # its checks count even where a size of 0 cancels it
-            offset = offset * size + subscript
-        return self.value(offset)
+        return self.value(plain_offset(load))
 
     def _evaluate(self, node: Expression | Index) -> Operand:
         match node:
@@ -300,7 +295,7 @@ class Lowering:
                 check = Check(self.value(position), self.value(size), site)
                 self.code.append(check)
                 return check.index
-        return self.compute(_ATOMS[type(atom)], self.value(atom.left), self.value(atom.right))
+        return self.compute(OPERATIONS[type(atom)], self.value(atom.left), self.value(atom.right))
 
 
 class _Total:

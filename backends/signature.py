@@ -22,15 +22,12 @@ from akg.dsl.ir.expression import (
     value_of,
 )
 from akg.dsl.ir.index import (
+    OPERATIONS,
     REBUILD,
     Atom,
     Checked,
     Data,
-    Greatest,
     Index,
-    Least,
-    Quotient,
-    Remainder,
     Site,
     Symbol,
     index,
@@ -41,8 +38,7 @@ from akg.dsl.ir.types import Type
 
 Term = Any  # an integer, a size's name, or a list of an operation and its operands
 
-_ATOMS: dict[type, str] = {Quotient: "floordiv", Remainder: "mod", Least: "min", Greatest: "max"}
-_ON_INDICES = {"add": Index.__add__, "mul": Index.__mul__} | {name: REBUILD[kind] for kind, name in _ATOMS.items()}
+_ON_INDICES = {"add": Index.__add__, "mul": Index.__mul__} | {name: REBUILD[kind] for kind, name in OPERATIONS.items()}
 
 
 def write_signature(interface: Interface) -> dict[str, Any]:
@@ -105,7 +101,7 @@ def _atom_term(atom: Atom) -> Term:
             return write_term(value)
         case Checked():
             raise ValueError("a signature cannot hold a bounds check")
-    return [_ATOMS[type(atom)], write_index(atom.left), write_index(atom.right)]
+    return [OPERATIONS[type(atom)], write_index(atom.left), write_index(atom.right)]
 
 
 def write_term(value: Expression) -> Term:

@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 
 from akg.backends.api import Backend
 from akg.dsl.errors import CallError
+from akg.dsl.ir.dtypes import DTYPES, TYPES
 from akg.dsl.ir.types import Type
-from akg.dsl.reference.numbers import DTYPES, TYPES, convert
+from akg.dsl.reference.numbers import convert
 
 _OVERLAP_EFFORT = 100_000  # deciding overlap exactly can take exponential time
 

@@ -9,8 +9,8 @@ from akg.arrays import check_writable, densified, element_type, overlap
 from akg.backends.api import Artifact, Backend
 from akg.compiler import compiling
 from akg.dsl.errors import BoundsError, CallError, Diagnostic
+from akg.dsl.ir.dtypes import DTYPES
 from akg.dsl.ir.program import Interface
-from akg.dsl.reference.numbers import DTYPES
 from akg.shapes import Shape, check_sizes, inputs_of, shape_of, solve_sizes
 
 

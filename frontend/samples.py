@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from akg.dsl.errors import CallError
+from akg.dsl.ir.dtypes import DTYPES, TYPES
 from akg.dsl.ir.index import Symbol
 from akg.dsl.ir.program import Interface, Program
-from akg.dsl.reference.numbers import DTYPES, TYPES, convert
+from akg.dsl.reference.numbers import convert
 from akg.dsl.schedule.work import Sizes
 from akg.shapes import check_sizes, inputs_of, shape_of
 

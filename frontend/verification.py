@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from akg.calls import Function
 from akg.dsl.errors import BoundsError, Error
+from akg.dsl.ir.dtypes import TYPES
 from akg.dsl.ir.types import Type
-from akg.dsl.reference.numbers import TYPES
 from akg.loading import scope_kernel
 from akg.operators import Operator
 from akg.samples import random_arguments, random_sizes, with_zero_integers

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from akg.dsl.ir.expression import Apply, Axis, Expression, Load, Reduction, Tensor
 from akg.dsl.ir.index import Symbol, evaluate
-from akg.dsl.ir.kernel import For, If, Kernel, Module, Step, parts_of_operation
+from akg.dsl.ir.kernel import For, If, Kernel, Module, Step, box_of, parts_of_operation, targets_of
 from akg.dsl.ir.program import Assign, Branch, Loop, Statement
 from akg.dsl.ir.traversal import guarded
 
@@ -71,9 +71,8 @@ def _traffic(kernel: Kernel, around: tuple[Axis, ...], sizes: Sizes) -> Traffic:
 
     for operation, outer in _leaves(kernel.body, kernel.grid):
         assert not isinstance(operation, Kernel | For | If)
-        reduced, folds, stores = parts_of_operation(operation)
-        axes = outer + operation.axes + reduced
-        targets = [*(store.target for store in stores), *(fold.target for fold in folds)]
+        _, folds, stores = parts_of_operation(operation)
+        axes, targets = outer + box_of(operation), targets_of(operation)
         values: list[Expression] = [*(s.value for s in stores), *(part for f in folds for part in (f.value, f.where))]
         for node, inner, _ in guarded(*values, *(subscript for target in targets for subscript in target.subscripts)):
             if isinstance(node, Load) and node.tensor not in own and node.tensor not in written:

@@ -21,8 +21,8 @@ from akg.backends.cpu.runtime import entry, launch, pool
 from akg.backends.cpu.runtime.entry import Plan, Slot
 from akg.backends.cpu.targets import find_target
 from akg.dsl.errors import CallError, Error
+from akg.dsl.ir.dtypes import DTYPES
 from akg.dsl.ir.index import evaluate
-from akg.dsl.reference.numbers import DTYPES
 
 _METH_FASTCALL = 0x80
 _NEW_FROM_DESCR = 94  # its place in NumPy's table of C functions

@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from akg.backends.dlpack import detached
+from akg.dsl.ir.dtypes import DTYPES
 from akg.dsl.ir.types import Type
-from akg.dsl.reference.numbers import DTYPES
 
 _ALIGNMENT = 16  # of the widest access
 
@@ -46,9 +47,7 @@ class DeviceArray(ABC):
 class _Torch(DeviceArray):
     def __init__(self, owner: Any) -> None:
         self.torch = sys.modules["torch"]
-        if owner.requires_grad and self.torch.is_grad_enabled():
-            raise BufferError("it requires a gradient, which akg does not record: detach it, or use torch.no_grad()")
-        super().__init__(owner.detach())
+        super().__init__(detached(owner))
         name = str(owner.dtype).removeprefix("torch.")
         self.dtype = DTYPES[Type.BF16] if name == "bfloat16" else np.dtype(name)
         self.address, self.ordinal = owner.data_ptr(), owner.device.index

@@ -15,9 +15,10 @@ from akg.backends.npu.codegen.frame import Limits, Unsupported, pitch
 from akg.backends.npu.codegen.kernels import Function, emit_kernel
 from akg.backends.signature import write_term
 from akg.dsl.errors import CompileError
-from akg.dsl.ir.expression import Expression, Tensor, value_of
+from akg.dsl.ir.expression import Expression, value_of
 from akg.dsl.ir.index import index, least, volume
 from akg.dsl.ir.kernel import For, If, Kernel, Module, Step, steps_in
+from akg.dsl.ir.printer import format_tensor
 from akg.dsl.ir.ranges import Ranges, is_pure
 from akg.dsl.target import Target
 
@@ -48,7 +49,9 @@ class Builder:
         sources = [f"{self.symbol}.{n}.mlir" for n in range(self.kernels)]
         launches = {"chip": CHIP, "sources": sources, "temporaries": temporaries, "steps": steps}
         self.files[f"{self.symbol}.launch.json"] = json.dumps(launches, indent=1).encode()
-        self.notes += [f"{_declared(buffer.tensor)}: global memory, between kernels" for buffer in self.module.buffers]
+        self.notes += [
+            f"{format_tensor(buffer.tensor)}: global memory, between kernels" for buffer in self.module.buffers
+        ]
         return Artifact(
             self.symbol, self.module.interface, self.files, {"target": self.target.name, "notes": self.notes}
         )
@@ -77,7 +80,7 @@ class Builder:
         cores = CUBE_CORES if frame.uses_cube else VECTOR_CORES
         blocks = least(function.tasks, cores) if is_pure(function.tasks) else index(cores)
         places = [
-            f"{_declared(b.tensor)}: {'UB' if b.tensor in frame.resident else 'global memory, one for each core'}"
+            f"{format_tensor(b.tensor)}: {'UB' if b.tensor in frame.resident else 'global memory, one for each core'}"
             for b in kernel.buffers
         ]
         self.notes.append(f"{function.name} ({kernel.name}): {function.tasks} tasks on {blocks} cores")
@@ -119,7 +122,3 @@ def _on_host(value: Expression, step: Step) -> Any:
     except ValueError:
         span = next(inner.span for inner in steps_in([step]) if isinstance(inner, Kernel))
         raise CompileError.at(span, "the NPU cannot run a loop of kernels whose bounds come from data") from None
-
-
-def _declared(tensor: Tensor) -> str:
-    return f"{tensor.name}: {tensor.type}[{', '.join(map(str, tensor.shape))}]"

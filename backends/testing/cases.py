@@ -12,9 +12,10 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
+from akg.dsl.ir.dtypes import DTYPES
 from akg.dsl.ir.expression import FLOAT_TESTS, FUNCTIONS, ROUNDING, Tensor
 from akg.dsl.ir.types import Type
-from akg.dsl.reference.numbers import DTYPES, convert
+from akg.dsl.reference.numbers import convert
 
 Sizes = Mapping[str, int]
 Maker = Callable[[Type, tuple[int, ...], Sizes, np.random.Generator], NDArray[Any]]

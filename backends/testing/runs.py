@@ -17,13 +17,13 @@ from akg.backends.testing.cases import Case
 from akg.backends.testing.guards import guarded
 from akg.dsl.check import TensorSpec, load_text, specialise
 from akg.dsl.errors import CompileError
+from akg.dsl.ir.dtypes import DTYPES, TYPES
 from akg.dsl.ir.expression import Tensor
 from akg.dsl.ir.index import Symbol
 from akg.dsl.ir.program import Interface, Program
 from akg.dsl.ir.types import Type
 from akg.dsl.options import Options
 from akg.dsl.reference import evaluate_on_sizes
-from akg.dsl.reference.numbers import DTYPES, TYPES
 from akg.dsl.target import Target
 
 Arrays = Mapping[str, NDArray[Any]]

@@ -20,10 +20,10 @@ from akg.dsl.check.specialise import shape_in
 from akg.dsl.check.unit import Unit
 from akg.dsl.check.values import Shape, Value, as_size, from_index, settled, view_of
 from akg.dsl.errors import CallError, CompileError, Span
+from akg.dsl.ir.dtypes import TYPES
 from akg.dsl.ir.expression import Tensor
 from akg.dsl.ir.index import Index, Symbol, symbol
 from akg.dsl.ir.types import Type
-from akg.dsl.reference.numbers import TYPES
 from akg.dsl.syntax import nodes
 
 

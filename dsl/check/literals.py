@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from akg.dsl.check.arguments import TensorSpec
 from akg.dsl.check.operator import Operator, default_type, is_attribute
 from akg.dsl.errors import CallError
+from akg.dsl.ir.dtypes import DTYPES
 from akg.dsl.ir.types import Type
-from akg.dsl.reference.numbers import DTYPES
 
 
 def convert_literals(operator: Operator, arguments: Mapping[str, Any]) -> dict[str, NDArray[Any]]:

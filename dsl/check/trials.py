@@ -16,11 +16,11 @@ from akg.dsl.check.specialise import elaborate
 from akg.dsl.check.unit import Unit
 from akg.dsl.check.values import Value
 from akg.dsl.errors import CompileError, Diagnostic
+from akg.dsl.ir.dtypes import DTYPES
 from akg.dsl.ir.index import volume
 from akg.dsl.ir.program import Program
 from akg.dsl.ir.types import Type
 from akg.dsl.reference import OutOfBounds, run_program
-from akg.dsl.reference.numbers import DTYPES
 from akg.dsl.syntax import nodes
 
 TRIALS, ATTEMPTS = 8, 80

@@ -245,7 +245,8 @@ def greatest(left: Index | int, right: Index | int) -> Index:
     return index(Greatest(left, right)) if gap is None else right if gap >= 0 else left
 
 
-# How each two-sided atom is rebuilt from new sides, and what it means on plain integers.
+# Each two-sided atom's name as an operation, how it is rebuilt from new sides, and what it means on plain integers.
+OPERATIONS: dict[type, str] = {Quotient: "floordiv", Remainder: "mod", Least: "min", Greatest: "max"}
 REBUILD: dict[type, Callable[[Index, Index], Index]] = {
     Quotient: Index.__floordiv__,
     Remainder: Index.__mod__,

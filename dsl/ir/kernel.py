@@ -155,3 +155,13 @@ def parts_of_operation(operation: Operation) -> tuple[tuple[Axis, ...], tuple[Fo
         case Reduce(_, reduced, folds, stores):
             return reduced, folds, stores
     return operation.reduced, (operation.fold,), ()
+
+
+def box_of(operation: Operation) -> tuple[Axis, ...]:
+    """The operation's own axes, and then those that it reduces."""
+    return operation.axes + parts_of_operation(operation)[0]
+
+
+def targets_of(operation: Operation) -> list[Load]:
+    _, folds, stores = parts_of_operation(operation)
+    return [*(store.target for store in stores), *(fold.target for fold in folds)]

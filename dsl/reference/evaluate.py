@@ -18,6 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from akg.dsl.errors import InternalError
+from akg.dsl.ir.dtypes import DTYPES
 from akg.dsl.ir.expression import (
     COMBINE,
     Apply,
@@ -34,7 +35,7 @@ from akg.dsl.ir.expression import (
 from akg.dsl.ir.index import Atom, Checked, Data, Greatest, Index, Least, Quotient, Remainder, Site, Symbol
 from akg.dsl.ir.traversal import Part, loads, parts_of
 from akg.dsl.ir.types import Type
-from akg.dsl.reference.numbers import DTYPES, OPERATIONS, Values, convert
+from akg.dsl.reference.numbers import OPERATIONS, Values, convert
 
 POINTS_AT_ONCE = 1 << 16  # bounds the memory of every temporary
 

@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from akg.dsl.ir.dtypes import DTYPES
 from akg.dsl.ir.expression import Tensor
 from akg.dsl.ir.index import Symbol
 from akg.dsl.ir.program import Assign, Branch, Loop, Program, Statement
 from akg.dsl.ir.traversal import loads
 from akg.dsl.reference.evaluate import POINTS_AT_ONCE, Points, evaluate_on_sizes
-from akg.dsl.reference.numbers import DTYPES, OPERATIONS, Values
+from akg.dsl.reference.numbers import OPERATIONS, Values
 
 
 class Memory(dict[Tensor, NDArray[Any]]):

@@ -7,7 +7,7 @@ from itertools import islice, permutations
 
 from akg.dsl.ir.expression import Axis, Expression, Load, Tensor
 from akg.dsl.ir.index import ZERO, Quotient, Remainder, Symbol, index
-from akg.dsl.ir.kernel import Contract, Operation, Reduce, expressions_of, parts_of_operation
+from akg.dsl.ir.kernel import Contract, Operation, Reduce, box_of, expressions_of, parts_of_operation
 from akg.dsl.ir.operations import assemble, rewrite_operation
 from akg.dsl.ir.ranges import Ranges, Simplifier
 from akg.dsl.ir.traversal import Replacement, Substitution, loads, walk
@@ -67,7 +67,7 @@ def _merge(first: Operation, second: Operation) -> Operation | None:
     if sum(1 for _ in walk(*expressions_of(first), *expressions_of(second))) > _LARGEST_BODY:
         return None
     reduced, folds, stores = parts_of_operation(first)
-    own, theirs = first.axes + reduced, second.axes + parts_of_operation(second)[0]
+    own, theirs = box_of(first), box_of(second)
     if len(own) != len(theirs):
         return None
     touched = loads(*expressions_of(first))
@@ -90,7 +90,7 @@ def _merge(first: Operation, second: Operation) -> Operation | None:
 
 def _cross(first: Operation, second: Operation) -> bool:
     """Whether the two store along different axes, so that one loop over both would have to scatter."""
-    axes = {axis.symbol for axis in first.axes + parts_of_operation(first)[0]}
+    axes = {axis.symbol for axis in box_of(first)}
     rows = [
         {
             store.target.subscripts[-1].symbols & axes

@@ -58,8 +58,8 @@ def run(
 def _read_array(path: str) -> Any:
     import numpy as np
 
+    from akg.dsl.ir.dtypes import DTYPES
     from akg.dsl.ir.types import Type
-    from akg.dsl.reference.numbers import DTYPES
 
     try:
         with Path(path).open("rb") as stream:

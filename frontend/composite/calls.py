@@ -11,8 +11,8 @@ import numpy as np
 
 from akg.composite.schema import Malformed, Op, Tensor
 from akg.composite.terms import Body, Term
+from akg.dsl.ir.dtypes import DTYPES
 from akg.dsl.ir.types import Type
-from akg.dsl.reference.numbers import DTYPES
 
 _REQUIRED: Any = object()
 

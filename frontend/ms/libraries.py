@@ -15,8 +15,8 @@ from akg.backends.cpu.runtime import launch
 from akg.backends.cpu.targets import find_target
 from akg.compiler import compiling
 from akg.dsl.errors import CallError
+from akg.dsl.ir.dtypes import DTYPES
 from akg.dsl.ir.index import evaluate
-from akg.dsl.reference.numbers import DTYPES
 from akg.files import digest, sha256, write_atomically
 from akg.ms.entries import Spec, custom_entry
 from akg.ms.linking import link

@@ -34,10 +34,6 @@ class Lanes:
         return None if self.mask or isinstance(self.count, Value) else self.count or self.width
 
 
-def stored_type(type: Type) -> Type:
-    return Type.U8 if type is Type.BOOL else type
-
-
 def load_strided(start: Value, type: Type, step: int | Value, lanes: Lanes) -> Value:
     """Lane n is the element `n * step` from `start`."""
     function, count = start.function, lanes.leading

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from akg.backends.cpu import arithmetic
 from akg.backends.cpu.builder import Function, Value, spell
-from akg.backends.cpu.codegen.access import stored_type
 from akg.backends.cpu.codegen.scope import Scope
 from akg.backends.cpu.conversion import convert
+from akg.backends.layout import stored_type
 from akg.dsl.ir.expression import COMBINE, TRUE, Apply, Expression, Kind, identity
 from akg.dsl.ir.types import Scalar, Type
 

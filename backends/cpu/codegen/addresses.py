@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import lru_cache
 from itertools import pairwise
 
+from akg.backends.layout import plain_offset
 from akg.dsl.ir.expression import Axis, Expression, Load, Tensor
 from akg.dsl.ir.index import ZERO, Atom, Checked, Index, Quotient, Symbol, greatest, index, volume
 from akg.dsl.ir.kernel import Contract, Operation, expressions_of, parts_of_operation
@@ -23,10 +24,7 @@ def flat(tensor: Tensor) -> Tensor:
 def flatten(node: Expression) -> Expression:
     if not isinstance(node, Load):
         return node
-    offset = ZERO
-    for subscript, size in zip(node.subscripts, node.tensor.shape, strict=True):
-        offset = offset * size + subscript
-    return Load(flat(node.tensor), (without_remainders(offset),))
+    return Load(flat(node.tensor), (without_remainders(plain_offset(node)),))
 
 
 def flatten_operation(operation: Operation, ranges: Ranges) -> Operation:

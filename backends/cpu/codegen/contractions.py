@@ -10,6 +10,7 @@ from akg.backends.cpu import arithmetic
 from akg.backends.cpu.codegen import loops, traffic
 from akg.backends.cpu.codegen.reductions import Folding, fold_in_registers, jam
 from akg.backends.cpu.codegen.scope import Scope
+from akg.backends.layout import power_of_two
 from akg.dsl.ir.expression import COMBINE, Axis, Expression, compare, identity, select
 from akg.dsl.ir.index import Symbol, ceiling, greatest, least
 from akg.dsl.ir.kernel import Contract, Fold
@@ -40,8 +41,8 @@ def _slab_depth(scope: Scope, operation: Contract) -> int | None:
         depth = _STREAMS
     else:
         row = loops.length(operation.columns, scope.ranges) * value.type.bytes
-        depth = max(_SHORTEST_SLAB, loops.power_of_two(traffic.near_bytes(scope) / 2 / row))
-    depth = max(depth, loops.power_of_two(length / _BLOCK))  # the slabs' results are added up one by one
+        depth = max(_SHORTEST_SLAB, power_of_two(traffic.near_bytes(scope) / 2 / row))
+    depth = max(depth, power_of_two(length / _BLOCK))  # the slabs' results are added up one by one
     return depth if length >= 2 * depth else None
 
 

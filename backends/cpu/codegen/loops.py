@@ -9,8 +9,9 @@ from akg.backends.cpu.builder import Value
 from akg.backends.cpu.codegen.access import LARGEST_SHUFFLED_STRIDE, Lanes
 from akg.backends.cpu.codegen.addresses import panel_width, stride
 from akg.backends.cpu.codegen.scope import Scope
+from akg.backends.layout import is_multiple, power_of_two
 from akg.dsl.ir.expression import FUNCTIONS, Apply, Axis, Expression, Load, Reduction
-from akg.dsl.ir.index import Greatest, Index, Least, Quotient
+from akg.dsl.ir.index import Index, Quotient
 from akg.dsl.ir.ranges import Ranges
 from akg.dsl.ir.traversal import loads, walk
 from akg.dsl.ir.types import Type
@@ -56,24 +57,6 @@ def sweep(
     rest = (stop - start) & (width - 1)
     with function.when((stop > start) & rest.differs(0)):
         body(scope.at(axis, stop - rest, Lanes(width, rest)))
-
-
-def is_multiple(extent: Index, width: int) -> bool:
-    """Also through a `min`, as at the last tile of an axis that is itself a multiple."""
-    return extent.constant % width == 0 and all(
-        factor % width == 0
-        or (
-            len(product) == 1
-            and isinstance(atom := product[0], Least | Greatest)
-            and is_multiple(atom.left, width)
-            and is_multiple(atom.right, width)
-        )
-        for product, factor in extent.terms
-    )
-
-
-def power_of_two(least: float) -> int:
-    return 1 << max(0, math.ceil(least) - 1).bit_length()
 
 
 def length(axis: Axis, ranges: Ranges) -> int:

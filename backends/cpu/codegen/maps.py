@@ -8,8 +8,9 @@ from itertools import pairwise
 
 from akg.backends.cpu.builder import Value
 from akg.backends.cpu.codegen import loops, traffic
-from akg.backends.cpu.codegen.access import LARGEST_SHUFFLED_STRIDE, Lanes, stored_type, transpose
+from akg.backends.cpu.codegen.access import LARGEST_SHUFFLED_STRIDE, Lanes, transpose
 from akg.backends.cpu.codegen.scope import Scope, certainly_evaluated
+from akg.backends.layout import is_multiple, stored_type
 from akg.dsl.ir.expression import Apply, Axis, Load, index_of
 from akg.dsl.ir.index import Index, Quotient, greatest, index
 from akg.dsl.ir.kernel import Map, Store, expressions_of
@@ -84,7 +85,7 @@ def _may_overlap(scope: Scope, row: Map, width: int) -> bool:
     return (
         loops.length(axis, scope.ranges) >= 8 * width
         and loops.weight(roots) <= _HEAVY
-        and not (loops.is_multiple(start, lanes) and loops.is_multiple(axis.extent, lanes))
+        and not (is_multiple(start, lanes) and is_multiple(axis.extent, lanes))
         and axis.symbol not in start.symbols
         and all(is_pure(store.target.subscripts[0]) and store.target.tensor not in read for store in row.stores)
         and not _is_panelled(row)

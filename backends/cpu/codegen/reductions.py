@@ -11,6 +11,7 @@ from akg.backends.cpu.codegen import loops
 from akg.backends.cpu.codegen.accumulators import Accumulator, PositionAccumulator, SharedBest
 from akg.backends.cpu.codegen.maps import emit_stores
 from akg.backends.cpu.codegen.scope import Scope
+from akg.backends.layout import is_multiple
 from akg.dsl.ir.expression import COMBINE, Axis, Expression, Kind, Reduction
 from akg.dsl.ir.index import least
 from akg.dsl.ir.kernel import Fold, Reduce, Store
@@ -224,7 +225,7 @@ def jam(scope: Scope, rows: Axis, height: int, fold: Fold, emit: Callable[[Scope
     extent = rows.extent
 
     def block(top: Value, count: int) -> None:
-        clamped = extent.terms and not loops.is_multiple(extent, count)
+        clamped = extent.terms and not is_multiple(extent, count)
         places = [least(rows.index + n, extent - 1) if clamped and n else rows.index + n for n in range(count)]
         inner = scope.at(rows, top)
         for place in places:

@@ -15,6 +15,7 @@ from akg.backends.cpu.codegen import access
 from akg.backends.cpu.codegen.access import Lanes
 from akg.backends.cpu.codegen.addresses import stride, unchecked
 from akg.backends.cpu.conversion import convert, half_constant
+from akg.backends.layout import stored_type
 from akg.dsl.ir.expression import (
     Apply,
     Axis,
@@ -265,7 +266,7 @@ class Scope:
         return self.frame.pointers[load.tensor], unchecked(offset), lanewise
 
     def _load(self, load: Load) -> Value:
-        type, lanes = access.stored_type(load.type), self.lanes
+        type, lanes = stored_type(load.type), self.lanes
         base, offset, step = self._locate(load)
         if lanes.mask and self.is_safe(load):
             lanes = replace(lanes, mask=None)
@@ -285,7 +286,7 @@ class Scope:
     def address(self, load: Load) -> Value:
         """Of lane 0's element, for a load with a regular step."""
         base, offset, _ = self._locate(load)
-        return base.offset(self.first(offset), access.stored_type(load.type))
+        return base.offset(self.first(offset), stored_type(load.type))
 
     def store_all(self, stores: Iterable[tuple[Load, Value]], streaming: bool = False) -> None:
         """Every target is found, and checked, before any is written. `streaming` says that a long row goes on here."""

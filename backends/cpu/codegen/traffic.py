@@ -12,7 +12,7 @@ from akg.backends.cpu.codegen.addresses import flat, stride
 from akg.backends.cpu.codegen.scope import Scope
 from akg.dsl.ir.expression import FALSE, Axis, Load, Tensor, both, compare
 from akg.dsl.ir.index import total
-from akg.dsl.ir.kernel import Contract, Kernel, Map, Operation, expressions_of, parts_of_operation, steps_in
+from akg.dsl.ir.kernel import Contract, Kernel, Map, Operation, box_of, expressions_of, steps_in
 from akg.dsl.ir.ranges import is_pure
 from akg.dsl.ir.traversal import Substitution, loads
 from akg.dsl.ir.types import Type
@@ -57,11 +57,11 @@ def overlap_fetches(scope: Scope, operations: Sequence[Operation], counter: Axis
     if len(operations) < 2 or any(isinstance(operation, Contract) for operation in operations):
         return {}
     busiest = max(operations, key=lambda each: _points(scope, each) * loops.weight(expressions_of(each)))
-    own = _box(busiest)
+    own = box_of(busiest)
     wanted: dict[Tensor, Load] = {}
     for operation in operations[: operations.index(busiest)]:
-        if [axis.extent for axis in _box(operation)] == [axis.extent for axis in own]:
-            there = {theirs.symbol: mine.index for theirs, mine in zip(_box(operation), own, strict=True)}
+        if [axis.extent for axis in box_of(operation)] == [axis.extent for axis in own]:
+            there = {theirs.symbol: mine.index for theirs, mine in zip(box_of(operation), own, strict=True)}
             move = Substitution(there | {counter.symbol: counter.index + 1})
             moving = [load for load in loads(*expressions_of(operation)) if counter.symbol in load.symbols]
             wanted |= {
@@ -73,12 +73,8 @@ def overlap_fetches(scope: Scope, operations: Sequence[Operation], counter: Axis
     return {busiest: list(wanted.values())} if fits and loops.weight(expressions_of(busiest)) >= _BUSY else {}
 
 
-def _box(operation: Operation) -> tuple[Axis, ...]:
-    return operation.axes + parts_of_operation(operation)[0]
-
-
 def _points(scope: Scope, operation: Operation) -> int:
-    return math.prod(loops.length(axis, scope.ranges) for axis in _box(operation))
+    return math.prod(loops.length(axis, scope.ranges) for axis in box_of(operation))
 
 
 def _comes_from_afar(scope: Scope, load: Load) -> bool:

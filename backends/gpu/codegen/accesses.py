@@ -3,22 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Sequence
-from functools import lru_cache
 
+from akg.backends.layout import is_multiple, offset_of
 from akg.dsl.ir.expression import Axis, Load, Reduction, Select
-from akg.dsl.ir.index import ZERO, Greatest, Index, Least, Symbol, index, volume
-from akg.dsl.ir.ranges import is_pure, without_remainders
+from akg.dsl.ir.index import Index, Symbol, index, volume
+from akg.dsl.ir.ranges import is_pure
 from akg.dsl.ir.traversal import Part, parts_of
-
-
-@lru_cache(4096)
-def offset_of(load: Load) -> Index:
-    """In elements from the start of the tensor."""
-    offset = ZERO
-    for subscript, size in zip(load.subscripts, load.tensor.shape, strict=True):
-        offset = offset * size + subscript
-    joined = without_remainders(offset)
-    return joined if len(joined.atoms) < len(offset.atoms) else offset
 
 
 def runs_along(load: Load, axis: Axis) -> bool:
@@ -48,18 +38,6 @@ def unconditional(*roots: Part) -> dict[Part, None]:
             if not isinstance(node, Reduction):
                 pending += [node.condition] if isinstance(node, Select) else reversed(parts_of(node))
     return found
-
-
-def is_multiple(value: Index, width: int) -> bool:
-    """Whether that is plain to see."""
-    _, rest = value.divide(width)
-    return rest.constant == 0 and all(
-        any(
-            isinstance(a, Least | Greatest) and is_multiple(a.left, width) and is_multiple(a.right, width)
-            for a in atoms
-        )
-        for atoms, _ in rest.terms
-    )
 
 
 def alignment(loads: Iterable[Load], axis: Axis, width: int, sizes: Collection[Symbol]) -> list[Index] | None:

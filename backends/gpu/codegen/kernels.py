@@ -8,13 +8,12 @@ from dataclasses import dataclass
 
 from akg.backends.gpu.codegen import products
 from akg.backends.gpu.codegen.maps import emit_map
-from akg.backends.gpu.codegen.points import power_of_two
 from akg.backends.gpu.codegen.reductions import emit_reduce
 from akg.backends.gpu.codegen.register_tiles import emit_register_tiles
 from akg.backends.gpu.codegen.scope import Block, Scope
-from akg.backends.gpu.codegen.spelling import stored
 from akg.backends.gpu.codegen.tensor_cores import emit_tensor_cores, half_type
 from akg.backends.gpu.codegen.writer import identifier
+from akg.backends.layout import power_of_two, stored_type
 from akg.dsl.errors import CompileError
 from akg.dsl.ir.expression import Tensor
 from akg.dsl.ir.index import Checked, Index, Symbol
@@ -27,9 +26,10 @@ from akg.dsl.ir.kernel import (
     Operation,
     Reduce,
     Step,
+    box_of,
     expressions_of,
-    parts_of_operation,
     steps_in,
+    targets_of,
 )
 from akg.dsl.ir.program import Interface
 from akg.dsl.ir.ranges import Ranges
@@ -61,12 +61,12 @@ def emit_kernel(kernel: Kernel, interface: Interface, host: Ranges) -> Function:
     writer, own = block.writer, {buffer.tensor for buffer in kernel.buffers}
 
     tensors = list(dict.fromkeys(load.tensor for load in loads(*evaluated) if load.tensor not in own))
-    written = {tensor for step in steps if isinstance(step, Operation) for tensor in _written(step)}
+    written = {target.tensor for step in steps if isinstance(step, Operation) for target in targets_of(step)}
     block.pointers = {tensor: writer.fresh(tensor.name) for tensor in tensors}
     symbols = {symbol: writer.fresh(symbol.name) for symbol in (*interface.sizes, *(a.symbol for a in host.axes))}
     read_only = {parameter.tensor for parameter in interface.parameters if parameter.role == "in"}
     parameters = [
-        f"{'const ' * (t not in written)}{stored(t.type)}*{' __restrict__' * (t in read_only)} {name}"
+        f"{'const ' * (t not in written)}{stored_type(t.type)}*{' __restrict__' * (t in read_only)} {name}"
         for t, name in block.pointers.items()
     ] + [f"i64 {name}" for name in symbols.values()]
     if interface.sites:
@@ -97,8 +97,7 @@ def _threads(steps: Sequence[Step], ranges: Ranges) -> int:
             case If(_, then, otherwise):
                 wanted = _threads(then + otherwise, ranges)
             case Map() | Reduce():
-                axes = step.axes + parts_of_operation(step)[0]
-                points = math.prod(max(1, ranges.highest(axis.extent)) for axis in axes)
+                points = math.prod(max(1, ranges.highest(axis.extent)) for axis in box_of(step))
                 wanted = power_of_two(points / _POINTS_PER_THREAD, _MOST_THREADS)
         threads = max(threads, wanted)
     return threads
@@ -131,13 +130,8 @@ def _emit_steps(outer: Scope, steps: Sequence[Step], is_last: bool = False) -> N
                     writer.barrier()
 
 
-def _written(operation: Operation) -> list[Tensor]:
-    _, folds, stores = parts_of_operation(operation)
-    return [store.target.tensor for store in stores] + [fold.target.tensor for fold in folds]
-
-
 def _emit_operation(scope: Scope, operation: Operation) -> None:
-    names = dict.fromkeys(tensor.name for tensor in _written(operation))
+    names = dict.fromkeys(target.tensor.name for target in targets_of(operation))
     scope.writer.line(f"// {type(operation).__name__}: {', '.join(map(identifier, names))}")
     match operation:
         case Map():

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 
 from akg.backends.gpu.codegen.accesses import alignment, unconditional
 from akg.backends.gpu.codegen.scope import Scope
-from akg.backends.gpu.codegen.spelling import stored
 from akg.backends.gpu.codegen.writer import grouped
+from akg.backends.layout import stored_type
 from akg.dsl.ir.expression import Axis, Expression, Load
 from akg.dsl.ir.index import Index, index, volume
 from akg.dsl.ir.kernel import Store
@@ -24,11 +24,6 @@ _UNROLLED = 4  # rounds of a loop, so that several loads are in flight
 
 def with_last(axes: Sequence[Axis], last: Axis | None) -> list[Axis]:
     return sorted(axes, key=lambda axis: axis is last)
-
-
-def power_of_two(count: float, limit: int) -> int:
-    """The first that reaches `count`, or else the limit."""
-    return limit if count >= limit else 1 << max(0, math.ceil(count) - 1).bit_length()
 
 
 class Box:
@@ -128,7 +123,7 @@ def run_of_points(scope: Scope, box: Box, values: Sequence[Expression], stores: 
             packs[load] = writer.constant("auto", load.tensor.name, f"load<{width}>(&{scope.element(load)})")
     outputs = [writer.fresh(store.target.tensor.name) for store in stores]
     for store, output in zip(stores, outputs, strict=True):
-        writer.line(f"Pack<{stored(store.target.type)}, {width}> {output};")
+        writer.line(f"Pack<{stored_type(store.target.type)}, {width}> {output};")
     with writer.unrolled("lane", width) as lane:
         inner = scope.child()
         inner.symbols = scope.symbols | {axis.symbol: f"({scope.symbols[axis.symbol]} + {lane})"}

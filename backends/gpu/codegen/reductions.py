@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from akg.backends.gpu.codegen.accesses import contiguous_axis
-from akg.backends.gpu.codegen.points import THREAD, Box, in_widest_runs, power_of_two, run_of_points, with_last
+from akg.backends.gpu.codegen.points import THREAD, Box, in_widest_runs, run_of_points, with_last
 from akg.backends.gpu.codegen.scope import Scope
+from akg.backends.layout import power_of_two
 from akg.dsl.ir.expression import TRUE
 from akg.dsl.ir.kernel import Reduce
 from akg.dsl.ir.traversal import loads

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from akg.backends.gpu.codegen.accesses import contiguous_axis
 from akg.backends.gpu.codegen.maps import spread
-from akg.backends.gpu.codegen.points import THREAD, power_of_two
+from akg.backends.gpu.codegen.points import THREAD
 from akg.backends.gpu.codegen.products import Product, Side, outer_axes
 from akg.backends.gpu.codegen.scope import Scope
 from akg.backends.gpu.codegen.spelling import literal
+from akg.backends.layout import power_of_two
 from akg.dsl.ir.expression import TRUE, Expression, Load, Tensor, identity
 from akg.dsl.ir.index import index
 from akg.dsl.ir.kernel import Contract, Map, Store

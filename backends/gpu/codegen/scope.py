@@ -10,8 +10,9 @@ from copy import copy
 from dataclasses import dataclass, field
 
 from akg.backends.gpu.codegen import spelling
-from akg.backends.gpu.codegen.accesses import offset_of, unconditional
+from akg.backends.gpu.codegen.accesses import unconditional
 from akg.backends.gpu.codegen.writer import Writer, grouped
+from akg.backends.layout import offset_of, stored_type
 from akg.dsl.ir.expression import (
     TRUE,
     Apply,
@@ -75,7 +76,7 @@ class Block:
         return f"shared + {offset}"
 
     def place(self, tensor: Tensor, offset: int) -> None:
-        type, start = spelling.stored(tensor.type), self.reserve(offset, tensor.bytes.constant)
+        type, start = stored_type(tensor.type), self.reserve(offset, tensor.bytes.constant)
         self.pointers[tensor] = self.writer.constant("auto", tensor.name, f"({type}*)({start})")
         self.on_chip.add(tensor)
 

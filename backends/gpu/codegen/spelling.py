@@ -8,9 +8,9 @@ import struct
 import numpy as np
 
 from akg.backends.gpu.codegen.writer import grouped
+from akg.dsl.ir.dtypes import DTYPES
 from akg.dsl.ir.expression import FLOAT_TESTS, Constant
 from akg.dsl.ir.types import Type
-from akg.dsl.reference.numbers import DTYPES
 
 _COMMON = {
     **{name: f"{{0}} {sign} {{1}}" for name, sign in {"lt": "<", "le": "<=", "eq": "==", "ne": "!="}.items()},
@@ -38,11 +38,6 @@ _ON_INTEGERS = _COMMON | {
 }
 _ON_BOOLS = _COMMON | {"not": "!{0}"}
 _RENAMED = {"abs": "fabs", "round": "rint"}  # other float functions have the same name in CUDA
-
-
-def stored(type: Type) -> Type:
-    """The type in memory, where any byte but 0 is true."""
-    return Type.U8 if type is Type.BOOL else type
 
 
 def literal(constant: Constant) -> str:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from akg.backends.gpu.codegen.accesses import alignment, contiguous_axis
 from akg.backends.gpu.codegen.maps import spread
-from akg.backends.gpu.codegen.points import THREAD, Box, if_multiples, power_of_two
+from akg.backends.gpu.codegen.points import THREAD, Box, if_multiples
 from akg.backends.gpu.codegen.products import THREADS, Product, Side, outer_axes
 from akg.backends.gpu.codegen.scope import Scope
+from akg.backends.layout import power_of_two
 from akg.dsl.ir.expression import Axis, Cast, Constant, Expression, Load, Select, Tensor, apply, both, compare, select
 from akg.dsl.ir.index import ZERO, Symbol, index
 from akg.dsl.ir.kernel import Contract, Map, Store

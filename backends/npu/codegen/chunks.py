@@ -22,7 +22,7 @@ def needs_guard(node: Part) -> bool:
     return isinstance(node, Checked) or (isinstance(node, Reduction) and not all(is_pure(a.extent) for a in node.axes))
 
 
-def _power_of_two(most: float) -> int:
+def _power_of_two_within(most: float) -> int:
     return 1 << max(int(most), 1).bit_length() - 1
 
 
@@ -76,7 +76,7 @@ class Chunker:
         sizes = {axis: self._whole(axis) for axis in order if axis.symbol in self.pinned}
         most = 2 * self.limits.points
         for axis in order:
-            beside = max(sizes.values(), default=_power_of_two(math.sqrt(most)))
+            beside = max(sizes.values(), default=_power_of_two_within(math.sqrt(most)))
             sizes.setdefault(axis, self._within(axis, max(_CUBE_SIDE, most / max(beside, 4 * _CUBE_SIDE))))
         longest = max(order, key=sizes.__getitem__)
         if longest.symbol in self.pinned and sizes[longest] * max(_CUBE_SIDE, sorted(sizes.values())[1]) > 2 * most:
@@ -102,7 +102,7 @@ class Chunker:
         return self.ranges.highest(axis.extent)
 
     def _within(self, axis: Axis, room: float) -> int:
-        return int(self._longest(axis)) if self._longest(axis) <= room else _power_of_two(room)
+        return int(self._longest(axis)) if self._longest(axis) <= room else _power_of_two_within(room)
 
     def _whole(self, axis: Axis) -> int:
         if math.isinf(self._longest(axis)):

@@ -11,14 +11,13 @@ from akg.backends.npu.codegen.formulas import Formula, where
 from akg.backends.npu.codegen.frame import FAULTS
 from akg.backends.npu.codegen.tiles import Lane, Tile
 from akg.dsl.ir.expression import Apply, Expression, Load, constant, index_of, value_of
-from akg.dsl.ir.index import Checked, Greatest, Index, Least, Quotient, Remainder, Symbol, index
+from akg.dsl.ir.index import OPERATIONS, Checked, Greatest, Index, Least, Quotient, Remainder, Symbol, index
 from akg.dsl.ir.traversal import substitute
 from akg.dsl.ir.types import Type
 
 if TYPE_CHECKING:
     from akg.backends.npu.codegen.scope import Scope
 
-_OPERATIONS = {Quotient: "floordiv", Remainder: "mod", Least: "min", Greatest: "max"}
 _EXACT = 1 << 23  # sums of two integers below this are exact in f32
 
 
@@ -44,7 +43,7 @@ def evaluate(scope: Scope, position: Index) -> Tile:
         case Remainder(left, right) if scope.ranges.lowest(right) > 0:
             result = _formula(left) - _formula(index(Quotient(left, right))) * _formula(right)
         case Quotient() | Remainder() | Least() | Greatest():
-            result = _formula(atom.left).call(_OPERATIONS[type(atom)], _formula(atom.right))
+            result = _formula(atom.left).call(OPERATIONS[type(atom)], _formula(atom.right))
         case _:
             terms = [[*map(_formula, map(index, atoms)), *[_formula(n)] * (n != 1)] for atoms, n in position.terms]
             terms += [[_formula(position.constant)]] * (position.constant != 0)

@@ -13,9 +13,20 @@ from akg.backends.npu.codegen.folds import Term, fold
 from akg.backends.npu.codegen.frame import CORE, FAULTS, Frame, Limits, Spill
 from akg.backends.npu.codegen.mlir import Value, listed
 from akg.backends.npu.codegen.scope import Scope
-from akg.dsl.ir.expression import Axis, Tensor, apply, value_of
+from akg.dsl.ir.expression import Axis, apply, value_of
 from akg.dsl.ir.index import ZERO, Index, Symbol, greatest, index, volume
-from akg.dsl.ir.kernel import Contract, For, If, Kernel, Operation, Step, parts_of_operation, steps_in
+from akg.dsl.ir.kernel import (
+    Contract,
+    For,
+    If,
+    Kernel,
+    Operation,
+    Step,
+    box_of,
+    parts_of_operation,
+    steps_in,
+    targets_of,
+)
 from akg.dsl.ir.operations import rewrite_operation
 from akg.dsl.ir.program import Interface
 from akg.dsl.ir.ranges import Ranges, Simplifier
@@ -36,9 +47,8 @@ class Function:
 def emit_kernel(kernel: Kernel, name: str, interface: Interface, ranges: Ranges, limits: Limits) -> Function:
     """Every buffer starts in UB, unless several operations write it. `ranges` has the host's loops."""
     buffers = [buffer.tensor for buffer in kernel.buffers]
-    writes = Counter(
-        tensor for step in steps_in(kernel.body) if isinstance(step, Operation) for tensor in _results(step)
-    )
+    operations = [step for step in steps_in(kernel.body) if isinstance(step, Operation)]
+    writes = Counter(target.tensor for operation in operations for target in targets_of(operation))
     resident = [tensor for tensor in buffers if writes[tensor] == 1]
     outer = [*interface.sizes, *ranges.extents]
     while True:
@@ -98,8 +108,8 @@ def _run_steps(outer: Scope, steps: Sequence[Step]) -> None:
 
 
 def _run_operation(scope: Scope, operation: Operation) -> None:
-    every = operation.axes + parts_of_operation(operation)[0]
-    operation = rewrite_operation(operation, Substitution({a.symbol: ZERO for a in every if a.extent.known == 1}))
+    single = {axis.symbol: ZERO for axis in box_of(operation) if axis.extent.known == 1}
+    operation = rewrite_operation(operation, Substitution(single))
     if isinstance(operation, Contract) and (sizes := cube.plan(scope, operation)):
         _run_on_cube(scope, operation, sizes)
     else:
@@ -117,13 +127,8 @@ def _run_on_cube(scope: Scope, contract: Contract, sizes: Mapping[Axis, int]) ->
 def _run_on_vectors(scope: Scope, operation: Operation) -> None:
     reduced, folds, stores = parts_of_operation(operation)
     terms = [Term(each.kind, each.value, each.where) for each in folds]
-    parts = [
-        *(term.masked for term in terms),
-        *(s.target for s in stores),
-        *(f.target for f in folds),
-        *(s.value for s in stores),
-    ]
-    sizes = scope.chunker(operation.axes + reduced, parts).for_vectors()
+    parts = [*(term.masked for term in terms), *targets_of(operation), *(each.value for each in stores)]
+    sizes = scope.chunker(box_of(operation), parts).for_vectors()
 
     def store(inner: Scope) -> None:
         for each, tile in [(each, inner.tile(each.value)) for each in stores]:
@@ -137,12 +142,7 @@ def _run_on_vectors(scope: Scope, operation: Operation) -> None:
     _note(scope, operation, "vector", sizes)
 
 
-def _results(operation: Operation) -> list[Tensor]:
-    _, folds, stores = parts_of_operation(operation)
-    return [store.target.tensor for store in stores] + [each.target.tensor for each in folds]
-
-
 def _note(scope: Scope, operation: Operation, unit: str, sizes: Mapping[Axis, int]) -> None:
     chunk = " x ".join(map(str, sizes.values())) if math.prod(sizes.values()) > 1 else "one element"
-    names = listed([tensor.name for tensor in _results(operation)])
+    names = listed([target.tensor.name for target in targets_of(operation)])
     scope.frame.notes.append(f"{type(operation).__name__.lower()} {names}: {unit} unit, {chunk} at a time")

@@ -7,21 +7,14 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
+from akg.backends.layout import offset_of
 from akg.backends.npu.codegen.tiles import Lane
 from akg.dsl.ir.expression import TRUE, Expression, Load, apply, compare
 from akg.dsl.ir.index import ZERO, Checked, Index, Symbol, ceiling, evaluate, greatest, index, least
-from akg.dsl.ir.ranges import Ranges, is_pure, without_remainders
+from akg.dsl.ir.ranges import Ranges, is_pure
 from akg.dsl.ir.traversal import substitute, walk
 
 _TYPICAL_SIZE = 1024  # stands for a dynamic size where strides are put in order
-
-
-def offset_of(load: Load) -> Index:
-    offset = ZERO
-    for subscript, size in zip(load.subscripts, load.tensor.shape, strict=True):
-        offset = offset * size + subscript
-    joined = without_remainders(offset) if is_pure(offset) else offset
-    return joined if len(joined.atoms) < len(offset.atoms) else offset
 
 
 def stride_of(load: Load, symbol: Symbol) -> Index | None:
