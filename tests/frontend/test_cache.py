@@ -7,7 +7,6 @@ import akg
 from akg import cache
 from akg.compiler import symbol_for
 from akg.files import digest
-from akg.scope import Compilation
 
 SOURCE = "op f(x: f32[N]) -> (y: f32[N]) { y = x + 1 }"
 
@@ -47,19 +46,17 @@ def test_a_full_disk_leaves_nothing_behind(directory, monkeypatch):
     assert not list(directory.glob("*/*"))
 
 
-def test_only_what_changes_an_artifact_compiles_again(monkeypatch, tmp_path):
-    compiles, compile = [], Compilation.run
-    monkeypatch.setattr(Compilation, "run", lambda self: compiles.append(self) or compile(self))
+def test_only_what_changes_an_artifact_compiles_again(monkeypatch, tmp_path, compilations):
     run(), run(), run(threads=1)
-    assert len(compiles) == 1
+    assert len(compilations) == 1
     for count, text in enumerate(["split a: exp -> add", "split a: exp -> mul"], 2):
         (tmp_path / "rules.akg").write_text(text)
         run(rules=tmp_path / "rules.akg")
-        assert len(compiles) == count
+        assert len(compilations) == count
     run(fuse=False), run(memory_limit=99), run(SOURCE + " ")
     monkeypatch.setattr("akg.sources.environment_digest", lambda: "another compiler")
     run()
-    assert len(compiles) == 7
+    assert len(compilations) == 7
 
 
 def test_the_least_recently_used_go_when_it_is_full(directory, monkeypatch):

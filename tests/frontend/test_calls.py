@@ -9,7 +9,6 @@ import torch
 import akg
 from akg.backends.reference import Interpreted, Reference
 from akg.samples import random_arguments
-from akg.scope import Compilation
 
 SOURCE = """
 # Scales and shifts.
@@ -38,12 +37,10 @@ def ops(request):
 
 
 @pytest.fixture
-def compiled(monkeypatch):
-    """The interface of each Program that is compiled, with the disk cache out of the way."""
-    interfaces, run = [], Compilation.run
+def compiled(monkeypatch, compilations):
+    """The compilations, with the disk cache out of the way."""
     monkeypatch.setattr(akg.cache, "get", lambda key: None)
-    monkeypatch.setattr(Compilation, "run", lambda self: interfaces.append(self.program.interface) or run(self))
-    return interfaces
+    return compilations
 
 
 def unaligned(array):
@@ -170,13 +167,13 @@ def test_many_shapes_cost_a_handful_of_compiles(ops, compiled):
         x, shift = rng.integers(9, size=(rows, columns, 3)), rng.integers(9, size=(rng.choice([1, rows]), 1, 3))
         assert np.array_equal(ops.affine(x, 2, shift), 2 * x + shift)
     assert len(compiled) <= 10
-    assert all(interface.parameters[0].tensor.shape[2].known == 3 for interface in compiled)
+    assert all(each.program.interface.parameters[0].tensor.shape[2].known == 3 for each in compiled)
 
 
 def test_dynamic_sizes_change_no_verdict(ops, compiled):
     for half in (3, 6, 9, 12, 15, 18):
         assert ops.pairs(np.ones(2 * half, np.float32), [0])[1].shape == (half - 2,)
-    assert [bool(interface.sizes) for interface in compiled] == [False, False, True]
+    assert [bool(each.program.interface.sizes) for each in compiled] == [False, False, True]
     for size in (8, 19):
         with pytest.raises(akg.CallError):
             ops.pairs(np.ones(size, np.float32), [0])

@@ -8,7 +8,6 @@ import akg
 from akg import tuning
 from akg.builds.batch import build
 from akg.dsl.options import Tile
-from akg.scope import Compilation
 from akg.settings import Settings
 
 VERSION_1 = Path(__file__).with_name("version1.tuning.json").read_text(encoding="utf-8")
@@ -89,14 +88,13 @@ def test_storing_changes_one_entry_and_no_other_line():
     assert BESIDE.read_text() == changed
 
 
-def test_a_change_of_tuning_misses_the_cache(monkeypatch):
+def test_a_change_of_tuning_misses_the_cache(compilations):
     akg.load("a.akg").doubled(X)
-    compiled, run = [], Compilation.run
-    monkeypatch.setattr(Compilation, "run", lambda self: compiled.append(dict(self.options.tiles)) or run(self))
+    compilations.clear()
     BESIDE.write_text(VERSION_1)
     for _ in range(2):
         akg.load("a.akg").doubled(X)
-    assert compiled == [{"y over i < 64, j < 96": Tile((5, 32), (2, 1))}]
+    assert [dict(each.options.tiles) for each in compilations] == [{"y over i < 64, j < 96": Tile((5, 32), (2, 1))}]
 
 
 def test_a_build_follows_its_tuning_file():

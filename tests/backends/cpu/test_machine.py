@@ -1,6 +1,7 @@
 import subprocess
 from functools import partial
 
+import aarch64
 import numpy as np
 import pytest
 from elementwise import DTYPES, EXACT, emit_loop, evaluate, ulps
@@ -58,12 +59,9 @@ def test_every_variant_compiles_without_imports_and_is_right_where_it_runs(varia
 
 def test_aarch64_code_is_right_under_qemu(tmp_path):
     target = find_target("cpu:aarch64")
-    (tmp_path / "cases.o").write_bytes(compile_object(all_cases(target), target))
     calls = "".join(CALL.format(count=len(X), bytes=X.nbytes, number=number) for number in range(len(CASES)))
-    (tmp_path / "start.s").write_text(START.format(bytes=X.nbytes, calls=calls))
-    subprocess.run(["aarch64-linux-gnu-as", "start.s", "-o", "start.o"], cwd=tmp_path, check=True)
-    subprocess.run(["aarch64-linux-gnu-ld", "start.o", "cases.o"], cwd=tmp_path, check=True)
-    output = subprocess.check_output(["qemu-aarch64", tmp_path / "a.out"], input=X.tobytes())
+    start, code = START.format(bytes=X.nbytes, calls=calls), compile_object(all_cases(target), target)
+    output = subprocess.check_output(aarch64.link(tmp_path, start, code), input=X.tobytes())
     for result, (_, exact) in zip(np.frombuffer(output, np.float32).reshape(-1, len(X)), CASES, strict=True):
         assert ulps(result, exact).max() <= 4
 

@@ -5,6 +5,7 @@ import runpy
 import subprocess
 from pathlib import Path
 
+import aarch64
 import numpy as np
 import pytest
 
@@ -35,14 +36,11 @@ memory: .incbin "memory"
 
 
 def under_qemu(code, memory, offsets, folder):
-    (folder / "f.o").write_bytes(code)
     memory.tofile(folder / "memory")
     tensors, call = ", ".join(f"memory + {offset}" for offset in offsets[:-1]), ", ".join(map(str, CALL))
-    (folder / "start.s").write_text(START.format(workspace=offsets[-1], tensors=tensors, call=call))
-    subprocess.run(["aarch64-linux-gnu-as", "start.s", "-o", "start.o"], cwd=folder, check=True)
-    subprocess.run(["aarch64-linux-gnu-ld", "start.o", "f.o"], cwd=folder, check=True)
+    command = aarch64.link(folder, START.format(workspace=offsets[-1], tensors=tensors, call=call), code)
     with (folder / "memory").open("wb") as output:
-        subprocess.run(["qemu-aarch64", folder / "a.out"], stdout=output, check=True)
+        subprocess.run(command, stdout=output, check=True)
     return np.fromfile(folder / "memory", np.uint8)
 
 

@@ -1,13 +1,11 @@
-import json
 from pathlib import Path
 
 import ml_dtypes
 import numpy as np
 import pytest
-from typer.testing import CliRunner
+from commands import akg
 
 from akg.backends.reference import Interpreted
-from akg.cli import app
 
 GOOD = """
 op step[T: float](inout p: T[N], g: T[N], lr: T, mode: str = "down") -> (file: T) {
@@ -26,12 +24,6 @@ def sources(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("good.akg").write_text(GOOD)
     Path("bad.akg").write_text("op f(x: f32[N]) -> (y: f32[N]) { y = rleu(x) }\nop g(x: f32[N]) -> (y: f32[N]) { }")
-
-
-def akg(line, status=0):
-    result = CliRunner().invoke(app, line.split(), catch_exceptions=False)
-    assert result.exit_code == status, result.output
-    return json.loads(result.stdout) if "--json" in line else result.output
 
 
 def test_check_reports_every_error():

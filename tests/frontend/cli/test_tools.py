@@ -1,11 +1,9 @@
-import json
 from pathlib import Path
 
 import pytest
-from typer.testing import CliRunner
+from commands import akg
 
 from akg import tuner
-from akg.cli import app
 from akg.dsl.options import Tile
 
 SOURCE = """op shift[T: float](x: T[N]) -> (y: T[N]) { y[i] = exp(x[i]) + 1 }
@@ -21,12 +19,6 @@ example halve([2, 4]) == [1, 2]
 def source(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("a.akg").write_text(SOURCE)
-
-
-def akg(line, status=0):
-    result = CliRunner().invoke(app, line.split(), catch_exceptions=False)
-    assert result.exit_code == status, result.output
-    return json.loads(result.stdout) if "--json" in line else result.output
 
 
 @pytest.mark.parametrize(

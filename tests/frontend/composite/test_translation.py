@@ -2,11 +2,10 @@ import json
 
 import numpy as np
 import pytest
+from commands import command
 from infos import Info, centre_and_update, literal
-from typer.testing import CliRunner
 
 import akg
-from akg.cli import app
 
 X = np.arange(12, dtype="f4").reshape(3, 4)
 SOURCE = """\
@@ -32,12 +31,6 @@ def path(tmp_path):
     return info.save(tmp_path, *outputs)
 
 
-def command(*words, status=0):
-    result = CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
-    assert result.exit_code == status, result.output
-    return result.output
-
-
 def test_import_prints_readable_source(path):
     assert command("import", path) == SOURCE
     command("import", path, "-o", path.with_suffix(".akg"))
@@ -51,7 +44,7 @@ def test_the_other_commands_take_info_files(path):
     assert (centred.tolist(), running.tolist(), dummy.size) == ((X - X.sum(0)).tolist(), [13, 16, 19, 22], 0)
     np.save(x := path.with_name("x.npy"), X)
     np.save(r := path.with_name("r.npy"), running)
-    shown = json.loads(command("run", path, name, f"input_0={x}", f"input_1={r}", "--json"))
+    shown = command("run", path, name, f"input_0={x}", f"input_1={r}", "--json")
     assert shown["results"]["input_1"]["values"] == [25, 31, 37, 43]
 
 

@@ -4,16 +4,12 @@ import numpy as np
 import onnx
 import onnx.parser
 import pytest
+from commands import command
 from onnx.reference import ReferenceEvaluator
-from typer.testing import CliRunner
+from scheduled import normal
 
 import akg
-from akg.cli import app
 from akg.onnx_import import read, translate
-
-
-def normal(*shape):
-    return np.random.default_rng(shape).standard_normal(shape, np.float32)
 
 
 def parsed(text, opset=18, **weights):
@@ -120,8 +116,7 @@ def test_a_faulty_file_or_call_is_refused(tmp_path):
 
 def test_import_writes_source_and_weights(tmp_path):
     onnx.save(model := network(), tmp_path / "net.onnx")
-    result = CliRunner().invoke(app, ["import", str(tmp_path / "net.onnx"), "-o", str(tmp_path / "net.akg")])
-    assert result.exit_code == 0, result.output
+    command("import", tmp_path / "net.onnx", "-o", tmp_path / "net.akg")
     operator = akg.load(tmp_path / "net.akg", target="reference").model
     with np.load(tmp_path / "net.npz", allow_pickle=False) as weights:
         assert_matches(model, lambda image: operator(image, **weights), image=normal(2, 2, 9, 8))

@@ -11,7 +11,6 @@ import akg
 from akg.backends.cpu.codegen import emit_module
 from akg.backends.cpu.machine import assembly
 from akg.backends.cpu.targets import find_target
-from akg.dsl.pipeline import compile_program
 
 PRODUCT = "op f[T: float](a: T[M, K], b: T[K, N]) -> (c: T[M, N]) { c = a @ b }"
 
@@ -78,11 +77,8 @@ def test_a_fault_names_the_first_bad_index_of_a_vector():
 
 
 def code_for(source, *arguments, target):
-    compilation = akg.loads(source).f.compilation(*arguments)
-    machine = find_target(target)
-    return assembly(
-        emit_module(compile_program(compilation.program, machine, compilation.options), machine, "f"), machine
-    )
+    module, machine = compiled(source, *arguments, run=False, target=target).module, find_target(target)
+    return assembly(emit_module(module, machine, "f"), machine)
 
 
 @pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16, np.float32, np.float64])

@@ -1,0 +1,11 @@
+import pytest
+
+from akg.scope import Compilation
+
+
+@pytest.fixture
+def compilations(monkeypatch):
+    """Each Compilation that runs during the test."""
+    seen, run = [], Compilation.run
+    monkeypatch.setattr(Compilation, "run", lambda self: seen.append(self) or run(self))
+    return seen
