@@ -11,9 +11,9 @@ from akg.backends.cpu.codegen import emit_module
 from akg.backends.cpu.targets import find_target
 
 
-def llvm_of(source, *arguments):
-    found = compiled(source, *arguments, run=False)
-    return str(emit_module(found.module, find_target("cpu:x86-64-v3"), "f"))
+def llvm_of(source, *arguments, target="cpu:x86-64-v3"):
+    found = compiled(source, *arguments, run=False, target=target)
+    return str(emit_module(found.module, find_target(target), "f"))
 
 
 DOUBLE = "op f(x: f32[N]) -> (y: f32[N]) { y = x * 2 }"
