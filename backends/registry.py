@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import functools
 import threading
 from collections.abc import Iterable
@@ -14,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import pluggy
 
 from akg.backends.api import API_VERSION, Backend, Hooks
-from akg.dsl.errors import CompileError
+from akg.dsl.errors import CompileError, suggestion
 
 if TYPE_CHECKING:
     from akg.dsl.target import Target
@@ -97,9 +96,8 @@ class Registry:
 
     def _unknown(self, target: str) -> CompileError:
         names = [name for _, backend in self.backends() for name in target_names(backend)]
-        close = difflib.get_close_matches(target, names, n=1)
         causes = [f"there is no target {target!r}; the targets are {', '.join(names)}", *self.problems()]
-        return CompileError.at(None, "\n  note: ".join(causes), f"did you mean {close[0]}?" if close else "")
+        return CompileError.at(None, "\n  note: ".join(causes), suggestion(target, names, quote=""))
 
     def _import(self, plugin: Plugin) -> Plugin:
         with self._lock:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -53,6 +54,17 @@ class Diagnostic:
         lines = [f"{self.span}: {headline}", self.span.excerpt()] if self.span else [headline]
         lines += [f"  note: {note}" for note in self.notes]
         return "\n".join([*lines, f"  fix: {self.fix}"] if self.fix else lines)
+
+
+def suggestion(name: str, known: Iterable[str], quote: str = "`") -> str:
+    """A question that offers the known name nearest to a misspelt one, or "" if none is near."""
+    close = difflib.get_close_matches(name, sorted(known), 1)
+    return f"did you mean {quote}{close[0]}{quote}?" if close else ""
+
+
+def with_suggestion(cause: str, name: str, known: Iterable[str]) -> str:
+    """For a message of one line."""
+    return "; ".join(filter(None, [cause, suggestion(name, known, quote="")]))
 
 
 class Error(Exception):

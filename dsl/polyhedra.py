@@ -21,13 +21,13 @@ from akg.dsl.ir.expression import (
     Axis,
     Constant,
     Expression,
-    IndexValue,
     Load,
     Select,
     both,
     compare,
     either,
     index_of,
+    is_index,
     select,
     value_of,
 )
@@ -46,7 +46,6 @@ from akg.dsl.ir.index import (
 )
 from akg.dsl.ir.node import remembered
 from akg.dsl.ir.traversal import walk
-from akg.dsl.ir.types import Type
 
 Set: TypeAlias = Any  # islpy's classes, which the type checker does not see
 Map: TypeAlias = Any
@@ -125,7 +124,7 @@ class Polyhedra:
                 return f"({text(test, reaches)} and {text(then)})"
             case Select(test, then, otherwise):
                 return f"(({text(test, True)} and {text(then)}) or ({text(test, False)} and {text(otherwise)}))"
-            case Apply(operation, sides) if operation in COMPARISONS and all(map(_is_index, sides)):
+            case Apply(operation, sides) if operation in COMPARISONS and all(map(is_index, sides)):
                 if gap := self.affine(index_of(sides[0]) - index_of(sides[1])):
                     return f"{gap} {_RELATIONS[operation][not holds]} 0"
         return unknown
@@ -211,7 +210,3 @@ _ARITHMETIC: dict[str, Callable[[Index, Index], Index]] = {
 
 def _open(node: Any) -> tuple[str, list[Any]]:
     return node.get_op_type().name.rstrip("_"), [node.get_op_arg(n) for n in range(node.get_op_n_arg())]
-
-
-def _is_index(value: Expression) -> bool:
-    return isinstance(value, IndexValue | Constant) and value.type is Type.I64

@@ -7,13 +7,11 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from akg.backends.api import Backend
 from akg.dsl.errors import CallError
 from akg.dsl.ir.dtypes import DTYPES, TYPES
 from akg.dsl.ir.types import Type
-from akg.dsl.reference.numbers import convert
 
 _OVERLAP_EFFORT = 100_000  # deciding overlap exactly can take exponential time
 
@@ -41,29 +39,6 @@ def element_type(name: str, array: Any) -> Type:
         return TYPES[array.dtype]
     except KeyError:
         raise CallError(f"{name} has the element type {array.dtype}, which is none of {', '.join(Type)}") from None
-
-
-def literal_array(name: str, value: Any) -> NDArray[Any]:
-    """A list or number, in whichever type NumPy finds for it."""
-    try:
-        array = np.array(value)
-    except ValueError:
-        raise CallError(f"the rows of {name} differ in length") from None
-    if array.dtype.kind == "f" and array.size > 1 and np.abs(array).max() >= 2.0**63:
-        exact = np.array(value, object)  # NumPy makes floats of integers when only some of them fit an `i64`
-        if all(isinstance(number, int) and number >= 0 for number in exact.flat):
-            array = exact.astype(np.uint64)
-    if array.dtype not in TYPES:
-        raise CallError(f"{name} must hold only numbers, and integers of at most 64 bits")
-    return array
-
-
-def convert_literal(name: str, array: NDArray[Any], type: Type) -> NDArray[Any]:
-    with np.errstate(all="ignore"):
-        converted = np.asarray(convert(array, type))
-    if not type.is_float and (misfits := converted != array).any():
-        raise CallError(f"{name} holds {array[misfits][0]}, which does not fit in {type}")
-    return converted
 
 
 def densified(array: Any, type: Type) -> Any:

@@ -11,12 +11,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from akg.compilation import check_runs_here
 from akg.dsl.ir.index import evaluate
 from akg.dsl.ir.types import Type
 from akg.loading import loads
 from akg.plans import Instance
 from akg.samples import typical_sizes
-from akg.scope import Scope, check_runs_here
+from akg.scope import Scope
 from akg.subjects import Subject
 from akg.timing import Clock, Contender, Workbench, race
 from akg.workload import bytes_moved, count_operations

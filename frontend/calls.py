@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import numbers
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,11 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from akg.arrays import as_array, convert_literal, converter_to_kind_of, literal_array
+from akg.arrays import as_array, converter_to_kind_of
 from akg.backends.api import Backend
-from akg.dsl.errors import CallError
+from akg.dsl.errors import CallError, with_suggestion
+from akg.dsl.literals import convert_literal, literal_array, plain_attribute
 from akg.plans import Plan
-from akg.settings import suggestion
 
 _MOST_PLANS = 1024  # a Plan is quick to make again: the compiled instances are kept elsewhere
 
@@ -102,7 +101,7 @@ class Function(ABC):
             if name in given:
                 raise CallError(f"{self._usage()} was given {name} twice")
             if name not in self.parameters:
-                raise CallError(f"{self._usage()} has no parameter {name}{suggestion(name, self.parameters)}")
+                raise CallError(with_suggestion(f"{self._usage()} has no parameter {name}", name, self.parameters))
             given[name] = value
         arguments = Arguments()
         for name, (is_tensor, inout, optional) in self.parameters.items():
@@ -110,7 +109,7 @@ class Function(ABC):
                 if not optional:
                     raise CallError(f"{self._usage()} needs a value for {name}")
             elif not is_tensor:
-                arguments.attributes[name] = _attribute(name, given[name])
+                arguments.attributes[name] = plain_attribute(name, given[name])
             elif type(value := given[name]) is np.ndarray:
                 arguments.tensors[name] = value
             elif (array := self._destination(name, value) if inout else as_array(name, value, self._backend)) is None:
@@ -129,18 +128,3 @@ class Function(ABC):
 
     def _usage(self) -> str:
         return f"{self.name}({', '.join(self.parameters)})"
-
-
-def _attribute(name: str, value: Any) -> Any:
-    """As a plain Python value."""
-    if value is None or type(value) in (bool, int, float, str):
-        return value
-    if hasattr(value, "tolist"):
-        return _attribute(name, value.tolist())
-    if isinstance(value, str):
-        return str.__str__(value)
-    if isinstance(value, numbers.Real):
-        return int(value) if isinstance(value, numbers.Integral) else float(value)
-    if isinstance(value, list | tuple | range):
-        return tuple(_attribute(name, item) for item in value)
-    raise CallError(f"{name} must be a number, a string or a list of integers, not {type(value).__name__}")

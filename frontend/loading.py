@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from akg.calls import Function
-from akg.dsl.errors import CallError, CompileError, Diagnostic, Error
+from akg.dsl.errors import CallError, CompileError, Diagnostic, Error, with_suggestion
 from akg.operators import Kernel, Operator
 from akg.scope import Scope
-from akg.settings import Settings, read_strings, suggestion
+from akg.settings import Settings, read_strings
 from akg.sources import Source, absolute, find_sources
 from akg.subjects import named_subject
 
@@ -44,7 +44,7 @@ class Operators:
     def __getitem__(self, name: str) -> Any:
         if name not in self.__made:
             if name not in (makers := self.__find(self.__settings)):
-                raise UnknownOperator(f"there is no operator or kernel {name}{suggestion(str(name), makers)}")
+                raise UnknownOperator(with_suggestion(f"there is no operator or kernel {name}", str(name), makers))
             self.__made.setdefault(name, makers[name]())
         return self.__made[name]
 

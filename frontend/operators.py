@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Any
 from akg.arrays import element_type
 from akg.backends.api import Backend
 from akg.calls import Arguments, Function, Slot
+from akg.compilation import Compilation
 from akg.compiler import compiling
 from akg.dsl.errors import CallError, CompileError
 from akg.plans import Instance, Plan
-from akg.scope import Compilation, Scope
+from akg.scope import Scope
 from akg.shapes import Pattern, Shape, generalise
 from akg.subjects import Subject, subject_of
 

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
-import difflib
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
-from akg.dsl.errors import CallError
+from akg.dsl.errors import CallError, suggestion
 from akg.dsl.options import Options, Tile
 from akg.dsl.rules import FusionRule
 
@@ -33,8 +32,8 @@ class Settings:
         changes = {}
         for name, value in options.items():
             if name not in _READERS:
-                hint = suggestion(name, _READERS) or f"; the options are {', '.join(_READERS)}"
-                raise CallError(f"there is no option {name}{hint}")
+                hint = suggestion(name, _READERS, quote="") or f"the options are {', '.join(_READERS)}"
+                raise CallError(f"there is no option {name}; {hint}")
             expected, read = _READERS[name]
             changes[name] = getattr(Settings, name) if value is None else read(value)
             if changes[name] is None and value is not None:
@@ -64,11 +63,6 @@ class Settings:
         if not text.isdecimal() or int(text) < 1:
             raise CallError(f"AKG_NUM_THREADS must be a positive integer, not {text!r}")
         return int(text)
-
-
-def suggestion(name: str, names: Iterable[str]) -> str:
-    close = difflib.get_close_matches(name, list(names), n=1)
-    return f"; did you mean {close[0]}?" if close else ""
 
 
 def usable_cores() -> int:

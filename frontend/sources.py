@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import functools
 import os
 import tempfile
 import time
@@ -16,9 +15,10 @@ from typing import TYPE_CHECKING, Any
 import akg.opdefs
 from akg import cache
 from akg.backends.registry import installed
-from akg.compiler import compiler_digest, compiling
+from akg.compiler import compiling
 from akg.dsl.errors import CompileError, Diagnostic
 from akg.files import digest, file_digest
+from akg.installation import environment_digest
 
 if TYPE_CHECKING:
     from akg.dsl.check import Unit
@@ -185,12 +185,3 @@ class Source:
 
 def absolute(path: str | Path) -> str:
     return str(Path(path).absolute())
-
-
-@functools.cache
-def environment_digest() -> str:
-    """Of the compiler, its library, and the operators and rules that plugins add."""
-    files = []
-    for plugin in installed().extensions():
-        files += [path for folder in plugin.operators for path in sorted(folder.rglob("*.akg"))] + plugin.rules
-    return digest(compiler_digest(), list(map(file_digest, files)))

@@ -8,9 +8,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from akg.compiler import compiling
-from akg.dsl.errors import CompileError, Span
+from akg.dsl.errors import CompileError, Span, suggestion
 from akg.dsl.ir.program import Program
-from akg.settings import suggestion
 
 if TYPE_CHECKING:
     from akg.dsl.check import Argument, Operator, Unit
@@ -51,8 +50,8 @@ def named_subject(unit: Unit, name: str) -> Subject:
         if kernel := next((kernel for kernel in unit.kernels if kernel.name == name), None):
             return subject_of(kernel.operator, kernel.arguments, name=name)
         if (operator := unit.find(name)) is None:
-            hint = suggestion(name, [*(kernel.name for kernel in unit.kernels), *unit.operators])
-            raise CompileError.at(None, f"there is no operator or kernel {name} in {unit.name}{hint}")
+            hint = suggestion(name, [*(kernel.name for kernel in unit.kernels), *unit.operators], quote="")
+            raise CompileError.at(None, f"there is no operator or kernel {name} in {unit.name}", hint)
         for home in (unit, operator.unit):
             if kernel := next((kernel for kernel in home.kernels if kernel.operator is operator), None):
                 return subject_of(operator, kernel.arguments, name=kernel.name)

@@ -9,12 +9,12 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 
+from akg.compilation import Compilation, check_runs_here
 from akg.dsl.errors import BoundsError, CompileError, InternalError
 from akg.dsl.options import Tile
 from akg.dsl.trace import TileSpace
 from akg.plans import Instance
 from akg.samples import typical_sizes
-from akg.scope import Compilation, check_runs_here
 from akg.timing import Clock, Contender, Workbench, race
 from akg.tuning import Tiles
 from akg.verification import Mismatch, compare_all

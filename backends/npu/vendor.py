@@ -19,9 +19,8 @@ PACKAGE, VERSION = "ascendnpu-ir", "1.2.0"  # its calling convention may change 
 # Outside its tuning mode, it answers an overflow by slowly trying again without double buffering.
 _FLAGS = ("hfusion-compile", "hivm-compile", "triton-kernel-compile", "auto-multi-buffer", "tuning-mode")
 _LIBRARIES = "lib/meta_op.*c220.bc"  # the device's routines, for the 910B's architecture
-_LONG = (
-    200  # lines; its default solver for synchronisation can take minutes on more, where the older one takes a second
-)
+# Its default solver for synchronisation can take minutes on more lines, where the older one takes a second.
+_LONG = 200
 _ABOUT_HIVMC = re.compile(r"hivmc|Failed to run BiShengIR pipeline")
 _OVERFLOW = re.compile(r"(\w+) overflow, requires (\d+) bits while (\d+) bits available")
 _LAST_STRIDE = re.compile(r"memref.cast \S+ : memref<\S+, strided<\[[^]]*?([\d?]+)\][^>]*>, #hivm.address_space<gm>")

@@ -16,5 +16,5 @@ class TensorSpec:
     shape: tuple[int | str | Index, ...]
 
 
-Attribute = bool | int | float | str | tuple[int, ...] | None  # any sequence of integers serves as a tuple
+Attribute = bool | int | float | str | tuple[int, ...] | None
 Argument = TensorSpec | Attribute

@@ -11,7 +11,7 @@ from typing import Any
 from akg.dsl.check.coverage import Access, Coverage
 from akg.dsl.check.faults import Fault, Misfit, listed
 from akg.dsl.check.proofs import Claim, Place, Prover, Witness, extreme, is_affine, is_plainly_natural, upper_bound
-from akg.dsl.check.values import MAX_RANK, Array, Shape, Value, held, settled, view_of
+from akg.dsl.check.values import Array, Shape, Value, check_rank, held, settled, view_of
 from akg.dsl.errors import CompileError, Diagnostic, Span
 from akg.dsl.ir.expression import TRUE, Axis, Expression, Load, Reduction, Tensor, both, compare
 from akg.dsl.ir.index import ONE, Checked, Index, Site, Symbol, greatest, index, volume
@@ -70,8 +70,7 @@ class Builder:
 
     def tensor(self, name: str, type: Type, shape: Shape) -> Tensor:
         """New storage, large enough for `shape` in any iteration of the loops around."""
-        if len(shape) > MAX_RANK:
-            raise Misfit(f"a rank of {len(shape)} is over the limit of {MAX_RANK}")
+        check_rank(len(shape))
         if (volume(shape).known or 0) * type.bytes >> 62:
             raise Misfit(f"a tensor of the shape {listed(shape)} is too large for any memory")
         self.names[name] += 1

@@ -11,7 +11,6 @@ from akg.dsl.check.builder import Builder
 from akg.dsl.check.faults import Fault, Misfit, listed
 from akg.dsl.check.numbers import as_array, common_type, convert
 from akg.dsl.check.values import (
-    MAX_RANK,
     Array,
     Element,
     Shape,
@@ -19,6 +18,7 @@ from akg.dsl.check.values import (
     as_axis,
     as_size,
     as_tuple,
+    check_rank,
     element_of,
     from_index,
 )
@@ -49,8 +49,7 @@ def reduce_axes(kind: str, builder: Builder, x: Value, axis: Value = None, keepd
 def reshape(builder: Builder, x: Value, shape: Value) -> Array:
     source, sizes = as_array(x), [as_size(size) for size in as_tuple(shape)]
     whole, message = volume(source.shape), f"{listed(source.shape)} cannot be reshaped to {listed(sizes)}"
-    if len(sizes) > MAX_RANK:
-        raise Misfit(f"a rank of {len(sizes)} is over the limit of {MAX_RANK}")
+    check_rank(len(sizes))
     if sizes.count(index(-1)) == 1:
         rest = -volume(sizes)
         builder.require(compare("ne", rest, 0), message)

@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import cache, partial, reduce
 
 from akg.dsl.check import builtins, expressions, reductions, rewrites, signature, statements
-from akg.dsl.check.faults import Fault, Finding, Misfit, Unmet, kind_of, suggestion
+from akg.dsl.check.faults import Fault, Finding, Misfit, Unmet, kind_of
 from akg.dsl.check.frame import Frame
 from akg.dsl.check.numbers import ELEMENTWISE, as_array, casted, common_type, operate
 from akg.dsl.check.operator import Operator, name_arguments
@@ -30,7 +30,7 @@ from akg.dsl.check.values import (
     tensors_in,
     type_of,
 )
-from akg.dsl.errors import CompileError, Diagnostic, Span
+from akg.dsl.errors import CompileError, Diagnostic, Span, suggestion
 from akg.dsl.ir.expression import cast
 from akg.dsl.ir.types import Type
 from akg.dsl.syntax import nodes

@@ -14,7 +14,7 @@ from akg.dsl.check.declarations import faults_of
 from akg.dsl.check.faults import Disproof, Fault, Misfit, Unmet, kind_of, listed
 from akg.dsl.check.frame import Frame
 from akg.dsl.check.instances import Example
-from akg.dsl.check.operator import Operator, is_attribute
+from akg.dsl.check.operator import Operator, has_dots, is_attribute
 from akg.dsl.check.specialise import elaborate
 from akg.dsl.check.unit import Unit
 from akg.dsl.check.values import from_index
@@ -119,14 +119,10 @@ def _prove(operator: Operator) -> list[Diagnostic]:
         if all(kind_of(fault) is Disproof for fault in other):
             return other
     syntax = operator.syntax
-    varies = syntax.generics or any(is_attribute(p) for p in syntax.parameters) or _has_dots(syntax)
+    varies = syntax.generics or any(is_attribute(p) for p in syntax.parameters) or has_dots(syntax)
     if varies and (kind_of(faults[0]) is Unmet or _has_sound_instance(operator)):
         return []
     return faults
-
-
-def _has_dots(syntax: nodes.Operator) -> bool:
-    return any(isinstance(part, nodes.Dots) for part in nodes.walk(*syntax.parameters))
 
 
 def _general_instances(operator: Operator) -> Iterator[dict[str, Argument]]:
@@ -142,7 +138,7 @@ def _general_instances(operator: Operator) -> Iterator[dict[str, Argument]]:
     integers = {generic.name: Type.I64 for generic in syntax.generics if generic.kind in ("number", "any")}
     bools = {generic.name: Type.BOOL for generic in syntax.generics if generic.kind == "any"}
     for types in [{}, *filter(None, [integers, bools])]:
-        for rank in (1, 2, 3, 4) if _has_dots(syntax) else (1,):
+        for rank in (1, 2, 3, 4) if has_dots(syntax) else (1,):
             if (arguments := instances.general_arguments(operator.unit, syntax, given | types, rank)) is not None:
                 yield arguments
 

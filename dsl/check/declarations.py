@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from akg.dsl.check.faults import suggestion
 from akg.dsl.check.operator import CLASSES, is_attribute
-from akg.dsl.errors import Diagnostic
+from akg.dsl.errors import Diagnostic, suggestion
 from akg.dsl.ir.types import Type
 from akg.dsl.syntax import nodes
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -41,11 +40,6 @@ class Disproof(Fault):
 
 class AlreadyReported(Exception):
     """A statement uses a name whose own definition failed."""
-
-
-def suggestion(name: str, known: Iterable[str]) -> str:
-    close = difflib.get_close_matches(name, sorted(known), 1)
-    return f"did you mean `{close[0]}`?" if close else ""
 
 
 def listed(items: Iterable[object]) -> str:

@@ -9,9 +9,9 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from akg.dsl.check.builder import Builder
-from akg.dsl.check.faults import AlreadyReported, Fault, suggestion
+from akg.dsl.check.faults import AlreadyReported, Fault
 from akg.dsl.check.values import Shape, Value
-from akg.dsl.errors import Span
+from akg.dsl.errors import Span, suggestion
 from akg.dsl.ir.types import Type
 
 if TYPE_CHECKING:

@@ -7,10 +7,9 @@ import operator
 from collections.abc import Callable, Mapping
 
 from akg.dsl.check import calls, rewrites
-from akg.dsl.check.faults import suggestion
 from akg.dsl.check.numbers import PREFIXES, SIGNS
 from akg.dsl.check.unit import Unit
-from akg.dsl.errors import CompileError, Diagnostic
+from akg.dsl.errors import CompileError, Diagnostic, suggestion
 from akg.dsl.rules import CLASSES, MEASURES, Estimate, FusionRule
 from akg.dsl.syntax import nodes
 
@@ -38,9 +37,8 @@ def fusion_rule(unit: Unit, node: nodes.Fusion, user: Unit) -> FusionRule:
     def guard(target: str, measures: Mapping[str, Estimate]) -> bool:
         return node.guard is None or _surely(node.guard, True, target, measures)
 
-    guard(
-        "", dict.fromkeys(MEASURES, _ANYTHING)
-    )  # Every part of a guard is always evaluated, so this finds its faults.
+    # Every part of a guard is always evaluated, so this finds its faults.
+    guard("", dict.fromkeys(MEASURES, _ANYTHING))
     chain = tuple(tuple(step.name for step in choices) for choices in node.chain)
     priority = rewrites.priority_of(unit, node.priority)
     return FusionRule(

@@ -8,6 +8,7 @@ from dataclasses import replace
 from akg.dsl.check.coverage import hits_once
 from akg.dsl.ir.expression import Axis, Expression, Load, Tensor, apply, cast
 from akg.dsl.ir.program import Assign, Branch, Loop, Statement, assignments
+from akg.dsl.ir.statements import retarget, rewrite_statement
 from akg.dsl.ir.traversal import Replacement, loads
 from akg.dsl.ir.types import Type
 
@@ -37,22 +38,15 @@ def redirected(statements: Sequence[Statement], homes: dict[Tensor, Tensor]) -> 
             return cast(Load(homes[node.tensor], node.subscripts), node.type)
         return node
 
-    change = Replacement(moved)
-
-    def rebuilt(statement: Statement) -> Statement:
-        match statement:
-            case Loop(axis, body):
-                return Loop(Axis(axis.symbol, change(axis.extent)), tuple(map(rebuilt, body)))
-            case Branch(condition, then, otherwise):
-                return Branch(condition, tuple(map(rebuilt, then)), tuple(map(rebuilt, otherwise)))
-        tensor = homes.get(statement.target.tensor, statement.target.tensor)
-        target, value = Load(tensor, tuple(map(change, statement.target.subscripts))), change(statement.value)
-        axes, combine = tuple(Axis(axis.symbol, change(axis.extent)) for axis in statement.axes), statement.combine
-        if combine and tensor.type.is_half:
+    def stored(statement: Assign) -> Assign:
+        statement = retarget(statement, homes.get(statement.target.tensor, statement.target.tensor))
+        target, value, combine = statement.target, statement.value, statement.combine
+        if combine and target.type.is_half:
             value, combine = apply(combine, cast(target, Type.F32), value), None
-        return replace(statement, axes=axes, target=target, value=cast(value, tensor.type), combine=combine)
+        return replace(statement, value=cast(value, target.type), combine=combine)
 
-    return tuple(map(rebuilt, statements)) if homes else tuple(statements)
+    change = Replacement(moved)
+    return tuple(rewrite_statement(statement, change, stored) for statement in statements)
 
 
 def is_read(statements: Sequence[Statement], tensor: Tensor) -> bool:

@@ -12,14 +12,14 @@ from numpy.typing import NDArray
 from akg.dsl.check import calls, expressions, signature
 from akg.dsl.check.arguments import Argument, TensorSpec
 from akg.dsl.check.builder import Builder
-from akg.dsl.check.faults import Fault, suggestion
+from akg.dsl.check.faults import Fault
 from akg.dsl.check.frame import Frame
 from akg.dsl.check.literals import convert_literals
-from akg.dsl.check.operator import Operator, default_type, is_attribute, name_arguments
+from akg.dsl.check.operator import Operator, default_type, has_dots, is_attribute, name_arguments
 from akg.dsl.check.specialise import shape_in
 from akg.dsl.check.unit import Unit
 from akg.dsl.check.values import Shape, Value, as_size, from_index, settled, view_of
-from akg.dsl.errors import CallError, CompileError, Span
+from akg.dsl.errors import CallError, CompileError, Span, suggestion
 from akg.dsl.ir.dtypes import TYPES
 from akg.dsl.ir.expression import Tensor
 from akg.dsl.ir.index import Index, Symbol, symbol
@@ -141,14 +141,12 @@ def kernel(unit: Unit, node: nodes.Kernel, doc: str) -> Kernel:
 def kernels_of(unit: Unit) -> Iterator[Kernel]:
     lines = [kernel(unit, node, doc) for node, doc in unit.declarations(nodes.Kernel, "kernel")]
     yield from lines
+    named = {line.operator for line in lines}
     for operator in unit.operators.values():
         syntax = operator.syntax
-        is_generic = syntax.generics or any(isinstance(part, nodes.Dots) for part in nodes.walk(*syntax.parameters))
-        if (
-            not is_generic
-            and all(line.operator is not operator for line in lines)
-            and (arguments := general_arguments(unit, syntax)) is not None
-        ):
+        if syntax.generics or has_dots(syntax) or operator in named:
+            continue
+        if (arguments := general_arguments(unit, syntax)) is not None:
             yield Kernel(operator.name, operator, arguments, operator.span, operator.doc)
 
 

@@ -21,7 +21,7 @@ class Environment:
     def __init__(self, rules: Paths, libraries: Paths) -> None:
         self.units: dict[Path, Unit] = {}
         directories = [Path(opdefs.__file__).parent, *map(Path, libraries)]
-        paths = [path for folder in directories for path in sorted(folder.rglob("*.[aA][kK][gG]"))]
+        paths = [path for folder in directories for path in source.files_under(folder)]
         self.library_units = [self.open(path, is_library=True) for path in paths]
         self.library = Operators({name: unit for unit in self.library_units for name in unit.operators})
         self.rule_units = [self.open(Path(path)) for path in rules]

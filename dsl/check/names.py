@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from akg.dsl.check import calls, statements
-from akg.dsl.check.faults import Fault, suggestion
+from akg.dsl.check.faults import Fault
 from akg.dsl.check.operator import Operator, is_attribute
 from akg.dsl.check.unit import Unit
-from akg.dsl.errors import CompileError, Diagnostic
+from akg.dsl.errors import CompileError, Diagnostic, suggestion
 from akg.dsl.ir.types import Type
 from akg.dsl.syntax import nodes
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
-from akg.dsl.check.faults import Misfit, suggestion
-from akg.dsl.errors import CallError, Span
+from akg.dsl.check.faults import Misfit
+from akg.dsl.errors import CallError, Span, suggestion
 from akg.dsl.ir.types import Type
 from akg.dsl.syntax import nodes
 
@@ -34,6 +34,10 @@ def is_attribute(parameter: nodes.Parameter) -> bool:
     return annotation.name == "ints" or (
         annotation.name in ("int", "float", "bool", "str") and annotation.shape is None
     )
+
+
+def has_dots(operator: nodes.Operator) -> bool:
+    return any(isinstance(part, nodes.Dots) for part in nodes.walk(*operator.parameters))
 
 
 def name_arguments(names: Sequence[str], positional: Sequence[Any], named: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,4 +1,7 @@
-"""Proves conditions on indices with isl, and turns what holds only for some sizes into requirements."""
+"""Proves conditions on indices with isl, and turns what holds only for some sizes into requirements.
+
+isl is imported only once a proof needs it: most subscripts are plainly in range.
+"""
 
 from __future__ import annotations
 

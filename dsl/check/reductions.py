@@ -6,11 +6,12 @@ from dataclasses import replace
 from typing import cast
 
 from akg.dsl.check import expressions, ranges
-from akg.dsl.check.faults import Fault, suggestion
+from akg.dsl.check.faults import Fault
 from akg.dsl.check.frame import Frame
 from akg.dsl.check.numbers import as_array, convert, operate, promote, truth, widened
 from akg.dsl.check.proofs import is_plainly_natural
 from akg.dsl.check.values import Array, Element, Shape, Value, Weak, expression_of, from_index, is_tensor, type_of
+from akg.dsl.errors import suggestion
 from akg.dsl.ir.expression import TRUE, Axis, Expression, Kind, Reduction, apply, constant, index_of, select, value_of
 from akg.dsl.ir.index import ZERO, Symbol, greatest, index, volume
 from akg.dsl.ir.traversal import substitute

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 
 from akg.dsl.check import builtins, expressions
-from akg.dsl.check.faults import Fault, Misfit, listed, suggestion
+from akg.dsl.check.faults import Fault, Misfit, listed
 from akg.dsl.check.frame import Frame
 from akg.dsl.check.numbers import MAX_LIST, as_array, convert, stored
 from akg.dsl.check.operator import CLASSES, default_type, is_attribute
@@ -23,7 +23,7 @@ from akg.dsl.check.values import (
     shape_of,
     type_of,
 )
-from akg.dsl.errors import CompileError
+from akg.dsl.errors import CompileError, suggestion
 from akg.dsl.ir.expression import compare
 from akg.dsl.ir.index import ONE, ZERO, Index, Symbol, index
 from akg.dsl.ir.traversal import substitute

@@ -4,9 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
-from numbers import Integral, Real
-
-import numpy as np
 
 from akg.dsl.check import halves, names, signature, statements
 from akg.dsl.check.arguments import Argument, TensorSpec
@@ -18,8 +15,9 @@ from akg.dsl.check.values import Array, Shape, Value, Weak, held, settled, tenso
 from akg.dsl.errors import CompileError, Span
 from akg.dsl.ir.expression import Load, Tensor, cast
 from akg.dsl.ir.index import Checked, Symbol, index, symbol
-from akg.dsl.ir.program import Assign, Interface, Loop, Origin, Parameter, Program, Statement
-from akg.dsl.ir.traversal import Part, walk
+from akg.dsl.ir.program import Assign, Interface, Origin, Parameter, Program, Statement
+from akg.dsl.ir.statements import evaluated
+from akg.dsl.ir.traversal import walk
 
 
 def specialise(
@@ -71,20 +69,11 @@ def shape_in(builder: Builder, spec: TensorSpec) -> Shape:
     return tuple(builder.dimension(size, "an argument") for size in shape)
 
 
-def attribute_value(value: object) -> Value:
-    """NumPy's numbers and any sequence of numbers, as Python's numbers and tuples."""
-    if isinstance(value, np.ndarray | np.generic):
-        value = value.tolist()
-    if isinstance(value, list | tuple | range):
-        return tuple(map(attribute_value, value))
-    return value if isinstance(value, Integral) or not isinstance(value, Real) else float(value)
-
-
 def _elaborate(frame: Frame, operator: Operator, arguments: Mapping[str, Argument], name: str) -> Program:
     builder = frame.builder
     parameters: list[Parameter] = []
     shadows: dict[Tensor, Parameter] = {}
-    values = {key: attribute_value(value) for key, value in arguments.items()}
+    values: dict[str, Value] = dict(arguments)
     for declared in operator.parameters:
         if isinstance(spec := arguments.get(declared.name), TensorSpec):
             tensor = builder.tensor(declared.name, spec.type, shape_in(builder, spec))
@@ -104,7 +93,8 @@ def _elaborate(frame: Frame, operator: Operator, arguments: Mapping[str, Argumen
         parameters.append(Parameter(Tensor(output.name, result.type, result.shape), "out"))
         shadows[tensors_in(result)[-1]] = parameters[-1]
     body = _with_results_stored(builder, shadows)
-    sites = dict.fromkeys(node.site for node in walk(*_parts(body)) if isinstance(node, Checked))
+    parts = [part for statement in body for part in evaluated(statement)]
+    sites = dict.fromkeys(node.site for node in walk(*parts) if isinstance(node, Checked))
     requirements = builder.prover.interface_requirements()
     return Program(Interface(name, tuple(parameters), tuple(builder.prover.sizes), requirements, tuple(sites)), body)
 
@@ -132,16 +122,3 @@ def _with_results_stored(builder: Builder, shadows: dict[Tensor, Parameter]) -> 
         else:
             homes[shadow] = tensor
     return halves.redirected([*before, *body, *after], homes)
-
-
-def _parts(body: tuple[Statement, ...]) -> list[Part]:
-    parts: list[Part] = []
-    for statement in body:
-        match statement:
-            case Assign(axes, target, value):
-                parts += [target, value, *(axis.extent for axis in axes)]
-            case Loop(axis, inner):
-                parts += [axis.extent, *_parts(inner)]
-            case _:
-                parts += _parts(statement.then + statement.otherwise)
-    return parts

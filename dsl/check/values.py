@@ -73,6 +73,11 @@ def held(type: Type) -> Type:
     return Type.F32 if type.is_half else type
 
 
+def check_rank(rank: int) -> None:
+    if rank > MAX_RANK:
+        raise Misfit(f"a rank of {rank} is over the limit of {MAX_RANK}")
+
+
 def view_of(tensor: Tensor, type: Type, shape: Shape | None = None) -> Array:
     return Array(type, tensor.shape if shape is None else shape, lambda subscripts: Load(tensor, subscripts))
 

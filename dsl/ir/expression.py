@@ -205,6 +205,11 @@ def value_of(position: Index) -> Expression:
     return IndexValue(position) if position.terms else constant(position.constant, Type.I64)
 
 
+def is_index(value: Expression) -> bool:
+    """Whether `value_of` could have given this, for an index that is more than one value from data."""
+    return isinstance(value, IndexValue | Constant) and value.type is Type.I64
+
+
 def index_of(value: Expression) -> Index:
     """An integer expression as an index."""
     match cast(value, Type.I64):
@@ -218,7 +223,7 @@ def index_of(value: Expression) -> Index:
 
 def apply(operation: str, *operands: Expression) -> Expression:
     """Builds an operation. Conditions on indices that are already decided come back as constants."""
-    if operation in COMPARISONS and all(isinstance(o, IndexValue | Constant) and o.type is Type.I64 for o in operands):
+    if operation in COMPARISONS and all(map(is_index, operands)):
         gap = (index_of(operands[1]) - index_of(operands[0])).known
         if gap is not None:
             return constant({"lt": gap > 0, "le": gap >= 0, "eq": gap == 0, "ne": gap != 0}[operation], Type.BOOL)

@@ -5,7 +5,17 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 
-from akg.dsl.ir.expression import FALSE, TRUE, Apply, Axis, Constant, Expression, IndexValue, Load, Reduction, index_of
+from akg.dsl.ir.expression import (
+    FALSE,
+    TRUE,
+    Apply,
+    Axis,
+    Expression,
+    Load,
+    Reduction,
+    index_of,
+    is_index,
+)
 from akg.dsl.ir.index import Atom, Checked, Data, Greatest, Index, Least, Quotient, Remainder, Symbol, index
 from akg.dsl.ir.traversal import Rewriter, substitute
 from akg.dsl.ir.types import Type
@@ -198,8 +208,7 @@ def is_index_test(node: Expression) -> bool:
         isinstance(node, Apply)
         and node.type is Type.BOOL
         and len(node.operands) == 2
-        and all(isinstance(side, IndexValue | Constant) and side.type is Type.I64 for side in node.operands)
-        and all(is_pure(index_of(side)) for side in node.operands)
+        and all(is_index(side) and is_pure(index_of(side)) for side in node.operands)
     )
 
 

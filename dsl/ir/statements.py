@@ -85,19 +85,26 @@ def rewrite_assign(statement: Assign, rewriter: Rewriter) -> Assign:
     )
 
 
+def rewrite_statement(statement: Statement, rewriter: Rewriter, finish: Callable[[Assign], Assign]) -> Statement:
+    """The same at any depth. Each Assign then passes through `finish`."""
+
+    def block(statements: Block) -> Block:
+        return tuple(rewrite_statement(inner, rewriter, finish) for inner in statements)
+
+    match statement:
+        case Assign():
+            return finish(rewrite_assign(statement, rewriter))
+        case Loop(axis, body):
+            return Loop(Axis(axis.symbol, rewriter(axis.extent)), block(body))
+    return Branch(rewriter(statement.condition), block(statement.then), block(statement.otherwise))
+
+
 def rename(statement: Statement, tensors: Mapping[Tensor, Tensor]) -> Statement:
     """With other tensors read and written in place of these."""
     if tensors.keys().isdisjoint(reads(statement) + writes(statement)):
         return statement
     swap = Replacement(lambda n: Load(tensors.get(n.tensor, n.tensor), n.subscripts) if isinstance(n, Load) else n)
-    match statement:
-        case Assign(_, target):
-            rewritten = rewrite_assign(statement, swap)
-            return retarget(rewritten, tensors.get(target.tensor, target.tensor))
-        case Loop(axis, body):
-            return Loop(Axis(axis.symbol, swap(axis.extent)), tuple(rename(inner, tensors) for inner in body))
-    arms = (tuple(rename(inner, tensors) for inner in arm) for arm in (statement.then, statement.otherwise))
-    return Branch(swap(statement.condition), *arms)
+    return rewrite_statement(statement, swap, lambda s: retarget(s, tensors.get(s.target.tensor, s.target.tensor)))
 
 
 def retarget(statement: Assign, tensor: Tensor) -> Assign:

@@ -12,6 +12,10 @@ _MARKS = {codecs.BOM_UTF32_LE: "utf-32", codecs.BOM_UTF32_BE: "utf-32"}
 _MARKS |= {codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
 
 
+def files_under(folder: Path) -> list[Path]:
+    return sorted(folder.rglob("*.[aA][kK][gG]"))
+
+
 def read(path: Path) -> str:
     try:
         with path.open("rb") as file:

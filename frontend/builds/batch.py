@@ -17,10 +17,10 @@ from akg.builds.jobs import CompileJob, Failure, Job, SurveyJob, toolchain
 from akg.builds.manifest import BuiltKernel, BuiltTarget, Manifest
 from akg.builds.output import Output, open_output
 from akg.builds.workers import LocalRunner, Runner
+from akg.compilation import find_provider
 from akg.compiler import compiling
 from akg.dsl.errors import Error
 from akg.files import digest
-from akg.scope import find_provider
 from akg.settings import Settings
 from akg.sources import Source, Survey, absolute, find_sources
 from akg.tuning import Winners, winners_for

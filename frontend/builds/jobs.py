@@ -11,13 +11,14 @@ from typing import TYPE_CHECKING
 
 from akg.backends.api import Artifact
 from akg.backends.registry import Provider
+from akg.compilation import Compilation, find_provider
 from akg.dsl.errors import Error
 from akg.dsl.ir.index import Site
 from akg.dsl.target import Target
 from akg.files import digest
-from akg.scope import Compilation, find_provider
+from akg.installation import environment_digest
 from akg.settings import Settings
-from akg.sources import SNAPSHOT, Source, Survey, environment_digest
+from akg.sources import SNAPSHOT, Source, Survey
 from akg.subjects import named_subject
 from akg.tuning import Winners
 

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from akg.builds.manifest import BuiltKernel, Manifest, read_manifest
+from akg.compilation import check_runs_here, find_provider
 from akg.dsl.errors import CallError, Error
 from akg.loading import Makers, Operators, opened
 from akg.operators import Kernel
 from akg.plans import Instance
-from akg.scope import check_runs_here, find_provider
 from akg.settings import Settings
 
 

@@ -33,7 +33,7 @@ def import_(
     ] = None,
 ) -> None:
     """Print a model as .akg source. With -o, its weights go beside the source in an .npz file."""
-    from akg.files import write_atomically
+    from akg.files import write_file
 
     if model.suffix.lower() not in _IMPORTERS:
         raise Error(f"{model} is not an {' or '.join(_IMPORTERS)} file")
@@ -43,9 +43,6 @@ def import_(
         return
     if weights and output.suffix.lower() == ".npz":
         raise Error(f"{output} is where the weights would go: give the source another suffix, such as .akg")
-    try:
-        if weights:
-            write_atomically(output.with_suffix(".npz"), weights)
-        write_atomically(output, text.encode())
-    except (OSError, ValueError) as error:
-        raise Error(f"cannot write {output}: {getattr(error, 'strerror', error)}") from None
+    if weights:
+        write_file(output.with_suffix(".npz"), weights)
+    write_file(output, text.encode())

@@ -18,7 +18,8 @@ def test(
     as_json: Json = False,
 ) -> None:
     """Run the examples, and compare each kernel with the reference on random inputs."""
-    from akg.scope import Scope, find_provider
+    from akg.compilation import find_provider
+    from akg.scope import Scope
     from akg.sources import Source, find_sources
     from akg.verification import checks_of
 

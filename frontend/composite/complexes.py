@@ -6,7 +6,8 @@ from functools import partial
 
 from akg.composite.calls import Call, Primitive
 from akg.composite.schema import Malformed
-from akg.composite.terms import Term, common_shape, indices
+from akg.composite.terms import Term, common_shape
+from akg.drafts import indices
 
 # The parts of the result, for the operands a + bi and c + di. MindSpore spells out the other operations itself.
 _FORMULAS = {

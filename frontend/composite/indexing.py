@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 from akg.composite.calls import Call, Primitive
 from akg.composite.schema import Malformed
-from akg.composite.terms import Shape, Term, indices, subscripted, zero
+from akg.composite.terms import Shape, Term, zero
+from akg.drafts import indices, subscripted
 
 
 def _in_range(subscripts: Sequence[str], sizes: Shape) -> str:
@@ -58,7 +59,7 @@ def _scatter(call: Call, start: Term, places: Term, updates: Term) -> Term:
     updates = body.reshape(updates.converted(call.output.type), outer + shape[len(point) :])
     update, y = body.element(updates, at + inner), body.assign(call.name, body.fit(start, shape))
     clamped = [f"min(max({subscript}, 0), {size - 1})" for subscript, size in zip(point, shape, strict=False)]
-    body.write(y, f"{subscripted(y.text, [*clamped, *inner])} += {update} if {valid} else 0")
+    body.write(y.text, f"{subscripted(y.text, [*clamped, *inner])} += {update} if {valid} else 0")
     return y
 
 

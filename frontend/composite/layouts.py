@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from akg.composite.schema import Malformed
-from akg.composite.terms import Body, Shape, Term, indices, scaled, zero
+from akg.composite.terms import Body, Shape, Term, scaled, zero
+from akg.drafts import indices
 
 _BLOCK = 16
 

@@ -7,7 +7,8 @@ import math
 from akg.composite import layouts
 from akg.composite.calls import Call, Primitive, number
 from akg.composite.schema import Malformed
-from akg.composite.terms import Term, indices, scaled
+from akg.composite.terms import Term, scaled
+from akg.drafts import indices
 
 
 def _reshape(call: Call) -> Term:

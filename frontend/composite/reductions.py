@@ -8,7 +8,8 @@ from functools import partial
 from akg.composite import layouts
 from akg.composite.calls import Call, Primitive
 from akg.composite.schema import Malformed
-from akg.composite.terms import Term, common_shape, indices, scaled, subscripted, zero
+from akg.composite.terms import Term, common_shape, scaled, zero
+from akg.drafts import indices, subscripted
 from akg.dsl.check.numbers import widened
 from akg.dsl.ir.types import Type
 
@@ -65,7 +66,7 @@ def _scan(sign: str, identity: int, call: Call) -> Term:
     steps = f"range({last - 1}, -1, -1)" if is_reversed else f"range(1, {last + 1})"
     here = subscripted(y.text, at)
     if last > 0:
-        body.write(y, f"for {at[axis]} in {steps} {{ {here} = {subscripted(y.text, before)} {sign} {here} }}")
+        body.write(y.text, f"for {at[axis]} in {steps} {{ {here} = {subscripted(y.text, before)} {sign} {here} }}")
     return y
 
 

@@ -2,21 +2,15 @@
 
 from __future__ import annotations
 
-import keyword
 import math
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from akg.composite.schema import Malformed
-from akg.dsl.check.calls import builtin_names
-from akg.dsl.check.reductions import KINDS
+from akg.drafts import Draft, subscripted, zero_of
 from akg.dsl.ir.types import Type
 
 Shape = tuple[int, ...]
-
-_WORDS = {"true", "false", "inf", "nan", "pi", "inout", "require", "range"}
-_INDEX = re.compile(r"[ijk]\d*")  # the names that element statements use
 
 
 @dataclass(frozen=True)
@@ -47,15 +41,7 @@ class Term:
 
 
 def zero(type: Type) -> Term:
-    return Term("false" if type is Type.BOOL else "0", type, is_weak=True)
-
-
-def indices(count: int, stem: str = "i") -> tuple[str, ...]:
-    return tuple(f"{stem}{number}" for number in range(count))
-
-
-def subscripted(name: str, subscripts: Sequence[str]) -> str:
-    return f"{name}[{', '.join(subscripts)}]" if subscripts else name
+    return Term(zero_of(type), type, is_weak=True)
 
 
 def scaled(index: str, step: int, start: int = 0) -> str:
@@ -73,35 +59,22 @@ def common_shape(*shapes: Shape) -> Shape:
     return tuple(min(sizes, default=1) for sizes in columns)
 
 
-class Body:
-    """The statements of an operator, and the names in use there."""
+class Body(Draft):
+    """A Draft that knows the type and shape of each of its tensors."""
 
     def __init__(self) -> None:
-        self._taken = {*_WORDS, *keyword.kwlist, *builtin_names(), *KINDS}
-        self._statements: list[tuple[str, str]] = []  # each with the tensor that it writes
+        super().__init__()
         self.tensors: dict[str, Term] = {}  # those that are declared or assigned so far
-
-    def fresh(self, wanted: str) -> str:
-        stem = re.sub(r"\W", "_", wanted, flags=re.ASCII)
-        name = stem = stem if stem.isidentifier() and not _INDEX.fullmatch(stem) else f"t_{stem}"
-        number = 1
-        while name in self._taken:
-            name = f"{stem}_{(number := number + 1)}"
-        self._taken.add(name)
-        return name
 
     def declare(self, name: str, type: Type, shape: Shape) -> Term:
         return self.tensors.setdefault(name, Term(name, type, shape))
 
-    def write(self, target: Term, statement: str) -> None:
-        self._statements.append((target.text, statement))
-
     def assign(self, name: str, term: Term) -> Term:
         is_new, target = name not in self.tensors, self.declare(name, term.type, term.shape)
         if is_new and term.indices:
-            self.write(target, f"{name}: {target.declared}")
+            self.write(name, f"{name}: {target.declared}")
         if term.text != name:
-            self.write(target, f"{subscripted(name, term.indices)} = {term.strong().text if is_new else term.text}")
+            self.write(name, f"{subscripted(name, term.indices)} = {term.strong().text if is_new else term.text}")
         return target
 
     def named(self, term: Term, stem: str = "part") -> Term:
@@ -134,12 +107,3 @@ class Body:
         if common_shape(term.shape, shape) != shape:
             raise Malformed("shape", f"{list(term.shape)} does not broadcast to {list(shape)}")
         return Term(f"broadcast({self.whole(term)}, {list(shape)})", term.type, shape)
-
-    def lines(self, results: Iterable[str]) -> list[str]:
-        """The statements that the results depend on."""
-        needed, kept = set(results), []
-        for target, statement in reversed(self._statements):
-            if target in needed:
-                needed.update(re.findall(r"\w+", statement))
-                kept.append(statement)
-        return kept[::-1]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import math
 from dataclasses import dataclass
 
@@ -10,7 +9,7 @@ from akg.composite import complexes, indexing, movement, pointwise, reductions
 from akg.composite.calls import Call, Primitive
 from akg.composite.schema import Composite, Malformed, Op, Tensor, op_place
 from akg.composite.terms import Body, Term, zero
-from akg.dsl.errors import CompileError
+from akg.dsl.errors import CompileError, with_suggestion
 
 PRIMITIVES = pointwise.PRIMITIVES | movement.PRIMITIVES | indexing.PRIMITIVES | reductions.PRIMITIVES
 _ON_COMPLEX = complexes.PRIMITIVES | {name: PRIMITIVES[name] for name in ("Reshape", "ExpandDims")}
@@ -47,8 +46,7 @@ def _primitive(op: Op) -> Primitive:
         raise Malformed("name", "a Custom op carries Python source, which akg never runs")
     known = PRIMITIVES | _ON_COMPLEX
     if op.name not in known:
-        close = difflib.get_close_matches(op.name, [*known, *_ASSIGNMENTS], n=1)
-        raise Malformed("name", f"there is no primitive {op.name}" + "".join(f"; did you mean {c}?" for c in close))
+        raise Malformed("name", with_suggestion(f"there is no primitive {op.name}", op.name, [*known, *_ASSIGNMENTS]))
     if not any(tensor.is_complex for tensor in (*op.inputs, *op.output_desc)):
         return PRIMITIVES.get(op.name, known[op.name])
     if op.name not in _ON_COMPLEX:
@@ -120,7 +118,7 @@ class _Translator:
             if tensor.tensor_name not in self.values:
                 raise Malformed("tensor_name", f"{tensor.tensor_name} is neither an input nor a result")
             if tensor.tensor_name in self.dummies:
-                self.body.write(output, f"{output.text} = {zero(output.type).text}  # a dummy")
+                self.body.write(output.text, f"{output.text} = {zero(output.type).text}  # a dummy")
             else:
                 value = self.values[tensor.tensor_name].converted(output.type)
                 self.body.assign(output.text, self.body.reshape(value, output.shape))

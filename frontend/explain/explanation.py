@@ -7,7 +7,9 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
-from akg.compiler import compiling, symbol_for
+from akg.artifacts import symbol_for
+from akg.compilation import Compilation
+from akg.compiler import compiling
 from akg.dsl.errors import CallError, CompileError
 from akg.dsl.ir.index import evaluate
 from akg.dsl.ir.kernel import Module
@@ -17,7 +19,6 @@ from akg.explain.membership import Membership, place_of, type_of
 from akg.explain.page import render_page
 from akg.explain.text import render_text
 from akg.samples import typical_sizes
-from akg.scope import Compilation
 from akg.subjects import Subject
 from akg.workload import Traffic, bytes_moved, traffic_of
 

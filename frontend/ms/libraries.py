@@ -13,6 +13,7 @@ import numpy as np
 from akg.backends.cpu.machine import compile_object
 from akg.backends.cpu.runtime import launch
 from akg.backends.cpu.targets import find_target
+from akg.compilation import check_runs_here
 from akg.compiler import compiling
 from akg.dsl.errors import CallError
 from akg.dsl.ir.dtypes import DTYPES
@@ -21,7 +22,6 @@ from akg.files import digest, sha256, write_atomically
 from akg.ms.entries import Spec, custom_entry
 from akg.ms.linking import link
 from akg.operators import Operator
-from akg.scope import check_runs_here
 
 _DTYPES = {dtype.name: dtype for dtype in map(np.dtype, DTYPES.values())}
 

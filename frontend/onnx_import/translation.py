@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 import onnx
 
-from akg.composite.terms import Term
 from akg.dsl.errors import CompileError, Diagnostic
 from akg.onnx_import.reading import CONVERTERS, EXPANDED, Network
 from akg.onnx_import.sizes import Refused, Shape, Unknown, is_symbolic, symbol
@@ -58,7 +57,7 @@ def translate(
     results = []
     for each in network.graph.output:
         results.append(result := replace(scope[each.name], name=writer.body.fresh(each.name)))
-        writer.body.write(Term(result.name, result.type), f"{result.name} = {writer.text(scope[each.name])}")
+        writer.body.write(result.name, f"{result.name} = {writer.text(scope[each.name])}")
     lines = writer.body.lines(result.name for result in results)
     used = set(re.findall(r"\w+", " ".join(lines)))
     weights = {name: weight for name, weight in writer.weights.items() if name in used}

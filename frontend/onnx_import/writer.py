@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from akg.composite.terms import Body, Term, indices, subscripted, zero
+from akg.drafts import Draft, indices, subscripted, zero_of
 from akg.dsl.ir.types import Type
 from akg.onnx_import.sizes import Shape, Unknown, listed, simplified, spell
 from akg.onnx_import.values import FLOATS, Value, known
@@ -23,7 +23,7 @@ class Writer:
     """The source so far, and the node that is being translated."""
 
     def __init__(self) -> None:
-        self.body = Body()
+        self.body = Draft()
         self.weights: dict[str, Value] = {}
         self.kind, self.opset, self.outputs = "", 0, 0
         self._counts: Counter[str] = Counter()
@@ -37,7 +37,7 @@ class Writer:
         elif value.data.dtype == object:
             value.name = self._declare(value, "sizes")
             for index, size in np.ndenumerate(value.data):
-                self._write(value, f"{subscripted(value.name, list(map(str, index)))} = {spell(size)}")
+                self.body.write(value.name, f"{subscripted(value.name, list(map(str, index)))} = {spell(size)}")
         elif value.rank == 0 and value.type is not Type.U64:
             number = float(value.data) if value.type in FLOATS else value.data.item()
             return str(number).lower() if value.type is Type.BOOL else f"{value.type}({number})"
@@ -54,7 +54,7 @@ class Writer:
     def assign(self, text: str, shape: Sequence[Any], type: Type) -> Value:
         """A local, given by a whole-tensor expression."""
         value = Value(type, tuple(map(simplified, shape)), self._fresh(self.kind))
-        self._write(value, f"{value.name}: {value.declared} = {zero(type).text if 0 in value.shape else text}")
+        self.body.write(value.name, f"{value.name}: {value.declared} = {zero_of(type) if 0 in value.shape else text}")
         return value
 
     def define(self, element: Callable[[list[str]], str], shape: Sequence[Any], type: Type) -> Value:
@@ -64,7 +64,7 @@ class Writer:
             return self.assign("", shape, type)
         text = element(at)
         value.name = self._declare(value, self.kind)
-        self._write(value, f"{subscripted(value.name, at)} = {text}")
+        self.body.write(value.name, f"{subscripted(value.name, at)} = {text}")
         return value
 
     def call(self, name: str, x: Value, *arguments: Any, shape: Shape | None = None, **named: Any) -> Value:
@@ -108,11 +108,8 @@ class Writer:
 
     def _declare(self, value: Value, kind: str) -> str:
         value.name = self._fresh(kind)
-        self._write(value, f"{value.name}: {value.declared}")
+        self.body.write(value.name, f"{value.name}: {value.declared}")
         return value.name
-
-    def _write(self, value: Value, statement: str) -> None:
-        self.body.write(Term(value.name, value.type), statement)
 
 
 def fold(function: Callable[..., Any], type: Type, *operands: Value) -> Value | None:

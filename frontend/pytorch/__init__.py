@@ -19,10 +19,10 @@ from torch._functorch.aot_autograd import make_boxed_func
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.utils._pytree import tree_map_only
 
+from akg.compilation import find_provider
 from akg.pytorch.decompositions import decompositions
 from akg.pytorch.graphs import compile_graph
 from akg.pytorch.report import Report
-from akg.scope import find_provider
 from akg.settings import Settings
 
 __all__ = ["Report", "backend", "optimize"]

@@ -11,11 +11,11 @@ from typing import Any
 from torch.fx import Graph, GraphModule, Node
 from torch.fx.node import map_arg
 
+from akg.compilation import find_provider
 from akg.pytorch.nodes import computes
 from akg.pytorch.partition import Partition
 from akg.pytorch.regions import Region, write_region
 from akg.pytorch.report import Report
-from akg.scope import find_provider
 from akg.settings import Settings
 
 
