@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from elaborated import findings
 from typer.testing import CliRunner
 
 import akg
@@ -59,6 +60,12 @@ def test_a_page_that_goes_on_from_the_tutorial(page):
     Path("layers.akg").write_text(blocks("docs/tutorial.md")[0]["text"])
     np.save("x.npy", x := np.ones((2, 3), np.float32))
     assert follow(f"docs/{page}.md", {"x": x, "gain": x[0]})
+
+
+def test_the_languages_programs_are_clean():
+    programs = [block["text"] for block in blocks("docs/language.md") if block["kind"] == "akg"]
+    assert programs
+    assert [findings(program) for program in programs] == [""] * len(programs)
 
 
 def test_every_link_leads_to_a_file():

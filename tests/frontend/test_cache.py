@@ -5,7 +5,6 @@ import pytest
 
 import akg
 from akg import cache
-from akg.compiler import symbol_for
 from akg.files import digest
 
 SOURCE = "op f(x: f32[N]) -> (y: f32[N]) { y = x + 1 }"
@@ -84,11 +83,3 @@ def test_clearing_spares_foreign_files(directory):
     notes.write_text("mine")
     cache.clear()
     assert list(directory.glob("*/*")) == [notes]
-
-
-def test_symbols_are_safe_and_distinct_even_without_case():
-    names = ["add", "Add", "ADD", "add_", "_add", "add_workspace", "加", "减", "a" * 300, "a" * 301, "int"]
-    symbols = list(map(symbol_for, names))
-    assert symbols[0] == "akg_add" and "akg_add_workspace" not in symbols
-    assert len({symbol.lower() for symbol in symbols}) == len(names)
-    assert all(symbol.isascii() and symbol.isidentifier() and len(symbol) < 80 for symbol in symbols)

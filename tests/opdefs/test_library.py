@@ -7,11 +7,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-import akg
+import akg.opdefs
 from akg.dsl.check import check, load_library
+from akg.dsl.syntax.formatter import format_text
 from akg.verification import named_results
 
 DOCS = Path(__file__).parents[2] / "docs"
+FILES = sorted(Path(akg.opdefs.__path__[0]).rglob("*.akg"))
 
 
 @pytest.fixture(scope="module")
@@ -21,6 +23,12 @@ def library():
 
 def test_the_library_has_no_errors_or_warnings(library):
     assert not check(library)
+
+
+@pytest.mark.parametrize("path", FILES, ids=lambda path: path.name)
+def test_the_library_is_formatted(path):
+    text = path.read_text(encoding="utf-8")
+    assert format_text(text, str(path)) == text, "run `akg fmt opdefs`"
 
 
 def test_no_two_files_define_one_name(library):

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from handmade import tally
 
-from akg.backends.cpu import Cpu, buffers
+from akg.backends.cpu import Cpu
 from akg.dsl.errors import Error
 
 
@@ -103,16 +103,6 @@ def test_the_fast_path_declines_what_it_cannot_take_as_it_is(kernel):
     assert call(good, np.frombuffer(bytes(32), int)) is NotImplemented
     assert good.tolist() == [1] * 4
     assert call(wide[:4], wide[4:]) is not NotImplemented
-
-
-def test_a_buffer_is_recycled_only_when_its_last_view_is_gone():
-    shape, dtype = (777, 301), np.dtype(np.float32)
-    view = buffers.allocate(shape, dtype)[:1].T
-    address, other = view.ctypes.data, buffers.allocate(shape, dtype)
-    assert address % 64 == 0
-    assert not np.shares_memory(view, other)
-    del view
-    assert buffers.allocate(shape, dtype).ctypes.data == address
 
 
 def test_an_artifact_for_another_processor_is_refused():

@@ -1,8 +1,5 @@
 """Files, what they import and the instances that they name."""
 
-import re
-from pathlib import Path
-
 import pytest
 from elaborated import findings
 
@@ -55,10 +52,3 @@ def test_statements_know_the_calls_that_they_came_from():
 def test_a_thousand_statements_are_proven():
     steps = "\n".join(f"y[{n + 1}] = y[{n}] + x[{n}]" for n in range(1000))
     assert findings(f"op f(x: f32[1000]) -> (y: f32[1001]) {{\ny[0] = 0\n{steps}\n}}") == ""
-
-
-def test_the_manuals_programs_are_clean():
-    manual = (Path(__file__).parents[3] / "docs/language.md").read_text(encoding="utf-8")
-    programs = re.findall(r"```akg\n(.*?)```", manual, re.DOTALL)
-    assert programs
-    assert [findings(program) for program in programs] == [""] * len(programs)

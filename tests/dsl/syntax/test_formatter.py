@@ -1,15 +1,11 @@
 import random
 import re
-from pathlib import Path
 
 import pytest
 
-import akg.opdefs
 from akg import CompileError
 from akg.dsl.check import load_text
 from akg.dsl.syntax.formatter import format_text
-
-LIBRARY = sorted(Path(akg.opdefs.__path__[0]).rglob("*.akg"))
 
 TIDY = """\
 import "other.akg"  # with  its   spaces
@@ -102,9 +98,3 @@ def test_any_spacing_is_settled_in_one_pass(seed):
     once = format_text(scattered)
     assert format_text(once) == once
     assert [line.strip() for line in once.splitlines()] == [line.strip() for line in TIDY.splitlines()]
-
-
-@pytest.mark.parametrize("path", LIBRARY, ids=lambda path: path.name)
-def test_the_library_is_formatted(path):
-    text = path.read_text(encoding="utf-8")
-    assert format_text(text, str(path)) == text, "run `akg fmt opdefs`"

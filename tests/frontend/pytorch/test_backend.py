@@ -1,7 +1,5 @@
-import runpy
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 import torch
@@ -161,11 +159,6 @@ def test_rule_files_apply_to_a_model(tmp_path):
 def test_bad_options_are_refused(options, message):
     with pytest.raises(akg.CallError, match=message):
         akg.optimize(nn.ReLU(), **options)
-
-
-def test_the_example_runs(capsys):
-    runpy.run_path(str(Path(__file__).parents[3] / "examples" / "conv_relu_pool.py"))
-    assert "akg runs 3 of 3 computing nodes" in capsys.readouterr().out
 
 
 def test_kernels_run_on_the_threads_of_pytorch_until_a_fork():

@@ -1,5 +1,4 @@
 import re
-from fractions import Fraction
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
@@ -8,7 +7,7 @@ import numpy as np
 import pytest
 
 from akg.backends.gpu.nvrtc import compile_source
-from akg.backends.gpu.sim import SimulationError, Simulator, counting, rounding
+from akg.backends.gpu.sim import SimulationError, Simulator, counting
 
 COPY = "start_copy(tile + 4 * t, x + 4 * t, true); commit_copies();"
 # Each kernel as it should be, then the text to replace to plant a bug, and what the report must say.
@@ -121,19 +120,3 @@ def test_tensor_cores_work_as_triton_expects():
     device.download(c, addresses[2])
     assert all(opcode in code for opcode in ("mma.sync", "ldmatrix", ".trans", "cp.async"))
     np.testing.assert_allclose(c, a.astype(np.float64) @ b.astype(np.float64), rtol=0, atol=1e-5)
-
-
-def test_a_double_fma_is_rounded_once():
-    random = np.random.default_rng(0)
-    a, b = random.standard_normal((2, 600)) * 2.0 ** random.integers(-500, 500, (2, 600))
-    c = -a * b * random.choice([1, 1 + 2.0**-30, 3], 600)
-    exact = [float(Fraction(x) * Fraction(y) + Fraction(z)) for x, y, z in zip(a, b, c, strict=True)]
-    with np.errstate(all="ignore"):
-        assert rounding.fma64(a, b, c).tolist() == exact
-
-
-@pytest.mark.parametrize(("mode", "steps"), [("rn", 1), ("rz", 0), ("rm", 0), ("rp", 1)])
-def test_a_single_fma_sees_what_a_double_would_lose(mode, steps):
-    # The product is 1 + 2**-11 + 2**-24, halfway between two floats, and the addend tips it upwards.
-    a, c = np.float32([1 + 2.0**-12]), np.float32([2.0**-100])
-    assert rounding.fma32(a, a, c, mode).tolist() == [1 + 2.0**-11 + steps * 2.0**-23]

@@ -8,7 +8,7 @@ import pytest
 
 import akg
 
-cases = runpy.run_path(str(Path(__file__).parents[1] / "benchmarks/cases/cases.py"))
+cases = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/cases/cases.py"))
 TOLERANCES = {np.float32: 1e-4, np.float64: 1e-10, np.float16: 1e-2}
 RUNS = [
     pytest.param(case, dtype, id=f"{case.name}-{dtype.__name__}")
