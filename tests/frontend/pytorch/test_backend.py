@@ -73,7 +73,9 @@ def test_training_takes_dynamic_sizes():
 
 
 def test_a_changing_integer_may_be_negative():
-    agrees(lambda x, n: x * n + x[n], *([normal(5, 3), n] for n in (2, 3, -1, 0)), dynamic=None, target="reference")
+    calls = [[normal(5, 3), n] for n in (2, 3, -1, 0)]
+    report = agrees(lambda x, n: x * n + x[n], *calls, dynamic=None, target="reference")
+    assert {name for name, _ in report.left} == {"aten.mul.Tensor"}  # whose integer is no tensor's size
 
 
 def test_inputs_are_mutated_through_views():
@@ -113,7 +115,7 @@ def test_strided_inputs_are_read_rightly_and_permuted_ones_as_they_lie():
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
 def test_half_types_keep_their_type(dtype):
-    agrees(lambda x: (x.t() * 3, x.float().sum(0)), [normal(4, 6, dtype=dtype)])
+    assert not agrees(lambda x: (x.t() * 3, x.float().sum(0)), [normal(4, 6, dtype=dtype)]).left
 
 
 def test_an_unknown_operator_runs_in_pytorch_and_is_reported():
