@@ -64,7 +64,7 @@ REDUCTIONS = {"ReduceSum": np.sum, "ReduceProd": np.prod, "ReduceMax": np.max, "
 MARKS = {"begin_mask": 8, "end_mask": 8, "shrink_axis_mask": 1, "new_axis_mask": 2, "ellipsis_mask": 4}
 
 # A primitive, its operands, the result, and any attributes.
-CASES = [
+SIMPLE = [
     *((name, [X], function(X)) for name, function in UNARY.items()),
     *((name, [UNIT], function(UNIT)) for name, function in ON_UNIT.items()),
     *((name, [X, Y[0]], function(X, Y[0])) for name, function in (BINARY | ROUNDED).items()),
@@ -90,6 +90,8 @@ CASES = [
     ("LogicalNot", [P], ~P),
     ("Select", [P.astype("f4"), literal(1.0), literal(-1.0)], np.where(P, 1, -1).astype("f4")),
     ("AddN", [TOPS + n for n in range(70)], TOPS * 70 + sum(range(70))),
+]
+STRUCTURED = [
     ("Cast", [X * 4, ints(34)], (X * 4).astype("i4")),
     ("Cast", [TOPS - 6], TOPS != 6),
     ("ReduceSum", [CUBE, ints(1)], CUBE.sum(1, keepdims=True)),
@@ -135,6 +137,7 @@ CASES = [
     *((name, [Z, W], BINARY[name](Z, W)) for name in ("Add", "Sub", "Mul")),
     ("Neg", [Z], -Z),
 ]
+CASES = SIMPLE + STRUCTURED
 
 
 def layout(array):
@@ -154,7 +157,7 @@ def test_a_primitive_means_what_numpy_gives(tmp_path, case):
     check(tmp_path, "reference", *case)
 
 
-@pytest.mark.parametrize("case", CASES[-45:], ids=lambda case: case[0])
+@pytest.mark.parametrize("case", STRUCTURED, ids=lambda case: case[0])
 def test_the_structured_primitives_compile(tmp_path, case):
     check(tmp_path, "cpu", *case)
 
