@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from elementwise import EXACT
 
 import akg
 from akg.backends.npu import Npu, vendor
@@ -48,9 +49,9 @@ def test_remainders_of_floats_are_exact():
 def test_composed_functions_are_within_four_ulps(name):
     sizes = np.concatenate([np.geomspace(1e-30, 1e30, 20_000), np.linspace(0, 12, 50_000), np.linspace(12, 90, 5000)])
     x = np.concatenate([sizes, -sizes]).astype(np.float32)
-    source = f"op f[T: float](x: T[N]) -> (y) {{ y = {name}(x) }}"
-    got, want = akg.loads(source, target="npu:sim").f(x), akg.loads(source, target="reference").f(x.astype(np.float64))
+    got = akg.loads(f"op f(x: f32[N]) -> (y) {{ y = {name}(x) }}", target="npu:sim").f(x)
     with np.errstate(all="ignore"):
+        want = EXACT[name](x.astype(np.float64))
         finite = np.isfinite(rounded := want.astype(np.float32))
     np.testing.assert_array_equal(got[~finite], rounded[~finite])
     assert (np.abs(got[finite] - want[finite]) / np.spacing(np.abs(rounded[finite]))).max() <= 4
