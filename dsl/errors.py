@@ -94,5 +94,9 @@ class BoundsError(Error, IndexError):
     """A subscript that is only known at run time was out of range."""
 
 
+class OutOfMemory(Error, MemoryError):
+    """A call's results or temporaries need more memory than there is."""
+
+
 class InternalError(Error):
     """A bug in akg itself."""

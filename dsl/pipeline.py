@@ -21,6 +21,7 @@ from akg.dsl.schedule.lowering import lower_plan
 from akg.dsl.schedule.memory import place
 from akg.dsl.schedule.nests import is_nest
 from akg.dsl.schedule.planner import Plan, Planner
+from akg.dsl.schedule.room import require_room
 from akg.dsl.schedule.sequential import lower_nest
 from akg.dsl.target import Target
 from akg.dsl.trace import Trace
@@ -48,7 +49,7 @@ def compile_program(program: Program, target: Target, options: Options, trace: T
         steps = tuple(_schedule(program.body, Ranges(), Usage(program), policy, planner))
         placed = {buffer.tensor for each in trace.kernels for buffer in each.kernel.buffers}
         buffers, workspace = place(steps, placed | {parameter.tensor for parameter in program.interface.parameters})
-        return trace("kernels", verify_module(Module(program.interface, buffers, workspace, steps)))
+        return trace("kernels", verify_module(require_room(Module(program.interface, buffers, workspace, steps))))
 
 
 def _schedule(block: Block, ranges: Ranges, usage: Usage, policy: Policy, planner: Planner) -> Iterator[Step]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from akg.arrays import as_array, converter_to_kind_of
 from akg.backends.api import Backend
-from akg.dsl.errors import CallError, with_suggestion
+from akg.dsl.errors import CallError, OutOfMemory, with_suggestion
 from akg.dsl.literals import convert_literal, literal_array, plain_attribute
 from akg.plans import Plan
 
@@ -66,9 +66,12 @@ class Function(ABC):
         self._fast: Callable[..., Any] = _miss  # the native path of the latest call that gave only arrays, by position
 
     def __call__(self, /, *positional: Any, **named: Any) -> Any:
-        if not named and (result := self._fast(*positional)) is not NotImplemented:
-            return result
-        return self._call(positional, named)
+        try:
+            if not named and (result := self._fast(*positional)) is not NotImplemented:
+                return result
+            return self._call(positional, named)
+        except MemoryError as error:
+            raise OutOfMemory(f"{self.name}: {str(error) or 'out of memory'}") from None
 
     @abstractmethod
     def _plan(self, arguments: Arguments) -> Plan:

@@ -52,11 +52,8 @@ class Plan:
             # An output that overlaps an input is computed elsewhere, so that every input is read first.
             if out and not any(overlap(out[number], array) for array in arrays):
                 arrays.append(densified(out[number], tensor.type))
-                continue
-            try:
+            else:
                 arrays.append(self.executable.allocate_beside(arrays, shape, DTYPES[tensor.type]))
-            except ValueError as error:
-                raise CallError(f"{self.interface.name}: {tensor.name} cannot be {list(shape)}: {error}") from None
         if fault := self.executable.run(arrays, self.sizes, self.threads):
             self.fail(*fault)
         for position in written:

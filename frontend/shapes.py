@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 
 from akg.dsl.errors import CallError
 from akg.dsl.ir.expression import Tensor
-from akg.dsl.ir.index import Index, Symbol
+from akg.dsl.ir.index import Index, Symbol, evaluate
 from akg.dsl.ir.program import Interface
+from akg.dsl.ir.ranges import is_pure
 from akg.dsl.reference import evaluate_on_sizes
 
 Shape = tuple[int, ...]
@@ -53,6 +55,9 @@ def check_sizes(interface: Interface, sizes: Mapping[Symbol, int]) -> None:
         if min(shape := shape_of(parameter.tensor, sizes), default=0) < 0:
             name = parameter.tensor.name
             raise CallError(f"{interface.name}: {name} would have the negative shape {list(shape)}{_where(sizes)}")
+        if math.prod(filter(None, shape)) * parameter.tensor.type.bytes >> 62:
+            name = parameter.tensor.name
+            raise CallError(f"{interface.name}: {name} would be {list(shape)}, which is too large for any memory")
 
 
 def shape_of(tensor: Tensor, sizes: Mapping[Symbol, int]) -> Shape:
@@ -76,9 +81,8 @@ def generalise(history: Sequence[Sequence[Shape]]) -> tuple[Pattern, ...]:
 
 
 def _value(size: Index, sizes: Mapping[Symbol, int]) -> int:
-    if isinstance(atom := size.atom, Symbol):
-        return sizes[atom]
-    return evaluate_on_sizes(size, sizes) if size.terms else size.constant
+    """Exact, so that a size that overflows is refused rather than wrapped around."""
+    return evaluate(size, sizes) if is_pure(size) else evaluate_on_sizes(size, sizes)
 
 
 def _where(sizes: Mapping[Symbol, int]) -> str:

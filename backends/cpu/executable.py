@@ -126,7 +126,7 @@ class Loaded(Executable):
     def _interpret(self, status: int, site: int, index: int, size: int) -> Fault:
         """The fault behind a status other than DONE. Raises if it is not a fault."""
         if status == Status.NO_MEMORY:
-            raise MemoryError(f"there is no memory for the workspace of {self._interface.name}")
+            raise MemoryError("there is no memory for the workspace")
         if status == Status.BAD_SIZES:
             raise CallError(f"the sizes in this call of {self._interface.name} are out of range")
         return Fault(site, index, size)

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import inspect
 from collections import ChainMap
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial, reduce
 
 from akg.dsl.check import builtins, expressions, reductions, rewrites, signature, statements
 from akg.dsl.check.faults import Fault, Finding, Misfit, Unmet, kind_of
 from akg.dsl.check.frame import Frame
+from akg.dsl.check.laziness import deferred
 from akg.dsl.check.numbers import ELEMENTWISE, as_array, casted, common_type, operate
 from akg.dsl.check.operator import Operator, name_arguments
 from akg.dsl.check.unit import Unit
@@ -30,8 +31,10 @@ from akg.dsl.check.values import (
     tensors_in,
     type_of,
 )
+from akg.dsl.check.wrapping import as_it_wraps
 from akg.dsl.errors import CompileError, Diagnostic, Span, suggestion
 from akg.dsl.ir.expression import cast
+from akg.dsl.ir.program import Statement
 from akg.dsl.ir.types import Type
 from akg.dsl.syntax import nodes
 
@@ -86,6 +89,7 @@ def _defaults(function: Callable[..., Value]) -> dict[str, Value]:
 
 def sign(frame: Frame, name: str, *operands: Value) -> Value:
     if name != "matmul":
+        operands = tuple(as_it_wraps(name, operand, frame.builder.place.axes) for operand in operands)
         return elementwise(frame, name, partial(operate, name), *operands)
     matmul, arrays = frame.unit.environment.library["matmul"], [as_array(operand) for operand in operands]
     type = common_type(*arrays)
@@ -145,8 +149,7 @@ def _operator(frame: Frame, operator: Operator, arguments: Mapping[str, Value]) 
     def expand() -> Value:
         known, claimed = len(builder.diagnostics), len(builder.claims)
         try:
-            with builder.setting(is_lazy=inner.is_inlined):
-                results = [settled(replace(view, recipe=None)) for view in statements.run_operator(inner, syntax)]
+            results = [settled(replace(view, recipe=None)) for view in _run(inner, syntax)]
         except CompileError as error:
             builder.diagnostics += error.diagnostics
         if faults := builder.diagnostics[known:]:
@@ -166,6 +169,16 @@ def _operator(frame: Frame, operator: Operator, arguments: Mapping[str, Value]) 
         for p in syntax.parameters
     ]
     return rewrites.made(frame, operator.name, operator, tuple(operands), expand)
+
+
+def _run(frame: Frame, operator: nodes.Operator) -> Sequence[Array]:
+    builder = frame.builder
+    emitted: list[Statement] = []
+    with builder.setting(is_lazy=frame.is_inlined, statements=emitted):
+        results = statements.run_operator(frame, operator)
+    kept, views = deferred(emitted, results) if builder.is_lazy else (emitted, results)
+    builder.statements += kept
+    return views
 
 
 def _seen_from(fault: Diagnostic, operator: Operator, call: Span) -> Diagnostic:

@@ -172,7 +172,7 @@ class Index(Node):
         whole, rest = self.divide(divisor)
         if not rest.terms:
             return whole
-        if isinstance(inner := rest.atom, Quotient) and (inner.right.known or 0) > 0:
+        if isinstance(inner := rest.atom, Quotient) and 0 < (inner.right.known or 0) * divisor < 1 << 63:
             return whole + inner.left // (inner.right * divisor)
         common = math.gcd(divisor, *(n for _, n in rest.terms))
         rest = Index(tuple((product, n // common) for product, n in rest.terms), rest.constant // common)

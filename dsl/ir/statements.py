@@ -9,7 +9,7 @@ from akg.dsl.ir.expression import Axis, Expression, Load, Reduction, Tensor
 from akg.dsl.ir.index import ZERO, Checked, Index, Symbol
 from akg.dsl.ir.program import Assign, Branch, Loop, Origin, Program, Statement, assignments
 from akg.dsl.ir.ranges import Ranges, is_pure
-from akg.dsl.ir.traversal import Replacement, Rewriter, guarded, loads
+from akg.dsl.ir.traversal import Replacement, Rewriter, guarded, loads, substitute
 
 Block = tuple[Statement, ...]
 
@@ -41,6 +41,12 @@ def is_definition(statement: Assign) -> bool:
     spans = [(subscript, size) for subscript, size in spans if (subscript, size.known) != (ZERO, 1)]
     axes = [(axis.index, axis.extent) for axis in statement.axes]
     return not statement.combine and len(spans) == len(axes) and set(spans) == set(axes)
+
+
+def element_at(definition: Assign, subscripts: Sequence[Index]) -> Expression:
+    """What a definition gives to one element."""
+    pairs = zip(definition.target.subscripts, subscripts, strict=True)
+    return substitute(definition.value, {own.atom: given for own, given in pairs if isinstance(own.atom, Symbol)})
 
 
 def is_box(reduction: Reduction, axes: Iterable[Axis]) -> bool:

@@ -28,6 +28,8 @@ class Memory(dict[Tensor, NDArray[Any]]):
 
     def __missing__(self, tensor: Tensor) -> NDArray[Any]:
         shape = [max(0, evaluate_on_sizes(size, self.sizes)) for size in tensor.shape]
+        if math.prod(filter(None, shape)) * tensor.type.bytes >> 63:
+            raise MemoryError(f"there is no memory for {tensor.name}, of the shape {shape}")
         return self.setdefault(tensor, np.full(shape, math.nan if tensor.type.is_float else 0, DTYPES[tensor.type]))
 
 

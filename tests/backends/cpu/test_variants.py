@@ -14,8 +14,8 @@ from akg.backends.cpu.abi import ALIGNMENT, CallField
 from akg.backends.cpu.codegen import emit_module
 from akg.backends.cpu.machine import Library, compile_object
 from akg.backends.cpu.targets import find_target
+from akg.dsl.ir.dtypes import DTYPES
 from akg.dsl.pipeline import compile_program
-from akg.dsl.reference.numbers import DTYPES
 
 cases = runpy.run_path(str(Path(__file__).parents[3] / "benchmarks/cases/cases.py"))
 CHOSEN = ["masked_softmax", "best", "symmetrize", "linear_gelu", "causal_attention", "conv_relu_pool", "linear_scan"]

@@ -1,0 +1,64 @@
+"""Index arithmetic that may overflow, as a hash of a position or of a key does.
+
+An Index is simplified as if integers had no bounds. Sums and products come out the same either way, but a division or a
+comparison does not. So before those, an operand that may wrap around is spelt as plain `i64` operations.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from functools import partial, reduce
+
+from akg.dsl.check.values import Value, Weak
+from akg.dsl.ir.expression import Axis, Cast, IndexValue, apply, value_of
+from akg.dsl.ir.index import Atom, Checked, Data, Index, Product, Quotient, Remainder, Symbol, index
+from akg.dsl.ir.types import Type
+
+_INDIFFERENT = ("add", "sub", "mul", "neg", "pos")
+_LIMIT = 1 << 63
+# What is assumed of dynamic sizes. Expressions of sizes alone must stay indices, since they may be shapes: the second
+# figure spares every factor below 2 ** 40, which no tensor's static dimensions reach.
+_POSITIONS, _SIZES = 1 << 36, 1 << 23
+
+
+def as_it_wraps(operation: str, operand: Value, axes: Sequence[Axis]) -> Value:
+    """The operand in a form that the operation cannot simplify wrongly."""
+    if operation in _INDIFFERENT or not (isinstance(operand, Weak) and isinstance(operand.expression, IndexValue)):
+        return operand
+    value = operand.expression.index
+    if value.atom or _reach(value, {axis.symbol: axis.extent for axis in axes}) < _LIMIT:
+        return operand
+    factors = [[*map(index, product), *[index(n)] * (n != 1)] for product, n in value.terms]
+    factors += [[index(value.constant)]] * (value.constant != 0)
+    products = [reduce(partial(apply, "mul"), map(value_of, each)) for each in factors]
+    return Weak(reduce(partial(apply, "add"), products))
+
+
+def _reach(value: Index, extents: Mapping[Symbol, Index]) -> int:
+    """A bound on the magnitude."""
+    return abs(value.constant) + sum(abs(n) * _product_reach(product, extents) for product, n in value.terms)
+
+
+def _product_reach(product: Product, extents: Mapping[Symbol, Index]) -> int:
+    """Distinct positions and sizes are taken to span one tensor, so together they count once."""
+    dynamic = [atom for atom in product if isinstance(atom, Symbol) and (atom not in extents or extents[atom].terms)]
+    power = max(Counter(atom for atom in dynamic if atom in extents).values(), default=0)
+    others = math.prod(_atom_reach(atom, extents) for atom in product if atom not in dynamic)
+    return others * (int(_POSITIONS**power) if power else _SIZES if dynamic else 1)
+
+
+def _atom_reach(atom: Atom, extents: Mapping[Symbol, Index]) -> int:
+    match atom:
+        case Symbol():
+            return abs(extents[atom].constant)
+        case Data(Cast(source)) if not source.type.is_float:
+            return 1 << min(source.type.bits, Type.I64.bits - 1)
+        case Data():
+            return _LIMIT
+        case Checked(_, limit) | Remainder(_, limit):
+            return _reach(limit, extents)
+        case Quotient(left, right):
+            return _reach(left, extents) // (right.known or 1) + 1
+    return max(_reach(atom.left, extents), _reach(atom.right, extents))

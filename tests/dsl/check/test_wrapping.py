@@ -1,0 +1,45 @@
+"""Arithmetic on indices wraps around as NumPy's `int64` does, however it is simplified."""
+
+import numpy as np
+import pytest
+
+import akg
+
+HASH = "({} * 6364136223846793005 + 1442695040888963407)"
+POSITIONS = np.arange(37)
+KEYS = np.random.default_rng(0).integers(-(1 << 63), 1 << 63, 37)
+FORMULAS = [
+    HASH + " % 1000",
+    HASH + " // 5 % 37",
+    HASH + " >> 59",
+    "({} * 2654435761 % 4294967296 * 4246822519) % 1001",
+    "({} * 4611686018427387904) // 4611686018427387904",
+    "max({} * 4611686018427387905, 3) % 7",
+]
+
+
+def expected(formula, values):
+    return eval(formula.format("values"), {"values": values, "max": np.maximum})
+
+
+@pytest.mark.parametrize("target", ["reference", "cpu"])
+@pytest.mark.parametrize("formula", FORMULAS)
+def test_a_hash_of_a_position_or_of_a_key(formula, target):
+    ops = akg.loads(
+        f"""op f(keys: i64[N]) -> (y: i64[N], negative: bool[N], picked: i64[N]) {{
+          y[i] = {formula.format("i")}
+          negative[i] = {HASH.format("i")} < 0
+          picked[i] = keys[({formula.format("keys[i]")}) % N]
+        }}
+        kernel any_size = f(keys: i64[N])""",
+        target=target,
+    )
+    for y, negative, picked in (ops.f(KEYS), ops.any_size(KEYS)):
+        np.testing.assert_array_equal(y, expected(formula, POSITIONS))
+        np.testing.assert_array_equal(negative, expected(HASH, POSITIONS) < 0)
+        np.testing.assert_array_equal(picked, KEYS[expected(formula, KEYS) % 37])
+
+
+def test_ordinary_subscripts_are_still_proven():
+    ops = akg.loads("op f(x: f32[B, 4096, 4096]) -> (y: f32[size(x) // 2]) { y[i] = x[i // 8388608, i % 8, 0] }")
+    assert not ops.f.compilation(np.zeros((0, 4096, 4096), np.float32)).program.interface.sites
