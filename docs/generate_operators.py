@@ -20,6 +20,9 @@ Names and mathematics follow PyTorch where it has the operator. The differences 
 - `dim` and `keepdim` are `axis` and `keepdims`, and sizes that follow from shapes are not parameters.
 - Nothing is random, and nothing is a view.
 - An index that comes from data is never negative: that raises `akg.BoundsError`.
+- Integers follow [the language's rules](language.md#numbers): a sum or product of `i32` wraps, and is not widened.
+- Defaults are those shown here. `argmax`, `argmin`, `roll` and `take` work along one axis, and never flatten.
+- In `gather` and the scatters, an axis of length 1 in the index broadcasts, as in NumPy's `take_along_axis`.
 - `exp`, `tanh`, `reshape`, `concat` and the other [built-ins](language.md) belong to the language, not to this list.
 """
 

@@ -59,3 +59,31 @@ def test_operator_agrees_with_its_truth(row):
 
 def test_every_operator_has_a_row():
     assert {row.name for row in ROWS} == set(load_library().operators)
+
+
+@pytest.mark.parametrize("type", [np.float32, np.float64])
+def test_log10_is_whole_at_the_powers_of_ten(type):
+    exponents = np.arange(-37, 39)
+    np.testing.assert_array_equal(akg.ops.log10(np.array([f"1e{n}" for n in exponents], type)), exponents)
+    assert akg.ops.log10(type(999_999)) < 6
+
+
+def test_a_window_of_padding_has_no_index():
+    _, indices = akg.ops.max_pool2d_with_indices(np.ones((1, 1, 1, 2), np.float32), 1, 1, (0, 1))
+    assert indices.ravel().tolist() == [-1, 0, 1, -1]
+
+
+def test_a_gradient_refuses_the_class_that_its_loss_refuses():
+    with pytest.raises(akg.BoundsError, match="index 5"):
+        akg.ops.cross_entropy_backward(1, [[0, 0]], [5])
+
+
+def test_running_statistics_never_become_nan():
+    with pytest.raises(akg.CallError, match="more than one value"):
+        akg.ops.batch_norm_training([[1, 2]], np.zeros(2, np.float32), np.ones(2, np.float32))
+
+
+def test_an_empty_batch_has_gradients_of_zero():
+    empty = np.zeros((0, 4, 3), np.float32)
+    dx, dweight, dbias = akg.ops.group_norm_backward(empty, empty, 2)
+    assert (dx.shape, dweight.tolist(), dbias.tolist()) == (empty.shape, [0] * 4, [0] * 4)

@@ -24,6 +24,7 @@ MOVEMENT = [
     same(torch, "diag_embed", X),
     row("pad_axis", lambda x, *_: F.pad(x, (0, 0, 2, -1)), X, 1, 2, -1),
     same(F, "pad", normal(3, 3, 3, 3, 5), (1, 2, -1, 3, 0, 1, 2, 0, 1, 1), value=1.5),
+    same(F, "pad", X, (-1, 2, 2, -2), "circular"),
     *(same(F, "pad", X, (3, 2, 1, 4), mode) for mode in ["reflect", "replicate", "circular"]),
     same(F, "pixel_shuffle", normal(3, 27, 5, 7), 3),
     same(F, "pixel_unshuffle", normal(3, 5, 9, 15), 3),

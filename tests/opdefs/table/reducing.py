@@ -42,6 +42,8 @@ def sorts_before(a, b):
 
 SCANS = [
     same(torch, "cumsum", X, axis=1),
+    same(torch, "cumsum", floats([0.1] * 300_001), axis=0),
+    same(torch, "cumsum", integers(9, 5000, 3), axis=0),
     same(torch, "cumsum", integers(9, 3, 37), axis=-1),
     row("cumsum", lambda x, *_: x.flip(0).cumsum(0).flip(0) - x, X, 0, True, True),
     same(torch, "cumprod", X, axis=-1),

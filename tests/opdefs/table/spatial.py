@@ -44,7 +44,7 @@ POOLING = [
     same(F, "avg_pool2d", IMAGES, 2, divisor_override=3),
     row("avg_pool2d", padded_at_end(F.avg_pool2d), IMAGES, 3, 2, **ASYMMETRIC),
     same(F, "avg_pool3d", VOLUMES, (2, 3, 3), (2, 1, 4), (0, 1, 1), True, False),
-    same(F, "lp_pool2d", IMAGES, 2, 3, 2),
+    *(same(F, "lp_pool2d", IMAGES, power, 3, 2) for power in (2, float("inf"), float("-inf"))),
     same(F, "adaptive_avg_pool1d", LINES, 5),
     *(same(F, "adaptive_avg_pool2d", IMAGES, size) for size in [1, (3, 17)]),
     same(F, "adaptive_avg_pool3d", VOLUMES, (3, 1, 5)),
