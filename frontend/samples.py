@@ -66,7 +66,8 @@ def random_arguments(
     """
     sizes = random_sizes(interface, rng) if sizes is None else sizes
     shapes = {parameter.tensor.name: shape_of(parameter.tensor, sizes) for parameter in interface.parameters}
-    limits = [min(shapes.get(site.tensor, ())[site.dimension : site.dimension + 1] or [1]) for site in interface.sites]
+    checked = [shapes.get(site.tensor.partition(" in ")[0], ())[site.dimension :][:1] for site in interface.sites]
+    limits = [min(size or [1]) for size in checked]
     arguments = {}
     for tensor in inputs_of(interface):
         type, shape = tensor.type, shapes[tensor.name]

@@ -4,9 +4,9 @@ import numpy as np
 
 from akg.dsl.check import TensorSpec, check, load_text, specialise
 from akg.dsl.errors import CallError
+from akg.dsl.ir.dtypes import DTYPES, TYPES
 from akg.dsl.ir.index import Symbol, evaluate
 from akg.dsl.reference import evaluate_on_sizes, run_program
-from akg.dsl.reference.numbers import DTYPES, TYPES
 
 
 def findings(text):

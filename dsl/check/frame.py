@@ -12,6 +12,7 @@ from akg.dsl.check.builder import Builder
 from akg.dsl.check.faults import AlreadyReported, Fault
 from akg.dsl.check.values import Shape, Value
 from akg.dsl.errors import Span, suggestion
+from akg.dsl.ir.index import Site
 from akg.dsl.ir.types import Type
 
 if TYPE_CHECKING:
@@ -46,6 +47,15 @@ class Frame:
         if (value := self.names.get(name, _GLOBALS.get(name))) is FAILED:
             raise AlreadyReported
         return value
+
+    def site(self, span: Span, tensor: str, dimension: int) -> Site:
+        """For a check at run time. One in the library is reported at the user's line that leads there."""
+        own = [n for n, operator in enumerate(self.stack) if not operator.unit.is_library]
+        if not own or own[-1] == len(self.stack) - 1:
+            return Site(span, tensor, dimension)
+        caller, callee = self.stack[own[-1] : own[-1] + 2]
+        lines = [call.span for call in self.builder.calls if call.span and call.span.file == caller.span.file]
+        return Site(lines[-1] if lines else span, f"{tensor} in {callee.name}", dimension)
 
     def nested(self) -> Frame:
         return replace(self, names=self.names.new_child())

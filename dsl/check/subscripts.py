@@ -63,7 +63,7 @@ def _item(frame: Frame, items: tuple[Value, ...], node: nodes.Subscript) -> Valu
         case [only]:
             position = as_index(chosen := expressions.evaluate(frame, only))
             if position.known is None and items:
-                site = Site(node.span, nodes.text_of(node.value), 0)
+                site = frame.site(node.span, nodes.text_of(node.value), 0)
                 inside = frame.builder.bounded(
                     position, index(len(items)), site, lambda at: f"the list has no item {at(position)}"
                 )
@@ -91,7 +91,7 @@ def view(frame: Frame, base: Array, node: nodes.Subscript, verb: str) -> Array:
             parts += spanned
             positions += [part if isinstance(part, Index) else ":" for part in spanned]
         elif isinstance(item, nodes.Slice):
-            parts.append(_slice(frame, item, base.shape[dimension], Site(node.span, name, dimension)))
+            parts.append(_slice(frame, item, base.shape[dimension], frame.site(node.span, name, dimension)))
             positions.append(":")
         else:
             position = expressions.integer(frame, item)
@@ -103,7 +103,7 @@ def view(frame: Frame, base: Array, node: nodes.Subscript, verb: str) -> Array:
                 return f"{nodes.text_of(node)} {verb} {name}{element}, {side}"
 
             parts.append(
-                frame.builder.bounded(position, base.shape[dimension], Site(node.span, name, dimension), explain)
+                frame.builder.bounded(position, base.shape[dimension], frame.site(node.span, name, dimension), explain)
             )
 
     def locate(subscripts: Shape) -> Shape:

@@ -10,11 +10,11 @@ from akg.dsl.fusion.normalise import simplify
 from akg.dsl.fusion.policy import Policy
 from akg.dsl.fusion.values import Usage
 from akg.dsl.ir.expression import Expression, Load, Reduction, Select, Tensor
-from akg.dsl.ir.index import ZERO, Checked, Symbol
+from akg.dsl.ir.index import ZERO, Checked
 from akg.dsl.ir.program import Assign, Program, Statement
 from akg.dsl.ir.ranges import Ranges
-from akg.dsl.ir.statements import Block, map_blocks, reads, reduction_of, rewrite_assign, writes
-from akg.dsl.ir.traversal import Replacement, loads, substitute, walk
+from akg.dsl.ir.statements import Block, element_at, map_blocks, reads, reduction_of, rewrite_assign, writes
+from akg.dsl.ir.traversal import Replacement, loads, walk
 from akg.dsl.schedule.dependences import is_injective, reads_of
 from akg.dsl.schedule.work import Sizes
 from akg.dsl.target import Target
@@ -111,10 +111,7 @@ class _Inliner:
                 return None
 
         def expand(node: Expression) -> Expression:
-            if not (isinstance(node, Load) and node.tensor is tensor):
-                return node
-            pairs = zip(producer.target.subscripts, node.subscripts, strict=True)
-            return substitute(producer.value, {own.atom: given for own, given in pairs if isinstance(own.atom, Symbol)})
+            return element_at(producer, node.subscripts) if isinstance(node, Load) and node.tensor is tensor else node
 
         merged = simplify(rewrite_assign(host, Replacement(expand)), self.ranges)
         if host.target.tensor in inputs:

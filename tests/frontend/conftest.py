@@ -1,6 +1,6 @@
 import pytest
 
-from akg.scope import Compilation
+from akg.compilation import Compilation
 
 
 @pytest.fixture

@@ -208,3 +208,9 @@ def test_random_arguments_meet_requirements_and_bounds(ops):
         arguments = random_arguments(ops.pairs_any.interface, np.random.default_rng(seed))
         assert arguments["at"].any()
         assert np.array_equal(ops.pairs_any(**arguments)[0], arguments["x"][arguments["at"]])
+
+
+def test_a_fault_in_the_library_is_reported_at_the_line_that_calls_it():
+    ops = akg.loads("op f(table: f32[N], ids: i64[K]) -> (y) {\n  y = 2 * index_select(table, 0, ids)\n}")
+    with pytest.raises(akg.BoundsError, match=r"<text>:2:3: .*index 7 .* in index_select, whose size is 2"):
+        ops.f([1, 2], [7])

@@ -7,17 +7,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pytest
 
+from akg.artifacts import pack_artifact, unpack_artifact
 from akg.backends.api import check_types
 from akg.backends.cpu import Cpu
 from akg.backends.reference import Interpreted
 from akg.backends.testing.runs import compare_outcomes, run, shape_of
-from akg.compiler import pack_artifact, unpack_artifact
+from akg.compilation import find_provider
 from akg.dsl.check import TensorSpec, load_text, specialise
+from akg.dsl.ir.dtypes import DTYPES
 from akg.dsl.options import Options, Tile
-from akg.dsl.reference.numbers import DTYPES
 from akg.dsl.schedule import planner, sequential, wavefronts
 from akg.dsl.target import MatrixUnit, Memory
-from akg.scope import find_provider
 
 FUSE_ALL = "fuse all: any -> any priority 9\n"
 

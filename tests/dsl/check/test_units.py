@@ -36,7 +36,7 @@ def test_kernels_are_completed_and_plain_operators_are_their_own():
 def test_literals_take_the_parameters_type():
     operator, x = load_text(SCALE).operators["scale"], TensorSpec(Type.I8, (1, 1))
     assert convert_literals(operator, {"x": x, "gain": [3]})["gain"].dtype == "int8"
-    with pytest.raises(CallError, match="`gain` holds a number that does not fit in i8"):
+    with pytest.raises(CallError, match="gain holds 300, which does not fit in i8"):
         convert_literals(operator, {"x": x, "gain": [300]})
 
 

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from akg.dsl.ir import expression
+from akg.dsl.ir.dtypes import DTYPES
 from akg.dsl.ir.types import Type
-from akg.dsl.reference.numbers import DTYPES, OPERATIONS, convert
+from akg.dsl.reference.numbers import OPERATIONS, convert
 
 INTEGERS = [type for type in Type if type.is_integer]
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")

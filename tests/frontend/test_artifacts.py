@@ -1,4 +1,4 @@
-from akg.compiler import symbol_for
+from akg.artifacts import symbol_for
 
 
 def test_symbols_are_safe_and_distinct_even_without_case():
