@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -30,7 +28,7 @@ def as_array(name: str, value: Any, backend: Backend) -> Any:
         raise CallError(f"{name} must be an array, a list or a number, not {type(value).__name__}")
     try:
         return backend.adopt(value)
-    except (BufferError, RuntimeError, TypeError, ValueError) as error:
+    except (AttributeError, BufferError, RuntimeError, TypeError, ValueError) as error:
         raise CallError(f"the target {backend.name} cannot use {name}: {error}") from error
 
 
@@ -70,21 +68,3 @@ def check_writable(name: str, array: Any) -> None:
             if stride < reach:
                 raise CallError(f"{name} is written to, but its strides let its elements overlap; pass a copy")
             reach += stride * (size - 1)
-
-
-def converter_to_kind_of(value: Any) -> Callable[[Any], Any] | None:
-    """What turns a result into an array of this foreign value's library, if that has a known way."""
-    if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
-
-        def to_torch(array: Any) -> Any:
-            if not isinstance(array, np.ndarray):
-                return array if isinstance(array, torch.Tensor) else torch.from_dlpack(array)
-            if TYPES[array.dtype] is Type.BF16:
-                return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
-            return torch.from_numpy(array)
-
-        return to_torch
-    if not hasattr(value, "__array_namespace__"):
-        return None
-    library = value.__array_namespace__()
-    return lambda array: library.asarray(array) if isinstance(array, np.ndarray) else library.from_dlpack(array)

@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from akg.arrays import as_array, converter_to_kind_of
+from akg.arrays import as_array
 from akg.backends.api import Backend
 from akg.dsl.errors import CallError, OutOfMemory, with_suggestion
 from akg.dsl.literals import convert_literal, literal_array, plain_attribute
+from akg.foreign import announce_writes, converter_to_kind_of, untraced
 from akg.plans import Plan
 
 _MOST_PLANS = 1024  # a Plan is quick to make again: the compiled instances are kept elsewhere
@@ -34,6 +35,7 @@ class Arguments:
     literals: list[str] = field(default_factory=list)  # those tensors that came as lists or numbers
     attributes: dict[str, Any] = field(default_factory=dict)
     foreign: Any = None  # the first that was another library's array
+    updated: list[Any] = field(default_factory=list)  # the `inout`s that are no NumPy arrays, as they came
 
     @property
     def key(self) -> Hashable:
@@ -69,7 +71,7 @@ class Function(ABC):
         try:
             if not named and (result := self._fast(*positional)) is not NotImplemented:
                 return result
-            return self._call(positional, named)
+            return untraced(Function._call)(self, positional, named)
         except MemoryError as error:
             raise OutOfMemory(f"{self.name}: {str(error) or 'out of memory'}") from None
 
@@ -87,8 +89,10 @@ class Function(ABC):
             self._plans[key] = plan
         if plan.fast and not named and not arguments.attributes and len(positional) == len(arguments.tensors):
             self._fast = plan.fast
+        outputs = out if isinstance(out, tuple | list) else [] if out is None else [out]
+        if written := [*arguments.updated, *outputs]:
+            announce_writes(written)
         if out is not None:
-            outputs = out if isinstance(out, tuple | list) else [out]
             plan.run(arguments.arrays_for(plan), [self._destination("out=", output) for output in outputs])
             return outputs[0] if len(outputs) == 1 else tuple(outputs) or None
         result = plan.run(arguments.arrays_for(plan))
@@ -120,6 +124,7 @@ class Function(ABC):
                 arguments.literals.append(name)
             else:
                 arguments.tensors[name] = array
+                arguments.updated += [value] * inout
                 if arguments.foreign is None and not isinstance(value, np.ndarray | np.generic):
                     arguments.foreign = value
         return arguments

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import functools
 import os
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from akg.calls import Function
+from akg.doubts import unknown_operators
 from akg.dsl.errors import CallError, CompileError, Diagnostic, Error, with_suggestion
 from akg.operators import Kernel, Operator
 from akg.scope import Scope
@@ -100,6 +102,7 @@ def scope_kernel(scope: Scope, name: str) -> Kernel:
 
 def _find(sources: Sequence[tuple[str | None, str | None]], settings: Settings) -> Makers:
     homes: dict[str, list[Scope]] = {}
+    surveys = []
     diagnostics: list[Diagnostic] = []
     for path, text in sources:
         try:
@@ -107,10 +110,13 @@ def _find(sources: Sequence[tuple[str | None, str | None]], settings: Settings) 
         except CompileError as error:
             diagnostics += error.diagnostics
             continue
+        surveys.append(scope.survey)
         for name in dict.fromkeys(scope.survey.operators + scope.survey.kernels):
             homes.setdefault(name, []).append(scope)
     if diagnostics:
         raise CompileError(dict.fromkeys(diagnostics))
+    for doubt in unknown_operators(settings, surveys):
+        warnings.warn(doubt, stacklevel=1)
     return {name: functools.partial(_make, name, scopes) for name, scopes in homes.items()}
 
 

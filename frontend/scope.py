@@ -16,7 +16,7 @@ from akg.plans import Instance
 from akg.settings import Settings
 from akg.sources import Source
 from akg.subjects import Subject
-from akg.tuning import winners_for
+from akg.tuning import tiles_for, winners_for
 
 if TYPE_CHECKING:
     from akg.dsl.check import Operator as Declaration
@@ -59,7 +59,7 @@ class Scope:
 
     def compilation(self, subject: Subject) -> Compilation:
         with compiling(subject.program.interface.name):
-            options = self.settings.options(self.unit.fusion_rules, self._winners.get(subject.label))
+            options = self.settings.options(self.unit.fusion_rules, tiles_for(self._winners, subject.label))
         return Compilation(subject.program, options, self.provider.backend, self.provider.target)
 
     def instance(self, name: str, arguments: str, subject: Callable[[], Subject]) -> Instance:

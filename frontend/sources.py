@@ -87,6 +87,7 @@ class Survey:
     operators: list[str]
     kernels: list[str]
     warnings: list[str]
+    names: list[str]  # of its operators and kernels, and of the operators that it imports
 
     def snapshot(self) -> dict[str, bytes]:
         """The contents of those files that are still there."""
@@ -168,7 +169,8 @@ class Source:
             raise CompileError(errors)
         with compiling(str(self)):
             kernels = [] if self == Source(rules=self.rules) else [kernel.name for kernel in unit.kernels]
-            survey = Survey(unit.fingerprint, files, list(unit.operators), kernels, list(map(str, diagnostics)))
+            names = [*kernels, *(name for part in unit.reached for name in part.operators)]
+            survey = Survey(unit.fingerprint, files, list(unit.operators), kernels, list(map(str, diagnostics)), names)
         # A file that was written since we began may have one text in the Unit and another in its digest.
         if all(known and Path(path).stat().st_ctime_ns < started for path, known in files.items()):
             cache.put(self.key, dataclasses.asdict(survey))

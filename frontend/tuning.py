@@ -77,6 +77,15 @@ def winners_for(source: str | None, settings: Settings, target: str) -> Winners:
     }
 
 
+def tiles_for(winners: Winners, label: str) -> Tiles | None:
+    """An attribute of `2` is the same as one of `2.0`."""
+
+    def plain(text: str) -> str:
+        return re.sub(r"(?<=\d)\.0(?=[,)])", "", text)
+
+    return winners.get(label) or next((tiles for key, tiles in winners.items() if plain(key) == plain(label)), None)
+
+
 def store(path: Path, instance: str, settings: Settings, target: str, tiles: Tiles) -> None:
     """Sets one entry, or with no tiles removes it. All others stay."""
     stored = {key: _StoredTile(sizes=list(tiles[key].sizes), runs=list(tiles[key].runs)) for key in sorted(tiles)}

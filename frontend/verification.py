@@ -92,7 +92,11 @@ def _compare_kernel(scope: Scope, reference: Scope, name: str, seed: int) -> Non
             want = named_results(oracle, arguments)
         except BoundsError:
             arguments = with_zero_integers(arguments)
-            want = named_results(oracle, arguments)
+            try:
+                want = named_results(oracle, arguments)
+            except BoundsError as error:
+                advice = "neither random integers nor zeros are valid subscripts here, so only an `example` can test it"
+                raise BoundsError(f"{error}\n  note: {advice}") from None
         try:
             compare_all(named_results(kernel, arguments), list(want.values()), arguments)
         except Mismatch as mismatch:

@@ -5,12 +5,13 @@ import shlex
 from pathlib import Path
 
 import numpy as np
+import onnx.parser
 import pytest
+import torch
+from commands import command
 from elaborated import findings
-from typer.testing import CliRunner
 
 import akg
-from akg.cli import app
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"(?:Save this as `(?P<file>[\w.]+)`:\n\n)?```(?P<kind>\w+)\n(?P<text>.*?)```", re.DOTALL)
@@ -20,10 +21,15 @@ def blocks(page):
     return list(BLOCK.finditer((ROOT / page).read_text(encoding="utf-8")))
 
 
-def follow(page, names):
-    """Saves the page's files, and runs its Python and its `akg` commands. Gives the number of steps."""
-    steps = 0
+def follow(page, names, edits=None):
+    """Saves the page's files, and runs its Python and its `akg` commands. Gives the number of steps.
+
+    `edits` replaces what would take too long, and leaves out the blocks that hold a text which it maps to None.
+    """
+    steps, edits = 0, edits or {}
     for block in blocks(page):
+        if any(new is None and old in block["text"] for old, new in edits.items()):
+            continue
         if block["file"]:
             Path(block["file"]).write_text(block["text"])
         elif block["kind"] == "python":
@@ -33,8 +39,9 @@ def follow(page, names):
             akg.loads(block["text"])
             steps += 1
         for line in re.findall(r"^akg (.*)", block["text"], re.MULTILINE) if block["kind"] == "sh" else ():
-            result = CliRunner().invoke(app, shlex.split(line, comments=True))
-            assert result.exit_code == 0, f"{line}\n{result.output}"
+            for old in filter(edits.get, edits):
+                line = line.replace(old, edits[old])
+            command(*shlex.split(line, comments=True))
             steps += 1
     return steps
 
@@ -55,11 +62,49 @@ def test_the_tutorial():
     assert {"classify.html", "out"} <= {path.name for path in Path().iterdir()}
 
 
-@pytest.mark.parametrize("page", ["python", "cli", "fusion", "npu"])
-def test_a_page_that_goes_on_from_the_tutorial(page):
+@pytest.fixture
+def tutorial():
+    """Its source file, and the names that it leaves."""
     Path("layers.akg").write_text(blocks("docs/tutorial.md")[0]["text"])
     np.save("x.npy", x := np.ones((2, 3), np.float32))
-    assert follow(f"docs/{page}.md", {"x": x, "gain": x[0]})
+    return {"akg": akg, "np": np, "x": x, "gain": x[0]}
+
+
+EDITS = {"gpu": {"opdefs": "layers.akg"}, "tuning": {"--budget 120": "--budget 0"}}
+
+
+@pytest.mark.parametrize("page", ["python", "cli", "fusion", "gpu", "npu", "tuning"])
+def test_a_page_that_goes_on_from_the_tutorial(page, tutorial):
+    assert follow(f"docs/{page}.md", tutorial, EDITS.get(page))
+
+
+def test_the_page_on_builds(tutorial):
+    Path("kernels").mkdir()
+    Path("kernels/a.akg").write_text("kernel softmax_f32 = softmax(x: f32[M, N])")
+    follow("docs/builds.md", tutorial, {"--scheduler": None})
+    np.testing.assert_allclose(tutorial["y"], np.full((2, 3), 1 / 3), rtol=1e-6)
+
+
+def test_the_page_on_pytorch():
+    Path("mine.akg").write_text("split apart: contraction -> relu")
+    model, x = torch.nn.Sequential(torch.nn.Linear(3, 4), torch.nn.ReLU()), torch.ones(2, 3)
+    names = {"akg": akg, "torch": torch, "model": model, "x": x, "example_input": x}
+    follow("docs/pytorch.md", names)
+    torch.testing.assert_close(names["fast"](x), model(x))
+    assert names["report"].share == 1 and names["report"].ours
+
+
+def test_the_page_on_onnx(tutorial):
+    def save(path, graph):
+        onnx.save(onnx.parser.parse_model(f'<ir_version: 9, opset_import: ["": 18]> g {graph}'), path)
+
+    inputs = ", ".join(f"int64[2] {name}" for name in ("input_ids", "attention_mask", "token_type_ids"))
+    save("minilm.onnx", f"({inputs}) => (int64[2] y) {{ y = Mul(input_ids, attention_mask) }}")
+    save("net.onnx", "(float[2] x) => (float[2] y) <float[2] w = {3, 4}> { y = Mul(x, w) }")
+    command("import", "net.onnx", "-o", "net.akg")
+    names = tutorial | {"tokens": [5, 6], "mask": [1, 0], "kinds": [0, 0], "image": [1, 2]}
+    follow("docs/onnx.md", names)
+    assert (names["hidden"].tolist(), names["y"].tolist()) == ([5, 0], [3, 8])
 
 
 def test_the_languages_programs_are_clean():

@@ -41,6 +41,9 @@ from akg.dsl.syntax import nodes
 MAX_CALL_DEPTH = 32
 # The reductions that also take a list, with the operation that they fold it by and its start.
 _OVER_LISTS: dict[str, tuple[Value, ...]] = {"max": ("max",), "min": ("min",), "sum": ("add", 0), "prod": ("mul", 1)}
+# What Python, NumPy and PyTorch call the built-ins.
+_KNOWN_AS = {"maximum": "max", "minimum": "min", "power": "pow", "float": "f32", "int": "i64", "permute": "transpose"}
+_KNOWN_AS |= {"cat": "concat", "concatenate": "concat", "broadcast_to": "broadcast", "clip": "clamp", "shape": "size"}
 
 
 @cache
@@ -237,7 +240,10 @@ def callee_of(unit: Unit, name: str) -> Operator | Type | str:
         return operator
     if name in builtin_names():
         return next((type for type in Type if type == name), name)
-    raise Fault(f"there is no operator `{name}`", suggestion(name, [*unit.visible_names(), *builtin_names()]))
+    if name in _KNOWN_AS:
+        raise Fault(f"there is no operator `{name}`", f"write `{_KNOWN_AS[name]}`")
+    hint = suggestion(name, [*unit.visible_names(), *builtin_names()])
+    raise Fault(f"there is no operator `{name}`", hint)
 
 
 def _number_types(operator: nodes.Operator, arguments: Mapping[str, Value]) -> dict[str, Type]:

@@ -19,10 +19,14 @@ _OPPOSITE = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "==": "!=", "!=": "=="}
 _ANYTHING = Estimate(-math.inf, math.inf)
 
 
+def call_names(unit: Unit) -> list[str]:
+    """All that a statement of the unit can have come from."""
+    return [*SIGNS.values(), *PREFIXES.values(), *calls.builtin_names(), "cast", *unit.visible_names()]
+
+
 def fusion_rule(unit: Unit, node: nodes.Fusion, user: Unit) -> FusionRule:
     """The rule of one unit, as it applies to another. A file of rules alone may name the operators of any file."""
-    known = [*CLASSES, *SIGNS.values(), *PREFIXES.values(), *calls.builtin_names(), "cast"]
-    known += [*unit.visible_names(), *user.visible_names()]
+    known = [*CLASSES, *call_names(unit), *user.visible_names()]
     faults = [
         Diagnostic(step.span, f"`{step.name}` is no operator or class", suggestion(step.name, known))
         for choices in node.chain

@@ -29,6 +29,7 @@ from akg.dsl.check.values import (
     type_of,
     weak,
 )
+from akg.dsl.check.wrapping import for_floats, with_magnitude
 from akg.dsl.ir.expression import (
     COMPARISONS,
     FLOAT_TESTS,
@@ -110,7 +111,7 @@ def convert(value: Value, type: Type) -> Expression:
         return cast(value.expression, held(type))
     _check_fit(value, type)
     with np.errstate(over="ignore"):
-        return constant(float(np.float32(value)) if held(type) is Type.F32 else value, held(type))
+        return constant(float(np.float32(for_floats(value))) if held(type) is Type.F32 else value, held(type))
 
 
 def stored(value: Value, type: Type) -> Expression:
@@ -124,6 +125,7 @@ def stored(value: Value, type: Type) -> Expression:
 def casted(value: Value, type: Type) -> Element:
     if isinstance(value, int) and type.is_integer:
         return Element(constant(value, type), type)
+    value = for_floats(value) if type.is_float else value
     if isinstance(value, int | float) and type is Type.F32:
         return Element(convert(value, type), type)
     return Element(cast(cast(expression_of(value), type), held(type)), type)
@@ -161,14 +163,17 @@ def operate(name: str, *operands: Value) -> Value:
 
 
 def _fold(name: str, operands: tuple[Value, ...], type: Type) -> Value:
-    if name in COMPARISONS or (name == "neg" and type.is_integer):
-        return _FOLDS[name](*operands)
+    if name in COMPARISONS:
+        return _FOLDS[name](*(map(float, operands) if type.is_float else operands))
+    if name == "neg" and type.is_integer:
+        return with_magnitude(-operands[0], name, operands)
     if name == "pow" and operands[1] < 0:
         type = Type.F64
     kind = np.float64 if type.is_float else np.int64 if type.is_integer else np.bool_
     with np.errstate(all="ignore"):
         numbers = [kind(constant(o, type).value) for o in operands]
-        return np.asarray((_FOLDS.get(name) or getattr(np, name))(*numbers)).item()
+        result = np.asarray((_FOLDS.get(name) or getattr(np, name))(*numbers)).item()
+    return with_magnitude(result, name, operands) if type.is_integer else result
 
 
 def as_array(value: Value) -> Array:

@@ -76,7 +76,7 @@ def fit(frame: Frame, signature: Signature, arguments: Mapping[str, Value], infe
             _check_updated(frame, parameter)
         elif parameter.default and parameter not in shaped:
             filler = arguments[parameter.name] if parameter in given else _default(frame, parameter)
-            frame.names[parameter.name] = Variable(_tensor(frame, parameter, filler), False)
+            frame.names[parameter.name] = None if filler is None else Variable(_tensor(frame, parameter, filler), False)
 
 
 def _default(frame: Frame, parameter: nodes.Parameter) -> Value:

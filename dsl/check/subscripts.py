@@ -100,7 +100,8 @@ def view(frame: Frame, base: Array, node: nodes.Subscript, verb: str) -> Array:
             def explain(at: Witness, position: Index = position, positions: list[Index | str] = positions) -> str:
                 element = listed(at(part) if isinstance(part, Index) else part for part in positions)
                 side = "before the start" if at(position).constant < 0 else "past the end"
-                return f"{nodes.text_of(node)} {verb} {name}{element}, {side}"
+                habit = " (a negative subscript does not count from the end)" * ((position.known or 0) < 0)
+                return f"{nodes.text_of(node)} {verb} {name}{element}, {side}{habit}"
 
             parts.append(
                 frame.builder.bounded(position, base.shape[dimension], frame.site(node.span, name, dimension), explain)

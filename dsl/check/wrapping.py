@@ -1,15 +1,14 @@
-"""Index arithmetic that may overflow, as a hash of a position or of a key does.
-
-An Index is simplified as if integers had no bounds. Sums and products come out the same either way, but a division or a
-comparison does not. So before those, an operand that may wrap around is spelt as plain `i64` operations.
-"""
+"""Integer arithmetic that overflows: in a hash of a position or of a key, or in a constant such as `10 ** 20`."""
 
 from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial, reduce
+from typing import Any
+
+import numpy as np
 
 from akg.dsl.check.values import Value, Weak
 from akg.dsl.ir.expression import Axis, Cast, IndexValue, apply, value_of
@@ -17,14 +16,45 @@ from akg.dsl.ir.index import Atom, Checked, Data, Index, Product, Quotient, Rema
 from akg.dsl.ir.types import Type
 
 _INDIFFERENT = ("add", "sub", "mul", "neg", "pos")
+_ON_FLOATS: dict[str, Callable[..., Any]] = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "neg": np.negative}
+_ON_FLOATS |= {"pow": np.power, "shl": lambda value, count: value * np.exp2(count)}
 _LIMIT = 1 << 63
 # What is assumed of dynamic sizes. Expressions of sizes alone must stay indices, since they may be shapes: the second
 # figure spares every factor below 2 ** 40, which no tensor's static dimensions reach.
 _POSITIONS, _SIZES = 1 << 36, 1 << 23
 
 
+class _Overflowed(int):
+    """A constant that has wrapped around, as integers do, but that keeps its magnitude among floats."""
+
+    magnitude: float
+
+    def __float__(self) -> float:
+        return self.magnitude
+
+
+def with_magnitude(result: int, operation: str, operands: Sequence[Value]) -> int:
+    """The result of folding constants, which remembers what it would be if a power had not overflowed."""
+    is_power = operation in ("pow", "shl") and operands[1] >= 0
+    if operation in _ON_FLOATS and (is_power or any(isinstance(operand, _Overflowed) for operand in operands)):
+        with np.errstate(all="ignore"):
+            magnitude = float(_ON_FLOATS[operation](*map(float, operands)))
+        if abs(magnitude) >= _LIMIT:
+            result = _Overflowed(result)
+            result.magnitude = magnitude
+    return result
+
+
+def for_floats(value: Value) -> Value:
+    return float(value) if isinstance(value, _Overflowed) else value
+
+
 def as_it_wraps(operation: str, operand: Value, axes: Sequence[Axis]) -> Value:
-    """The operand in a form that the operation cannot simplify wrongly."""
+    """The operand in a form that the operation cannot simplify wrongly.
+
+    An Index is simplified as if integers had no bounds. Sums and products come out the same either way, but a division
+    or a comparison does not. So before those, an operand that may wrap around is spelt as plain `i64` operations.
+    """
     if operation in _INDIFFERENT or not (isinstance(operand, Weak) and isinstance(operand.expression, IndexValue)):
         return operand
     value = operand.expression.index

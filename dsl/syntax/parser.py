@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import cache, reduce
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,16 @@ from akg.dsl.syntax.nodes import Node
 from akg.dsl.syntax.tokens import Chunk, Token, declarations_of
 
 MAX_DEPTH = 120
+# For Python's words, where one is the unexpected token or comes just before it.
+_HABITS = {
+    "elif": "write `else if`",
+    "return": "assign the outputs that follow `->`",
+    "is": "write `==` or `!=`, also with `None`",
+    "in": "a range follows `for`, as in `for i in range(N)`; to test a value, join `==` with `or`",
+    "import": 'quote the path: `import "layers.akg"`',
+    "def": "write `op name(x: f32[N]) -> (y: f32[N]) { ... }`",
+    "while": "write `for i in range(N) { ... }`",
+}
 
 
 def parse(chunk: Chunk) -> list[Node]:
@@ -61,7 +72,9 @@ def _syntax_error(token: Token, tokens: list[Token], expected: list[str], wants_
         wanted = "an expression" if "(" in expected else "a name"
     else:
         wanted = " or ".join(f"`{text}`" for text in sorted(expected)) if 0 < len(expected) < 5 else ""
-    return CompileError.at(token.span, f"unexpected {found}" + (f": expected {wanted}" if wanted else ""))
+    nearby = [token, *(earlier for earlier, later in pairwise(tokens) if later is token)]
+    fix = next((_HABITS[each.value] for each in nearby if each.type != "STRING" and each.value in _HABITS), "")
+    return CompileError.at(token.span, f"unexpected {found}" + (f": expected {wanted}" if wanted else ""), fix)
 
 
 @cache

@@ -25,7 +25,7 @@ _SKIPPED = re.compile(r"""#.*|"[^"\n]*"|'[^'\n]*'""")
 _HINTS = {
     "!": "write `not`",
     "\\": "to continue on the next line, use parentheses",
-    ".": "write `size(x, 0)`, `transpose(x)`",
+    ".": "there are no modules or methods: write `exp(x)`, `reduce_sum(x)`, `size(x, 0)`",
 }
 _TOKEN = re.compile(
     r"""(?P<space>[\s\u200b\ufeff]+|\#.*)

@@ -19,6 +19,7 @@ from akg.builds.output import Output, open_output
 from akg.builds.workers import LocalRunner, Runner
 from akg.compilation import find_provider
 from akg.compiler import compiling
+from akg.doubts import unknown_operators
 from akg.dsl.errors import Error
 from akg.files import digest
 from akg.settings import Settings
@@ -128,6 +129,10 @@ class _Build:
                 if first.source != source:
                     message = f"error: {first.source} has a kernel {name} too; rename one of them"
                     self.report.failures.append(Problem(source.path, name, None, message))
+        if not wanted and not self.report.failures:
+            self.report.warnings.append("warning: there is no kernel under these paths; add a `kernel` line")
+        passed = [survey for survey in surveys.values() if survey]
+        self.report.warnings += [f"warning: {doubt}" for doubt in unknown_operators(self.settings, passed)]
         return wanted
 
     def compile(self, wanted: Mapping[str, _Wanted], runner: Runner, is_remote: bool) -> None:

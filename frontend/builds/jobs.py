@@ -20,7 +20,7 @@ from akg.installation import environment_digest
 from akg.settings import Settings
 from akg.sources import SNAPSHOT, Source, Survey
 from akg.subjects import named_subject
-from akg.tuning import Winners
+from akg.tuning import Winners, tiles_for
 
 if TYPE_CHECKING:
     from akg.dsl.check import Unit
@@ -58,7 +58,7 @@ class CompileJob:
             self.source, self.fingerprint, lambda: self.source.parse_as_surveyed(self.fingerprint, self.snapshot)
         )
         subject = named_subject(unit, self.kernel)
-        options = self.settings.options(unit.fusion_rules, self.winners.get(subject.label))
+        options = self.settings.options(unit.fusion_rules, tiles_for(self.winners, subject.label))
         artifact = Compilation(subject.program, options, provider.backend, self.target).run()
         sites = tuple(map(_without_directory, artifact.interface.sites))
         return dataclasses.replace(artifact, interface=dataclasses.replace(artifact.interface, sites=sites))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,8 @@ def load_built(directory: str | os.PathLike[str], **options: Any) -> Operators:
 
     Of the options, only `threads` and `target` apply. A build for several targets needs `target`, unless one is `cpu`.
     """
+    if not isinstance(directory, str | os.PathLike):
+        raise CallError(f"load_built takes the path of a directory, not {type(directory).__name__}")
     root = Path(directory).absolute()
     manifest = read_manifest(root)
     default = next(iter(manifest.targets)) if len(manifest.targets) == 1 else Settings.target
@@ -40,6 +43,8 @@ def _find(root: Path, manifest: Manifest, settings: Settings) -> Makers:
     check_runs_here(provider.backend, provider.target.model_copy(update={"features": tuple(built_target.features)}))
 
     def make(kernel: BuiltKernel) -> Kernel:
+        if kernel.outdated:
+            warnings.warn(f"{kernel.symbol} is from an earlier build: {kernel.source} has failed since", stacklevel=1)
         return Kernel(Instance(kernel.artifact(root), provider.backend), provider.backend, threads)
 
     return {name: functools.partial(make, kernel) for name, kernel in built_target.kernels.items()}

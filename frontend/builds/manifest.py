@@ -28,7 +28,8 @@ class StoredFile(BaseModel):
     @field_validator("path")
     @classmethod
     def _stays_inside(cls, path: str) -> str:
-        if not path or PurePosixPath(path).is_absolute() or ".." in PurePosixPath(path).parts or "\0" in path:
+        parts = PurePosixPath(path).parts
+        if parts in ((), (FILE_NAME,)) or PurePosixPath(path).is_absolute() or ".." in parts or "\0" in path:
             raise ValueError("must lie inside the build")
         return path
 
@@ -54,7 +55,7 @@ class BuiltKernel(BaseModel):
     def artifact(self, root: Path) -> Artifact:
         try:
             interface = read_signature(self.signature)
-        except (LookupError, TypeError, ValueError) as error:
+        except (LookupError, RecursionError, TypeError, ValueError) as error:
             raise Error(f"{root / FILE_NAME} is damaged: the signature of {self.symbol} is unreadable") from error
         files = {name: stored.read(root) for name, stored in self.files.items()}
         return Artifact(self.symbol, interface, files, self.metadata)
@@ -87,11 +88,11 @@ class Manifest(BaseModel):
 def read_manifest(root: Path) -> Manifest:
     path = root / FILE_NAME
     try:
-        stored = json.loads(path.read_bytes())
+        stored = json.loads(path.read_bytes(), parse_constant=int)  # which refuses NaN
     except OSError as error:
         raise Error(f"cannot read {path}: {error.strerror}; is {root} the output of `akg build`?") from None
-    except ValueError:
-        stored = None
+    except (ValueError, RecursionError) as error:
+        raise Error(f"{path} is not JSON ({error}); if akg wrote it, delete it and build again") from None
     if not isinstance(stored, dict) or stored.get("format") != FORMAT:
         raise Error(f"{path} is not a manifest that akg wrote")
     if stored.get("version") != VERSION:

@@ -9,7 +9,12 @@ import akg
 from akg.cli import backends, bench, build, cache, check, explain, fmt, imports, run, test, tune
 from akg.cli.common import reporting_errors
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["--help", "-h"]},
+)
 
 _COMMANDS = (check.check, build.build, run.run, test.test, explain.explain, bench.bench, tune.tune, fmt.fmt)
 for command in (*_COMMANDS, backends.backends, cache.cache):

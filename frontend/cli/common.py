@@ -3,7 +3,10 @@
 import functools
 import inspect
 import json
+import os
+import re
 import sys
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
@@ -45,7 +48,7 @@ def with_settings(*, without: tuple[str, ...] = ()) -> Callable[[Command], Comma
             options = {name: values.pop(name) for name in flags}
             for name in ("fuse_only", "fuse_except"):
                 if options.get(name):
-                    options[name] = [part for text in options[name] for part in text.replace(",", " ").split()]
+                    options[name] = [part for text in options[name] for part in re.findall(r"[^\s,，、]+", text)]
             command(settings=Settings().updated(**options), **values)
 
         parameters = [p for p in inspect.signature(command).parameters.values() if p.name != "settings"]
@@ -63,7 +66,9 @@ def reporting_errors(command: Command) -> Command:
     @functools.wraps(command)
     def wrapper(**values: Any) -> None:
         try:
-            command(**values)
+            with warnings.catch_warnings():
+                warnings.showwarning = lambda message, *_, **__: print(f"warning: {message}", file=sys.stderr)
+                command(**values)
         except (Error, MemoryError) as error:
             if values.get("as_json"):
                 print_json({"ok": False, "error": str(error)})
@@ -72,6 +77,12 @@ def reporting_errors(command: Command) -> Command:
             raise typer.Exit(1) from None
 
     return wrapper
+
+
+def check_output(path: Path | None, spared: tuple[str, ...] = (".akg", ".info", ".onnx")) -> None:
+    """A slip in the order of the arguments must not cost anyone a source file."""
+    if path and path.suffix.lower() in spared and os.path.lexists(path):
+        raise Error(f"{path} is a source file, which this output would replace; give it another name")
 
 
 def describe(error: Exception) -> str:

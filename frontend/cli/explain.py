@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from akg.cli.common import Json, print_json, with_settings
+from akg.cli.common import Json, check_output, print_json, with_settings
 from akg.cli.instances import File, Name, SizeFlags, open_source, read_sizes, subjects_in
 from akg.settings import Settings
 
@@ -28,6 +28,7 @@ def explain(
     from akg.explain.page import render_page
     from akg.files import write_file
 
+    check_output(html)
     scope = open_source(file, settings)
     subjects = subjects_in(scope, name)
     sizes = read_sizes(size, subjects)

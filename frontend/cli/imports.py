@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from akg.cli.common import check_output
 from akg.dsl.errors import Error
 
 
@@ -37,6 +38,7 @@ def import_(
 
     if model.suffix.lower() not in _IMPORTERS:
         raise Error(f"{model} is not an {' or '.join(_IMPORTERS)} file")
+    check_output(output, tuple(_IMPORTERS))
     text, weights = _IMPORTERS[model.suffix.lower()](model)
     if output is None:
         print(text, end="")

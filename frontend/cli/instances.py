@@ -1,6 +1,7 @@
 """How `explain`, `bench` and `tune` are told which instances to work on."""
 
 import re
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -27,12 +28,16 @@ SizeFlags = Annotated[
 
 
 def open_source(file: Path, settings: Settings) -> "Scope":
+    from akg.doubts import unknown_operators
     from akg.scope import Scope
     from akg.sources import Source, find_sources
 
     if list(find_sources([file])) != [file]:
         raise Error(f"{file} is a directory; name one file in it")
-    return Scope(Source(str(file), None, settings.rules), settings)
+    scope = Scope(Source(str(file), None, settings.rules), settings)
+    for doubt in unknown_operators(settings, [scope.survey]):
+        warnings.warn(doubt, stacklevel=1)
+    return scope
 
 
 def subjects_in(scope: "Scope", name: str | None) -> list["Subject"]:

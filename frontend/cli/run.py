@@ -1,8 +1,6 @@
 """`akg run`."""
 
-import ast
 import io
-import re
 import zipfile
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,11 +8,10 @@ from typing import Annotated, Any
 import typer
 
 import akg
-from akg.cli.common import Json, print_json, with_settings
+from akg.cli.common import Json, check_output, print_json, with_settings
+from akg.cli.values import read_arguments
 from akg.dsl.errors import CallError, Error
 from akg.settings import Settings
-
-_WORDS = {"true": "True", "false": "False", "inf": "1e999", "nan": "'nan'"}
 
 
 @with_settings()
@@ -24,7 +21,9 @@ def run(
     settings: Settings,
     arguments: Annotated[
         list[str] | None,
-        typer.Argument(metavar="NAME=VALUE", help="A .npy file, or a number, a list or a string."),
+        typer.Argument(
+            metavar="NAME=VALUE", help="A .npy file, a number, a list or a string; or an .npz file of several."
+        ),
     ] = None,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="FILE", help="Save the results as .npz, or one as .npy.")
@@ -34,16 +33,14 @@ def run(
     """Run one operator on files. Its results are its inout arguments and its outputs."""
     from akg.verification import named_results
 
-    values = {}
-    for argument in arguments or ():
-        key, equals, text = argument.partition("=")
-        if not equals or key in values:
-            raise typer.BadParameter(f"write each argument once, as NAME=VALUE, not as {argument}")
-        values[key] = _read_array(text) if text.lower().endswith(".npy") else _read_literal(text)
+    check_output(output)
+    values = read_arguments(arguments or ())
     function = akg.load(file, **vars(settings))[name]
-    lists = {key for key, slot in function.parameters.items() if slot.inout and isinstance(values.get(key), list)}
-    if lists:
-        raise CallError(f"{min(lists)} is updated in place, so it must come from a .npy file")
+    for key, slot in function.parameters.items():
+        if slot.is_tensor and isinstance(values.get(key), str):
+            raise CallError(f"{key}={values[key]} is no .npy file, no number and no list such as [1,2]")
+        if slot.inout and isinstance(values.get(key), list):
+            raise CallError(f"{key} is updated in place, so it must come from a .npy file")
     results = named_results(function, values)
     if output:
         _save(output, results)
@@ -53,32 +50,6 @@ def run(
     else:
         for key, array in results.items():
             print(f"{key}: {array.dtype}{list(array.shape)}" + ("" if output else f" =\n{array}"))
-
-
-def _read_array(path: str) -> Any:
-    import numpy as np
-
-    from akg.dsl.ir.dtypes import DTYPES
-    from akg.dsl.ir.types import Type
-
-    try:
-        with Path(path).open("rb") as stream:
-            array = np.lib.format.read_array(stream, allow_pickle=False)
-    except (OSError, ValueError, EOFError) as error:
-        raise CallError(f"cannot read {path}: {getattr(error, 'strerror', error)}") from None
-    return array.view(DTYPES[Type.BF16]) if array.dtype == "V2" else array  # which is how NumPy saves bfloat16
-
-
-def _read_literal(text: str) -> Any:
-    def with_nan(value: Any) -> Any:
-        if isinstance(value, list | tuple):
-            return [with_nan(item) for item in value]
-        return float(value) if value == "nan" else value
-
-    try:
-        return with_nan(ast.literal_eval(re.sub(r"\b[a-z]+\b", lambda word: _WORDS.get(word[0], word[0]), text)))
-    except (SyntaxError, ValueError):
-        return text
 
 
 def _save(path: Path, results: dict[str, Any]) -> None:

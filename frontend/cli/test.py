@@ -1,6 +1,7 @@
 """`akg test`."""
 
 import sys
+import warnings
 from typing import Annotated
 
 import typer
@@ -43,6 +44,8 @@ def test(
                 passed += 1
             except Error as error:
                 fail(name, error)
+    if not passed and not failures:
+        warnings.warn("nothing was tested: add an `example` or a `kernel` line", stacklevel=1)
     if as_json:
         print_json({"ok": not failures, "target": settings.target, "passed": passed, "failures": failures})
     else:

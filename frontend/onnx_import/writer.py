@@ -12,7 +12,7 @@ import numpy as np
 
 from akg.drafts import Draft, indices, subscripted, zero_of
 from akg.dsl.ir.types import Type
-from akg.onnx_import.sizes import Shape, Unknown, listed, simplified, spell
+from akg.onnx_import.sizes import Refused, Shape, Unknown, listed, simplified, spell
 from akg.onnx_import.values import FLOATS, Value, known
 
 # Takes the writer, then a node's inputs by position and its attributes by name. Gives a value, or a list of them.
@@ -95,6 +95,8 @@ class Writer:
                 return self.text(argument)
             case bool():
                 return str(argument).lower()
+            case str() if not re.fullmatch(r"\w*", argument):
+                raise Refused(f"the attribute {argument!r} is no plain word")
             case str():
                 return f'"{argument}"'
             case list() | tuple():

@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch.fx import Node
 
-from akg.arrays import converter_to_kind_of
 from akg.backends.cpu.openmp import OpenMPTeam
 from akg.backends.dlpack import host_array
+from akg.foreign import converter_to_kind_of
 from akg.loading import loads
 from akg.pytorch.aten import lower
 from akg.pytorch.partition import Partition

@@ -214,3 +214,12 @@ def test_a_fault_in_the_library_is_reported_at_the_line_that_calls_it():
     ops = akg.loads("op f(table: f32[N], ids: i64[K]) -> (y) {\n  y = 2 * index_select(table, 0, ids)\n}")
     with pytest.raises(akg.BoundsError, match=r"<text>:2:3: .*index 7 .* in index_select, whose size is 2"):
         ops.f([1, 2], [7])
+
+
+def test_a_tensor_whose_default_is_none_may_be_absent():
+    ops = akg.loads(
+        """op f(x: f32[N], w: f32[N] = None) -> (y) { y = x if w == None else x * w }
+        op g(x: f32[N]) -> (y) { y = f(x) + f(x, x) + f(x, None) }""",
+        target="reference",
+    )
+    assert [y.tolist() for y in (ops.f([3]), ops.f([3], [2]), ops.g([3]))] == [[3], [6], [15]]

@@ -107,3 +107,12 @@ print(f([1]), "theirs" in [rule.name for rule in f.compilation([1]).options.rule
     for amount in (1, 2):
         (tmp_path / "ops/plus.akg").write_text(PLUS % ("plus", amount))
         assert python(code) == f"[{1 + amount}.] True"
+
+
+@pytest.mark.parametrize("option", ["fuse_only", "fuse_except"])
+def test_a_misspelt_operator_in_an_option_gets_a_warning(option):
+    with pytest.warns(UserWarning, match="no operator") as caught:
+        akg.loads("op mine(x: f32[N]) -> (y) { y = x }", **{option: ["mine", "add", "exp", "relu", "sofmax"]})
+    assert [str(each.message) for each in caught] == [
+        f"{option} names sofmax, which is no operator; did you mean softmax?"
+    ]

@@ -41,6 +41,11 @@ def test_a_version_1_file_is_used_from_beside_the_source_or_where_the_option_say
     assert tuned_tile(memory_limit=1 << 20) is None
 
 
+def test_a_whole_number_matches_however_it_is_spelt():
+    BESIDE.write_text(VERSION_1.replace("2.0", "2"))
+    assert tuned_tile() == {"i": 5, "j": 32}
+
+
 @pytest.mark.parametrize(
     ("old", "new"),
     [("2.0", "3.0"), ('"cpu"', '"npu"'), ("j < 96", "k < 96"), ("[5, 32]", "[5]"), ("[5, 32]", "[500, 32]")],

@@ -43,3 +43,18 @@ def test_a_hash_of_a_position_or_of_a_key(formula, target):
 def test_ordinary_subscripts_are_still_proven():
     ops = akg.loads("op f(x: f32[B, 4096, 4096]) -> (y: f32[size(x) // 2]) { y[i] = x[i // 8388608, i % 8, 0] }")
     assert not ops.f.compilation(np.zeros((0, 4096, 4096), np.float32)).program.interface.sites
+
+
+@pytest.mark.parametrize(
+    "constant", ["10 ** 20", "1 / 2 ** 64", "2 ** 63", "2 ** 64 - 1", "-(3 * 10 ** 30)", "1 << 70", "10 ** 20 > 1e19"]
+)
+@pytest.mark.parametrize("spelling", ["{}", "T({})"])
+def test_a_large_power_keeps_its_magnitude_among_floats(constant, spelling):
+    ops = akg.loads(f"op f[T: float](x: T[N]) -> (y) {{ y = x * ({spelling.format(constant)}) }}", target="reference")
+    for type in (np.float32, np.float64):
+        np.testing.assert_allclose(ops.f(np.ones(1, type)), [float(eval(constant))], rtol=1e-7)
+
+
+def test_a_large_power_wraps_among_integers():
+    ops = akg.loads("op f(x: i64[N]) -> (y) { y = (x ^ (1 << 63)) & (2 ** 64 - 1) }", target="reference")
+    assert ops.f([1]).tolist() == [1 - (1 << 63)]

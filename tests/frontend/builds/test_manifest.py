@@ -64,3 +64,16 @@ def test_a_build_for_features_that_this_machine_lacks_is_refused(tmp_path, monke
 def test_options_that_need_a_compile_are_refused():
     with pytest.raises(akg.CallError, match="only the options target and threads"):
         akg.load_built(VERSION_1, fuse=False)
+
+
+def test_an_outdated_kernel_runs_with_a_warning(tmp_path):
+    kernels = akg.load_built(edited(tmp_path, lambda _, kernel: kernel.update(outdated=True)))
+    with pytest.warns(UserWarning, match="from an earlier build"):
+        assert kernels.gather([1, 2, 3, 4], [3], np.array(0))[0] == 4
+
+
+@pytest.mark.parametrize("text", ["[" * 100_000, '{"format": "akg-build", "version": NaN}', '{"format": "akg-b'])
+def test_a_manifest_that_is_not_json_is_refused(tmp_path, text):
+    (tmp_path / "manifest.json").write_text(text)
+    with pytest.raises(akg.Error, match="is not JSON"):
+        akg.load_built(tmp_path)

@@ -40,6 +40,17 @@ def test_run_reads_and_writes_files(dtype):
         assert {name: saved[name].view(dtype).tolist() for name in saved} == {"p": [2, 4], "file": 6}
 
 
+def test_run_takes_several_arguments_from_one_archive():
+    np.savez("both.npz", x=np.float32([5, 6, 7]), at=np.array([1]))
+    assert akg("run good.akg look both.npz -t reference --json")["results"]["y"]["values"] == [7]
+
+
+def test_a_source_with_nothing_to_build_or_test_gets_a_warning():
+    Path("generic.akg").write_text("op g[T: float](x: T[N]) -> (y) { y = x }")
+    assert "warning: there is no kernel" in akg("build generic.akg")
+    assert "warning: nothing was tested" in akg("test generic.akg")
+
+
 def test_run_prints_json():
     results = akg("run good.akg look x=[-inf,0,nan,0,2] at=[0,1,2] -t reference --json")["results"]
     assert results == {"y": {"type": "float32", "shape": [3], "values": ["-inf", "nan", 2]}}
@@ -54,6 +65,15 @@ def test_run_prints_json():
         ("run good.akg look x=[1] at=[1] -t reference", 1, "index 2 is out of range"),
         ("run good.akg look x=[1] at=[0] -t reference -o no/y.npz", 1, "cannot write no/y.npz"),
         ("run good.akg look x", 2, "NAME=VALUE"),
+        ("run good.akg look x=[1] x=[2]", 2, "x is given twice"),
+        ("run good.akg look x=[1，2] at=[0]", 1, "x=[1，2] is no .npy file"),
+        ("run good.akg look x={[1]:2} at=[0]", 1, "is no .npy file"),
+        ("run good.akg look missing.npz", 1, "cannot read missing.npz"),
+        ("run good.akg look x=[1] at=[0] -o good.akg", 1, "good.akg is a source file"),
+        ("explain --html bad.akg good.akg", 1, "bad.akg is a source file"),
+        ("explain good.akg --fuse-except relu，sofmax", 0, "warning: fuse_except names sofmax,"),
+        ("build good.akg -t reference --fuse-only lok", 0, "warning: fuse_only names lok"),
+        ("-h", 0, "Usage"),
         ("build good.akg -t nothing", 1, "there is no target 'nothing'"),
         ("build good.akg -t reference -o bad.akg", 1, "cannot write the build in bad.akg"),
         ("build good.akg -j 0", 2, "Invalid value"),

@@ -50,7 +50,7 @@ def test_explain_counts_for_the_given_sizes_and_writes_a_page():
         ("explain a.akg halve --html no/a.html", 1, "cannot write no/a.html"),
         ("bench a.akg --size M=3", 1, "M is not a dynamic size here; there are: N"),
         ("bench a.akg --size N", 2, "NAME=N"),
-        ("bench square.akg --size M=999999999999", 1, "cannot make arguments of these sizes"),
+        ("bench square.akg --size M=999999999999", 1, "too large for any memory"),
         ("tune a.akg --only nothing", 1, "there is no kernel nothing"),
         ("tune a.akg -t reference", 1, "neither fuses nor tiles"),
     ],

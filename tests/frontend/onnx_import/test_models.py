@@ -120,3 +120,16 @@ def test_import_writes_source_and_weights(tmp_path):
     operator = akg.load(tmp_path / "net.akg", target="reference").model
     with np.load(tmp_path / "net.npz", allow_pickle=False) as weights:
         assert_matches(model, lambda image: operator(image, **weights), image=normal(2, 2, 9, 8))
+
+
+def test_an_attribute_cannot_become_source_text():
+    model = parsed('g (float[2] x) => (float[2] y) { y = Gelu <approximate = "none"> (x) }', opset=20)
+    model.graph.node[0].attribute[0].s = b'none") + gelu(x, "tanh'
+    with pytest.raises(akg.CompileError, match="no plain word"):
+        akg.from_onnx(model)
+
+
+def test_import_does_not_replace_its_model(tmp_path):
+    onnx.save(parsed("g (float[2] x) => (float[2] y) { y = Relu (x) }"), path := tmp_path / "model.onnx")
+    assert "is a source file" in command("import", path, "-o", path, status=1)
+    assert akg.from_onnx(path)([-1, 2]).tolist() == [0, 2]

@@ -1,0 +1,21 @@
+"""Options that are valid, but likely to be typos."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from akg.dsl.errors import with_suggestion
+from akg.settings import Settings
+from akg.sources import Source, Survey
+
+
+def unknown_operators(settings: Settings, surveys: Iterable[Survey]) -> Iterator[str]:
+    """A complaint for each name in `fuse_only` and `fuse_except` that nothing in these sources can be called by."""
+    own = {name for survey in surveys for name in survey.names}
+    for option in ("fuse_only", "fuse_except"):
+        if others := [name for name in getattr(settings, option) or () if name not in own]:
+            from akg.dsl.check.fusion_rules import call_names
+
+            known = [*own, *call_names(Source().parse())]
+            for name in (name for name in others if name not in known):
+                yield with_suggestion(f"{option} names {name}, which is no operator", name, known)
