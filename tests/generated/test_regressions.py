@@ -12,6 +12,16 @@ FAILURES = {
         {"D": 1},
         Way(),
     ),
+    "a whole register of a masked load is off": (
+        """op f(x: i32[C, C]) -> (y: i32[C, C + 2]) {
+          y[i, j] = sum(
+            (x[i + r - 1, j + s - 2] if 0 <= j + s - 2 < C and 0 <= i + r - 1 < C else 0)
+            for s in range(3), r in range(3)
+          )
+        }""",
+        {"C": 48},
+        Way(fusion="all", machine=45),
+    ),
 }
 
 

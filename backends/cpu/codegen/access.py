@@ -73,6 +73,8 @@ def _masked_load(kind: str, address: Value, type: Type, lanes: Lanes) -> Value:
     zeros = Value(function, type, lanes.width, "zeroinitializer")
     name = f"llvm.masked.{kind}.{mangle(zeros)}.{mangle(address)}"
     mask = _mask(function, lanes)
+    if kind == "load":
+        mask = _opaque(mask, type)
     function.unit.declarations[name] = f"declare {zeros.llvm} @{name}({address.llvm}, i32, {mask.llvm}, {zeros.llvm})"
     return function.emit(type, lanes.width, f"call {zeros.llvm} @{name}({address}, i32 {type.bytes}, {mask}, {zeros})")
 
@@ -107,6 +109,18 @@ def _masked_store(kind: str, address: Value, value: Value, lanes: Lanes) -> None
 
 def _mask(function: Function, lanes: Lanes) -> Value:
     return (lanes.active(function) or function.constant(True, Type.BOOL)).spread(lanes.width)
+
+
+def _opaque(mask: Value, type: Type) -> Value:
+    """The mask of a load, hidden from LLVM behind a fence that costs no instruction.
+
+    If LLVM 22 finds that all lanes of one AVX register are off, it loads them all the same, or aborts.
+    """
+    features = mask.function.unit.features
+    if type.bytes < 4 or "avx" not in features or "avx512f" in features:
+        return mask
+    signs, floats = (Type.I32, Type.F32) if type.bytes == 4 else (Type.I64, Type.F64)
+    return mask.function.intrinsic("arithmetic.fence", mask.convert("sext", signs).bits_as(floats)).bits_as(signs) < 0
 
 
 def transpose(rows: list[Value]) -> list[Value]:
