@@ -38,6 +38,10 @@ class _Tiles:
         self.boxes = {statement: tiling.box(statement) for statement in tiling.region.statements}
         self.polyhedra = Polyhedra([*self.symbols, *(symbol for box in self.boxes.values() for symbol in box)])
         self.writes: dict[Assign, Map] = {}
+        # Sizes and the counters of loops around the kernel are not negative, and the boxes are simplified by that.
+        used = {symbol for box in self.boxes.values() for interval in box.values() for symbol in interval.symbols}
+        outer = sorted(used - self.polyhedra.variables, key=lambda symbol: symbol.name)
+        self.known = [f"0 <= {self.polyhedra.name(index(symbol))}" for symbol in outer]
 
     def _domain(self, statement: Assign, count: int | None = None) -> list[str]:
         affine = self.polyhedra.affine
@@ -51,7 +55,7 @@ class _Tiles:
         return self.polyhedra.set([axis.symbol for axis in axes], self.polyhedra.within(axes))
 
     def touched(self, statement: Assign, access: Access) -> Map:
-        reached = relation(self.polyhedra, self.symbols, access, self._domain(statement))
+        reached = relation(self.polyhedra, self.symbols, access, [*self.known, *self._domain(statement)])
         return reached.intersect_range(self._elements(access[0].tensor))
 
     def written(self, statement: Assign) -> Map:

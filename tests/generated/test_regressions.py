@@ -22,6 +22,16 @@ FAILURES = {
         {"C": 48},
         Way(fusion="all", machine=45),
     ),
+    "a box ends at the counter of a loop around the kernel": (
+        """op f(inout x: f64[B, C], w: f64[C, A]) {
+          for s in range(0, A, 2) {
+            t[i, j] = sum(x[i, k] * w[k, j] for k in range(C))
+            x[i, j] = f64(i32(t[i, 0] + (t[s - 1, s] if 0 <= s - 1 < B else 0)) % 13 - 6)
+          }
+        }""",
+        {"A": 17, "B": 9, "C": 9},
+        Way(fusion="all", tiles=1),
+    ),
 }
 
 
