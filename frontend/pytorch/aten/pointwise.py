@@ -154,6 +154,8 @@ def _scalar(writer: Writer, number: Any, *_: Any) -> Value:
 
 @lowers("arange.start_step")
 def _arange(writer: Writer, start: Any, end: Any, step: Any, *_: Any) -> Value:
+    if not writer.example.dtype.is_floating_point:  # PyTorch cuts off the fractions first
+        start, step = (int(number) if isinstance(number, float) else number for number in (start, step))
     exact = torch.float64 if isinstance(start, float) or isinstance(step, float) else torch.int64
     text = f"{TYPES[writer.example.dtype]}({literal(start, exact)} + {{}} * {literal(step, exact)})"
     return writer.define(text.format)

@@ -29,6 +29,7 @@ def mixed(x, n):
         torch.where(n < 0, x, -x).clamp(max=0.3),
         (x * 3).to(torch.int8) * 100,
         n.any(),
+        n + torch.arange(-0.9, 9, 2.2, dtype=torch.int32),
     )
 
 
