@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import ChainMap, Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
@@ -175,6 +176,8 @@ class Scope:
             ):
                 self.value(part)
         if condition.lanes > 1:
+            if _is_zero(node.otherwise) and self._needs_masked_load(node.then):  # which gives 0 where it is off
+                return self.masked(condition).value(node.then)
             return condition.choose(
                 *(self.masked(mask).values([arm])[0] for mask, arm in zip((condition, ~condition), arms, strict=True))
             )
@@ -183,6 +186,9 @@ class Scope:
             with self.function.when(taken):
                 result.set(self.child().values([arm])[0])
         return result.get()
+
+    def _needs_masked_load(self, node: Expression) -> bool:
+        return isinstance(node, Load) and node not in self.known and self.varies(node) and not self.is_safe(node)
 
     def variable(self, type: Type, lanes: int) -> Variable:
         return Variable(Value(self.function, type, lanes, "zeroinitializer"))
@@ -298,6 +304,10 @@ class Scope:
                 access.store_contiguous(base.offset(self.first(offset), value.type), value, self.lanes, bypass)
             else:
                 access.scatter(base, self.index(offset).spread(value.lanes), value, self.lanes)
+
+
+def _is_zero(node: Expression) -> bool:
+    return isinstance(node, Constant) and node.value == 0 and math.copysign(1, node.value) > 0
 
 
 def _at_first(mask: Value, value: Value) -> Value:

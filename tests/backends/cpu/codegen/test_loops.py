@@ -93,3 +93,11 @@ def code_for(source, *arguments, target):
 def test_every_float_type_gets_a_vector_register_tile(dtype, target, instruction):
     a = np.zeros((96, 96), dtype)
     assert len(re.findall(instruction, code_for(PRODUCT, a, a, target=target))) >= 12
+
+
+@pytest.mark.parametrize("fill", [0.0, -0.0, 2.0])
+@pytest.mark.parametrize("step", [1, 2])
+def test_a_guarded_read_gives_its_fill_with_its_sign(fill, step):
+    x, at = normal(75), f"{step} * i - 9"
+    f = akg.loads(f"op f(x: f32[N]) -> (y: f32[99]) {{ y[i] = x[{at}] if 0 <= {at} < N else {fill} }}").f
+    assert f(x).tobytes() == np.pad(x, (9, 198), constant_values=fill)[::step][:99].tobytes()
