@@ -223,3 +223,14 @@ def test_a_tensor_whose_default_is_none_may_be_absent():
         target="reference",
     )
     assert [y.tolist() for y in (ops.f([3]), ops.f([3], [2]), ops.g([3]))] == [[3], [6], [15]]
+
+
+@pytest.mark.parametrize("target", ["cpu", "reference"])
+@pytest.mark.parametrize("rest", ["(t: f32[N, N, N]) {", "(y: f32[N]) { t: f32[N, N, N];"], ids=["result", "temporary"])
+def test_a_call_without_memory_names_the_operator(rest, target):
+    steps = "t[i, j, k] = x[i]; for s in range(1, N) { t[s, j, k] = t[s - 1, k, j] + 1 }"
+    ending = "; y[i] = t[i, i, i] }" if "y:" in rest else "}"
+    cube = akg.loads(f"op cube(x: f32[N]) -> {rest} {steps} {ending}", target=target).cube
+    with pytest.raises(MemoryError, match=r"^cube: ") as raised:
+        cube(np.ones(100_000, np.float32))
+    assert isinstance(raised.value, akg.Error)

@@ -77,7 +77,7 @@ def test_both_paths_report_a_fault(kernel):
 
 
 def test_a_workspace_too_large_is_a_memory_error():
-    with pytest.raises(MemoryError, match="tally: there is no memory for the workspace"):
+    with pytest.raises(MemoryError, match="there is no memory for the workspace"):
         Cpu().load(tally(workspace=1 << 60)).fast_path([1], 1, fail)(np.ones(1, int), np.ones(1, int))
 
 
