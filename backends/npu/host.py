@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import itertools
+import re
 import subprocess
 import threading
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -34,6 +37,16 @@ define ptr @allocate_undefined(i64 %bytes) {{
   %room = call ptr @malloc(i64 %bytes)
   call ptr @memset(ptr %room, i32 {UNDEFINED}, i64 %bytes)
   ret ptr %room
+}}
+
+; LLVM moves a bf16 scalar as an f32, and calls this to narrow it again. Real conversions never get here, for
+; `arith-expand` has made them integer arithmetic, so there is nothing to round.
+define bfloat @__truncsfbf2(float %wide) {{
+  %bits = bitcast float %wide to i32
+  %high = lshr i32 %bits, 16
+  %half = trunc i32 %high to i16
+  %narrow = bitcast i16 %half to bfloat
+  ret bfloat %narrow
 }}
 
 define private ptr @advance(ptr %start, ptr %count, i64 %unit) {{
@@ -98,23 +111,42 @@ define void @memrefCopy(i64 %bytes, ptr %source, ptr %goal) {{
   ret void
 }}
 """
+# The translator writes the bytes of N elements as a product of constants, which later LLVMs cannot read.
+_SIZE_TIMES = re.compile(r"mul \(i64 ptrtoint \(ptr getelementptr \((\w+), ptr null, i32 1\) to i64\), (i64 \d+)\)")
+_SIZE_OF_MANY = r"ptrtoint (ptr getelementptr (\1, ptr null, \2) to i64)"
+
 _lock = threading.Lock()
+_library_numbers = itertools.count()
 
 
 def load_functions(sources: Sequence[str]) -> Any:
-    """An execution engine that has each function as `_mlir_ciface_<name>`."""
+    """A library that gives each function's address under `_mlir_ciface_<name>`."""
     lowered = _filter([str(vendor.tool("bishengir-opt")), *(f"--{name}" for name in _PASSES)], "\n".join(sources))
     text = _filter([TRANSLATOR, "--mlir-to-llvmir", "--allow-unregistered-dialect"], lowered)
+    text = _SIZE_TIMES.sub(_SIZE_OF_MANY, text).replace("@malloc(", "@allocate_undefined(")
     with _lock:
-        llvm.initialize_native_target()
-        llvm.initialize_native_asmprinter()
-        host = llvm.Target.from_triple(llvm.get_process_triple())
-        machine = host.create_target_machine(features=llvm.get_host_cpu_features().flatten(), opt=1, jit=True)
-        module = llvm.parse_assembly(text.replace("@malloc(", "@allocate_undefined("))
-        module.link_in(llvm.parse_assembly(_RUNTIME))
-        engine = llvm.create_mcjit_compiler(module, machine)
-        engine.finalize_object()
-    return engine
+        try:
+            module = llvm.parse_assembly(text)
+            module.link_in(llvm.parse_assembly(_RUNTIME))
+            builder = llvm.JITLibraryBuilder().add_object_img(_machine().emit_object(module)).add_current_process()
+            for function in module.functions:
+                if function.name.startswith("_mlir_ciface_") and not function.is_declaration:
+                    builder.export_symbol(function.name)
+            return builder.link(_linker(), f"npu{next(_library_numbers)}")
+        except RuntimeError as error:
+            raise InternalError(f"LLVM cannot load a kernel for npu:sim: {str(error)[:2000]}") from None
+
+
+def _machine() -> Any:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    host, features = llvm.Target.from_triple(llvm.get_process_triple()), llvm.get_host_cpu_features().flatten()
+    return host.create_target_machine(features=features, opt=1, reloc="pic", codemodel="small")
+
+
+@cache
+def _linker() -> Any:
+    return llvm.create_lljit_compiler(_machine(), use_jit_link=True)
 
 
 def _filter(command: Sequence[str], text: str) -> str:

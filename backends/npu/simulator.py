@@ -38,7 +38,7 @@ class Simulated(Executable):
     def __init__(self, artifact: Artifact) -> None:
         self.interface = artifact.interface
         self.launches = json.loads(artifact.files[f"{artifact.symbol}.launch.json"])
-        self.engine = load_functions([artifact.files[name].decode() for name in self.launches["sources"]])
+        self.library = load_functions([artifact.files[name].decode() for name in self.launches["sources"]])
 
     def run(self, arrays: Sequence[Any], sizes: Sequence[int], threads: int) -> Fault | None:
         variables = {symbol: np.int64(size) for symbol, size in zip(self.interface.sizes, sizes, strict=True)}
@@ -65,7 +65,7 @@ class Simulated(Executable):
         return None
 
     def _launch(self, step: Any, memory: Mapping[str, Any], variables: Mapping[Symbol, Any]) -> Fault | None:
-        function = ctypes.CFUNCTYPE(None)(self.engine.get_function_address(f"_mlir_ciface_{step['kernel']}"))
+        function = ctypes.CFUNCTYPE(None)(self.library[f"_mlir_ciface_{step['kernel']}"])
         unused = np.empty(0, np.uint8)  # the locks and the workspace serve only the vendor's own lowering
         pointers = [_memref(array) for array in (unused, unused, *(memory[name] for name in step["tensors"]))]
         scalars = [_SCALARS[each["type"]](_evaluate(each["value"], variables)) for each in step["scalars"]]

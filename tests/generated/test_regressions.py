@@ -32,6 +32,16 @@ FAILURES = {
         {"A": 17, "B": 9, "C": 9},
         Way(fusion="all", tiles=1),
     ),
+    "the NPU's simulator fills a tile with a bf16 scalar": (
+        "op f(x: bf16[N, M], fill: bf16[]) -> (y: bf16[N, M], z: bf16[N, M]) { y[i, j] = fill; z[i, j] = 0 }",
+        {"N": 7, "M": 130},
+        Way(target="npu:sim"),
+    ),
+    "the NPU's simulator copies a constant tile": (
+        "op f(inout x: i32[N, M]) { x[i, j] -= x[i, j] }",
+        {"N": 33, "M": 16},
+        Way(target="npu:sim"),
+    ),
 }
 
 
