@@ -32,6 +32,11 @@ FAILURES = {
         {"A": 17, "B": 9, "C": 9},
         Way(fusion="all", tiles=1),
     ),
+    "a vector load ends in the padding of shared memory": (
+        "op f(x: f32[N]) -> (top: f32, rounded: f32[N]) { top = reduce_max(x); rounded = softmax(x, 0) }",
+        {"N": 7},
+        Way(fusion="all", target="gpu:sim"),
+    ),
     "the NPU's simulator fills a tile with a bf16 scalar": (
         "op f(x: bf16[N, M], fill: bf16[]) -> (y: bf16[N, M], z: bf16[N, M]) { y[i, j] = fill; z[i, j] = 0 }",
         {"N": 7, "M": 130},

@@ -37,6 +37,7 @@ from akg.dsl.ir.traversal import loads, walk
 
 _FEWEST_THREADS, _MOST_THREADS = 32, 256
 _POINTS_PER_THREAD = 4
+_SHARED_ALIGNMENT = 16  # as blocks.cuh declares it
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,9 @@ def emit_kernel(kernel: Kernel, interface: Interface, host: Ranges) -> Function:
         scope, number = scope.at(axis, f"{number} % {extent}"), f"{number} / {extent}"
     _emit_steps(scope, kernel.body, is_last=True)
     definition = "\n".join([f"({', '.join(parameters)}) {{", *writer.lines, "}"])
-    return Function(definition, tensors, list(symbols), blocks, block.threads, block.shared_bytes)
+    # NVRTC may widen the last loads from shared memory to a whole aligned vector.
+    shared_bytes = -(-block.shared_bytes // _SHARED_ALIGNMENT) * _SHARED_ALIGNMENT
+    return Function(definition, tensors, list(symbols), blocks, block.threads, shared_bytes)
 
 
 def _threads(steps: Sequence[Step], ranges: Ranges) -> int:
