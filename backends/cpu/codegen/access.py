@@ -112,7 +112,7 @@ def _mask(function: Function, lanes: Lanes) -> Value:
 
 
 def _opaque(mask: Value, type: Type) -> Value:
-    """The mask of a load, hidden from LLVM behind a fence that costs no instruction.
+    """The mask of a load, hidden from LLVM behind a fence.
 
     If LLVM 22 finds that all lanes of one AVX register are off, it loads them all the same, or aborts.
     """
