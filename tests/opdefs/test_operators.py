@@ -87,3 +87,23 @@ def test_an_empty_batch_has_gradients_of_zero():
     empty = np.zeros((0, 4, 3), np.float32)
     dx, dweight, dbias = akg.ops.group_norm_backward(empty, empty, 2)
     assert (dx.shape, dweight.tolist(), dbias.tolist()) == (empty.shape, [0] * 4, [0] * 4)
+
+
+@pytest.mark.parametrize("type", [np.uint8, np.int32, np.uint32, np.int64, np.uint64])
+def test_dequantizing_does_not_wrap_around(type):
+    q = np.array([np.iinfo(type).min, 3, np.iinfo(type).max], type)
+    wanted = (q.astype(object)[:, None] - q.astype(object)).astype(np.float64) / 2
+    np.testing.assert_array_equal(akg.ops.dequantize(q[:, None], np.float64(0.5), q), wanted)
+
+
+def test_linear_resizing_makes_no_nan_of_an_infinity():
+    x = np.float32([0, -np.inf, 2, 3])
+    np.testing.assert_array_equal(akg.ops.interpolate(x, [4], "linear"), x)
+    np.testing.assert_array_equal(akg.ops.interpolate(x, [7], "linear", True), [0, *[-np.inf] * 3, 2, 2.5, 3])
+
+
+@pytest.mark.parametrize("type", [torch.float16, torch.bfloat16])
+def test_a_half_is_compared_with_a_threshold_as_pytorch_does(type):
+    x = torch.tensor([0.3, -0.3, 0.31], dtype=type)
+    assert torch.equal(akg.ops.hardshrink(x, 0.3), torch.nn.functional.hardshrink(x, 0.3))
+    assert torch.equal(akg.ops.threshold(x, 0.3, 5), torch.nn.functional.threshold(x, 0.3, 5))
