@@ -93,4 +93,4 @@ class _Failure:
     def __call__(self, number: int, index: int, size: int) -> NoReturn:
         site = self.sites[number]
         cause = f"index {index} is out of range for dimension {site.dimension} of {site.tensor}, whose size is {size}"
-        raise BoundsError(str(Diagnostic(site.span, cause)))
+        raise BoundsError(str(Diagnostic(site.span, cause if site.dimension >= 0 else site.tensor)))

@@ -82,7 +82,10 @@ def _describe(interface: Interface) -> str:
         interface.name,
         *(f"  {p.role} {p.tensor.name}: {p.tensor.type}{list(p.tensor.shape)}" for p in interface.parameters),
         *(f"  requires {requirement.condition}" for requirement in interface.requirements),
-        *(f"  site {n}: dimension {site.dimension} of {site.tensor}" for n, site in enumerate(interface.sites)),
+        *(
+            f"  site {n}: {f'dimension {site.dimension} of ' * (site.dimension >= 0)}{site.tensor}"
+            for n, site in enumerate(interface.sites)
+        ),
     ]
     return "/* " + "\n * ".join(re.sub(r"(?<=\*)/|/(?=\*)", " / ", line) for line in lines) + "\n */"
 

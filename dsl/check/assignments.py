@@ -10,7 +10,7 @@ from akg.dsl.check import builtins, calls, expressions, ranges, rewrites, statem
 from akg.dsl.check.coverage import distinctness, hits_once
 from akg.dsl.check.faults import Fault, Misfit, listed
 from akg.dsl.check.frame import Frame
-from akg.dsl.check.numbers import SIGNS, as_array, convert, operate, stored
+from akg.dsl.check.numbers import SIGNS, as_array, convert, operand_of, operate, stored
 from akg.dsl.check.operator import is_attribute
 from akg.dsl.check.proofs import is_affine
 from akg.dsl.check.values import (
@@ -27,6 +27,7 @@ from akg.dsl.check.values import (
     tensors_in,
     type_of,
     view_of,
+    weak,
 )
 from akg.dsl.ir.expression import Axis, Load, apply, cast, compare
 from akg.dsl.ir.index import ONE
@@ -245,5 +246,8 @@ def _store(
     if not operation or (held(wide) is not held(type) and not wraps_alike and hits_once(axes, target.subscripts)):
         frame.builder.emit(axes, target, result)
         return
-    operand = cast(convert(value, wide), held(type))
+    operand = operand_of(operation, value, wide)
+    if type.is_integer and wide is not type and not wraps_alike:
+        operand = convert(weak(cast(operand, Type.I64)), type)  # each point in turn is combined in the target's type
+    operand = cast(operand, held(type))
     frame.builder.emit(axes, target, *((apply("neg", operand), "add") if operation == "sub" else (operand, operation)))

@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from typing import Any
 
+from akg.dsl.check import narrowing
 from akg.dsl.check.coverage import Access, Coverage
 from akg.dsl.check.faults import Fault, Misfit, listed
 from akg.dsl.check.proofs import Claim, Place, Prover, Witness, extreme, is_affine, is_plainly_natural, upper_bound
@@ -182,6 +183,9 @@ class Builder:
                 self.diagnostics += error.diagnostics
         if self.diagnostics:
             raise CompileError(dict.fromkeys(self.diagnostics))
+        # Last, so that the proofs above do not assume the requirements that this adds.
+        narrowing.settle_requirements(self.prover)
+        self.statements = narrowing.settle(self.prover, self.statements, Place())
 
     def now(self) -> tuple[Index, ...]:
         """A new moment, after all that has been emitted."""

@@ -8,9 +8,9 @@ from functools import partial
 from typing import cast
 
 from akg.dsl.check import calls, reductions, subscripts
-from akg.dsl.check.faults import Fault
+from akg.dsl.check.faults import Fault, Misfit
 from akg.dsl.check.frame import Frame
-from akg.dsl.check.numbers import PREFIXES, SIGNS, choose, truth
+from akg.dsl.check.numbers import PREFIXES, SIGNS, check_fit, choose, common_type, truth
 from akg.dsl.check.values import (
     Array,
     Element,
@@ -81,7 +81,11 @@ def _operand(frame: Frame, node: nodes.Node) -> Value:
             return _conditional(frame, first, *(sides if sign == "and" else sides[::-1]))
         case nodes.Operation(sign=sign, operands=operands):
             name = (SIGNS if len(operands) == 2 else PREFIXES)[sign]
-            return calls.sign(frame, name, *[evaluate(frame, part) for part in operands])
+            values = [evaluate(frame, part) for part in operands]
+            for part, value in zip(operands, values, strict=True):
+                if isinstance(part, nodes.Literal) and is_number(value) and any(map(is_tensor, values)):
+                    check_fit(value, common_type(*values))
+            return calls.sign(frame, name, *values)
     raise Fault(f"`{nodes.text_of(node)}` cannot stand here")
 
 
@@ -104,9 +108,21 @@ def _conditional(frame: Frame, condition: Value, *arms: Callable[[], Value]) -> 
         if body and is_data:  # A Branch cannot read data, but a Loop can: this one runs once or not at all.
             builder.note_reads(holds)
             builder.statements.append(Loop(builder.axis(f"chosen.{builder.step()}", index_of(holds)), tuple(body)))
+    if (
+        not is_data
+        and not test.symbols.isdisjoint(builder.prover.guarded)
+        and test.symbols <= builder.prover.sizes.keys()
+    ):
+        _check_same_type(*values)
     if any(bodies) and not is_data:
         builder.statements.append(Branch(test, *bodies))
     return calls.elementwise(replace(frame, rules=()), "where", choose, condition, *values)
+
+
+def _check_same_type(*arms: Value) -> None:
+    """Static sizes pick one arm, with its own type. Sizes that the compiler made dynamic must not change that."""
+    if any(map(is_tensor, arms)) and any(is_tensor(arm) and arm.type is not common_type(*arms) for arm in arms):
+        raise Misfit("the type of this choice depends on the sizes")
 
 
 def integer(frame: Frame, node: nodes.Node, what: str = "a subscript") -> Index:
@@ -116,10 +132,15 @@ def integer(frame: Frame, node: nodes.Node, what: str = "a subscript") -> Index:
 
 def _as_numbers(frame: Frame, node: nodes.Node) -> Value:
     match node:
-        case nodes.Operation(sign="+" | "-" | "*" | "//" | "%" | "<<" | ">>" as sign, operands=operands):
+        case nodes.Operation(
+            sign="+" | "-" | "*" | "//" | "%" | "<<" | ">>" | "&" | "|" | "^" as sign, operands=operands
+        ):
             name = (SIGNS if len(operands) == 2 else PREFIXES)[sign]
         case nodes.Call(name="min" | "max" as name, arguments=[_, _] as operands):
             pass
+        case _ if parts := nodes.choice_of(node):
+            arms = (partial(_as_numbers, frame, arm) for arm in parts[1:])
+            return located(node, _conditional, frame, evaluate(frame, parts[0]), *arms)
         case _:
             value = evaluate(frame, node)
             return from_index(as_index(value)) if isinstance(value, Element) and value.type.is_integer else value

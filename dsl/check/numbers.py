@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from akg.dsl.check.faults import Fault
+from akg.dsl.check.narrowing import MODULAR, narrowed, natural_exponent, without_overflow, without_wrapping
 from akg.dsl.check.values import (
     MAX_RANK,
     Array,
@@ -29,7 +30,7 @@ from akg.dsl.check.values import (
     type_of,
     weak,
 )
-from akg.dsl.check.wrapping import for_floats, with_magnitude
+from akg.dsl.check.wrapping import exact_value, for_floats, with_magnitude
 from akg.dsl.ir.expression import (
     COMPARISONS,
     FLOAT_TESTS,
@@ -38,14 +39,18 @@ from akg.dsl.ir.expression import (
     ORDERING,
     ROUNDING,
     SHIFTS,
+    Constant,
     Expression,
     Select,
     apply,
     cast,
+    compare,
     constant,
+    index_of,
     select,
 )
 from akg.dsl.ir.index import Index, greatest, least
+from akg.dsl.ir.ranges import is_pure
 from akg.dsl.ir.types import Type
 
 SIGNS = {"+": "add", "-": "sub", "*": "mul", "/": "div", "//": "floordiv", "%": "mod", "**": "pow", "@": "matmul"}
@@ -103,15 +108,36 @@ def widened(type: Type) -> Type:
     return Type.I32 if not type.is_float and type.bits < 32 else type
 
 
-def convert(value: Value, type: Type) -> Expression:
-    """`value` as an operand of `type`."""
-    if isinstance(value, Weak) and isinstance(choice := value.expression, Select) and choice.type is not held(type):
-        return select(choice.condition, convert(weak(choice.then), type), convert(weak(choice.otherwise), type))
-    if isinstance(value, Weak | Element):
-        return cast(value.expression, held(type))
-    _check_fit(value, type)
+def convert(value: Value, type: Type, may_wrap: bool = False) -> Expression:
+    """`value` as an operand of `type`. A number must fit it, except that `may_wrap` exempts indices."""
+    if isinstance(value, Element):
+        grows = value.type.is_integer and (type.is_float or type.bits > value.type.bits)
+        return cast(without_wrapping(value.expression) if grows else value.expression, held(type))
+    if isinstance(value, Weak):
+        match number := value.expression:
+            case Constant(known):
+                return convert(known, type)
+            case Select(condition, then, otherwise) if number.type is not held(type):
+                return select(condition, *(convert(weak(arm), type, may_wrap) for arm in (then, otherwise)))
+        if type.is_float:
+            return cast(without_overflow(number), held(type))
+        return narrowed(number, type, may_wrap) if number.type is Type.I64 is not type else cast(number, type)
+    check_fit(value, type)
     with np.errstate(over="ignore"):
         return constant(float(np.float32(for_floats(value))) if held(type) is Type.F32 else value, held(type))
+
+
+def operand_of(name: str, value: Value, type: Type) -> Expression:
+    """`value` as an operand of an operation in `type`. A number need not fit where that cannot change the result."""
+    if not is_tensor(value) and type.is_integer and type_of(value) is Type.I64 is not type:
+        if name == "and" and not type.is_signed:
+            return cast(expression_of(value), type)
+        if name in ORDERING and not isinstance(value, Weak):
+            value = max(exact_value(value), type.lowest) if name == "max" else min(exact_value(value), type.highest)
+        elif name == "max" or (name == "min" and type is not Type.U64):
+            value = operate(name, value, type.lowest if name == "max" else type.highest)
+    # Sums, products and bit operations on a hash of an index wrap around, as they do on any 32-bit or 64-bit integers.
+    return convert(value, type, may_wrap=name in MODULAR and type.bits >= 32)
 
 
 def stored(value: Value, type: Type) -> Expression:
@@ -157,9 +183,32 @@ def operate(name: str, *operands: Value) -> Value:
         return _fold(name, operands, type)
     elif not has_tensor and type is Type.I64 and (number := _on_indices(name, operands)) is not None:
         return number
+    elif name in COMPARISONS and type.is_integer and has_tensor and not all(map(is_tensor, operands)):
+        result = _compare_exactly(name, operands, type)
+    elif name == "pow" and not has_tensor and type is Type.I64 and operands[0] not in (1, -1):
+        result = apply(name, convert(operands[0], type), natural_exponent(convert(operands[1], type)))
     else:
-        result = apply(name, *(convert(operand, type) for operand in operands))
+        result = apply(name, *(operand_of(name, operand, type) for operand in operands))
     return Element(result, type if result.type is held(type) else result.type) if has_tensor else weak(result)
+
+
+def _compare_exactly(name: str, operands: tuple[Value, ...], type: Type) -> Expression:
+    """Compares an integer tensor with a number, which may lie outside the tensor's type."""
+    [number] = [operand for operand in operands if not is_tensor(operand)]
+
+    def in_type(type: Type) -> Expression:
+        return apply(name, *(cast(expression_of(o), type) if o is number else convert(o, type) for o in operands))
+
+    def outside(value: float) -> Expression:
+        """Every element compares with such a number as 0 does."""
+        return constant(_FOLDS[name](*(value if operand is number else 0 for operand in operands)), Type.BOOL)
+
+    if not isinstance(number, Weak):
+        exact = number if type is Type.I64 else exact_value(number)
+        return in_type(type) if type.lowest <= exact <= type.highest else outside(exact)
+    if type is Type.U64 and is_pure(position := index_of(number.expression)):
+        return select(compare("lt", position, 0), outside(-1), in_type(type))
+    return in_type(type if type.bits == 64 else Type.I64)
 
 
 def _fold(name: str, operands: tuple[Value, ...], type: Type) -> Value:
@@ -186,7 +235,7 @@ def as_array(value: Value) -> Array:
     return Array(type, shape_of(value), lambda at: convert(element_of(value, at), type), getattr(value, "recipe", None))
 
 
-def _check_fit(value: Value, type: Type) -> None:
+def check_fit(value: Value, type: Type) -> None:
     if (
         type_of(value).is_integer
         and isinstance(value, int)
@@ -203,10 +252,6 @@ def _operand_type(name: str, operands: tuple[Value, ...]) -> Type:
         raise Fault("bit operations take integers or bools, not floats")
     if name in (*FUNCTIONS, *FLOAT_TESTS):
         return type if type.is_float else Type.F32 if has_tensor else Type.F64
-    for operand in operands if has_tensor else ():
-        _check_fit(operand, type)
-    if name in COMPARISONS and type.is_integer and type.bits < 64 and any(isinstance(o, Weak) for o in operands):
-        return Type.I64  # An index may be too large for the tensor's type.
     if name in (*COMPARISONS, *ROUNDING, *LOGIC, *ORDERING):
         return type
     return widened(type) if has_tensor else promote(type, Type.I64)

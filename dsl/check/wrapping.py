@@ -49,6 +49,15 @@ def for_floats(value: Value) -> Value:
     return float(value) if isinstance(value, _Overflowed) else value
 
 
+def exact_value(value: int) -> int:
+    """A constant as it was before it wrapped around, or else some integer that is just as far outside every type."""
+    if not isinstance(value, _Overflowed):
+        return value
+    if value < 0 < value.magnitude <= 2 * _LIMIT:
+        return value + 2 * _LIMIT
+    return -2 * _LIMIT if value.magnitude < 0 else 2 * _LIMIT
+
+
 def as_it_wraps(operation: str, operand: Value, axes: Sequence[Axis]) -> Value:
     """The operand in a form that the operation cannot simplify wrongly.
 

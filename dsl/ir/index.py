@@ -59,7 +59,10 @@ class Data(Node):
 
 @dataclass(frozen=True)
 class Site:
-    """Where a run-time check stands in the source, and the dimension that it protects."""
+    """Where a run-time check stands in the source, and the dimension that it protects.
+
+    A check of a number's range has the dimension -1, and its error message in place of a tensor's name.
+    """
 
     span: Span
     tensor: str

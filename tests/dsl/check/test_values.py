@@ -130,3 +130,9 @@ def test_arguments_that_do_not_fit_are_call_errors(text, arrays, attributes, wor
 def test_unproven_subscripts_are_checked(body):
     with pytest.raises(OutOfBounds):
         run(f"op f(x: f32[N], at: i8[M]) -> (y) {{ {body} }}", X[0], AT, dynamic=True)
+
+
+def test_a_half_does_not_narrow_a_wider_scalar():
+    text = "op f(x: f16[N], s: f32, k: i64) -> (a, b, c) { a = x * s; b = x < s; c = x == k }"
+    product, less, equal = run(text, np.float16([2048, np.inf]), np.float32(70000), np.int64(2049))
+    assert (product.tolist(), less.tolist(), equal.any()) == ([2048 * 70000, np.inf], [True, False], False)
