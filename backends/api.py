@@ -109,6 +109,12 @@ class Executable(ABC):
         """
         return None
 
+    def fast_path_with_outputs(
+        self, sizes: Sequence[int], threads: int, fail: Callable[[int, int, int], NoReturn]
+    ) -> Callable[..., Any] | None:
+        """The same, but the callable takes the outputs too, after the inputs, and returns None once it has run."""
+        return None
+
 
 @dataclass(frozen=True)
 class Lacks:

@@ -10,26 +10,31 @@ from akg.backends.api import Backend
 from akg.dsl.errors import CallError
 from akg.dsl.ir.dtypes import DTYPES, TYPES
 from akg.dsl.ir.types import Type
+from akg.foreign import plain_value
 
+NUMPY_VALUES = np.ndarray, np.generic
+_LITERALS = int, float, list, tuple, range
 _OVERLAP_EFFORT = 100_000  # deciding overlap exactly can take exponential time
 
 
-def as_array(name: str, value: Any, backend: Backend) -> Any:
+def as_array(name: str, value: Any, backend: Backend, is_written: bool = False) -> Any:
     """An array that shares the value's memory, or None for a list or a number, which has no element type yet."""
     if type(value) is np.ndarray:
         return value
-    if isinstance(value, np.ndarray | np.generic):
+    if isinstance(value, NUMPY_VALUES):
         if hasattr(value, "mask"):
             raise CallError(f"{name} is a masked array, whose mask would be ignored; fill it first")
         return np.asarray(value)
-    if isinstance(value, int | float | list | tuple | range):
+    if isinstance(value, _LITERALS):
         return None
-    if not hasattr(value, "__dlpack__"):
-        raise CallError(f"{name} must be an array, a list or a number, not {type(value).__name__}")
     try:
-        return backend.adopt(value)
+        if hasattr(value := plain_value(name, value, is_written), "__dlpack__"):
+            return backend.adopt(value)
+    except CallError:
+        raise
     except (AttributeError, BufferError, RuntimeError, TypeError, ValueError) as error:
         raise CallError(f"the target {backend.name} cannot use {name}: {error}") from error
+    raise CallError(f"{name} must be an array, a list or a number, not {type(value).__name__}")
 
 
 def element_type(name: str, array: Any) -> Type:

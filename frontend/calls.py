@@ -9,11 +9,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from akg.arrays import as_array
+from akg.arrays import NUMPY_VALUES, as_array
 from akg.backends.api import Backend
 from akg.dsl.errors import CallError, OutOfMemory, with_suggestion
 from akg.dsl.literals import convert_literal, literal_array, plain_attribute
-from akg.foreign import announce_writes, converter_to_kind_of, untraced
+from akg.foreign import (
+    announce_writes,
+    check_not_narrowed,
+    converter_to_kind_of,
+    import_once,
+    is_torch_tensor,
+    untraced,
+)
 from akg.plans import Plan
 
 _MOST_PLANS = 1024  # a Plan is quick to make again: the compiled instances are kept elsewhere
@@ -90,15 +97,27 @@ class Function(ABC):
         if plan.fast and not named and not arguments.attributes and len(positional) == len(arguments.tensors):
             self._fast = plan.fast
         outputs = out if isinstance(out, tuple | list) else [] if out is None else [out]
-        if written := [*arguments.updated, *outputs]:
-            announce_writes(written)
+        inputs, destinations = arguments.arrays_for(plan), [self._destination("out=", output) for output in outputs]
+        if arguments.updated or outputs:
+            announce_writes([*arguments.updated, *outputs])
         if out is not None:
-            plan.run(arguments.arrays_for(plan), [self._destination("out=", output) for output in outputs])
-            return outputs[0] if len(outputs) == 1 else tuple(outputs) or None
-        result = plan.run(arguments.arrays_for(plan))
-        if arguments.foreign is None or result is None or not (convert := converter_to_kind_of(arguments.foreign)):
-            return result
-        return tuple(map(convert, result)) if isinstance(result, tuple) else convert(result)
+            plan.run(inputs, destinations)
+        elif arguments.foreign is None:
+            return plan.run(inputs)
+        else:
+            outputs = self._foreign_results(plan, inputs, arguments.foreign)
+        return outputs[0] if len(outputs) == 1 else tuple(outputs) or None
+
+    def _foreign_results(self, plan: Plan, inputs: Sequence[Any], model: Any) -> list[Any]:
+        """Runs the plan, and gives its outputs as arrays of the model's library."""
+        if is_torch_tensor(model) and all(type(array) is np.ndarray for array in inputs):
+            tensors: list[Any] = import_once("akg.torch_results").run_into_tensors(plan, inputs)
+            return tensors
+        result = plan.run(inputs)
+        results = list(result) if isinstance(result, tuple) else [] if result is None else [result]
+        for (tensor, _), array in zip(plan.outputs, results, strict=True):
+            check_not_narrowed(f"{self.name}: {tensor.name}", array, model)
+        return list(map(convert, results)) if (convert := converter_to_kind_of(model)) else results
 
     def _bind(self, positional: Sequence[Any], named: Mapping[str, Any]) -> Arguments:
         given = dict(zip(self.parameters, positional, strict=False))
@@ -125,12 +144,12 @@ class Function(ABC):
             else:
                 arguments.tensors[name] = array
                 arguments.updated += [value] * inout
-                if arguments.foreign is None and not isinstance(value, np.ndarray | np.generic):
+                if arguments.foreign is None and not isinstance(value, NUMPY_VALUES):
                     arguments.foreign = value
         return arguments
 
     def _destination(self, name: str, value: Any) -> Any:
-        if isinstance(value, np.generic) or (array := as_array(name, value, self._backend)) is None:
+        if isinstance(value, np.generic) or (array := as_array(name, value, self._backend, is_written=True)) is None:
             raise CallError(f"{self.name}: {name} is written to, so it must be an array, not {type(value).__name__}")
         return array
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any, NoReturn
 
 from akg.arrays import check_writable, densified, element_type, overlap
@@ -34,6 +35,7 @@ class Plan:
         self.sizes = tuple(sizes[symbol] for symbol in self.interface.sizes)
         self.inputs = inputs_of(self.interface)
         self.outputs = [(p.tensor, shape_of(p.tensor, sizes)) for p in parameters if p.role == "out"]
+        self.output_layouts = [(shape, DTYPES[tensor.type]) for tensor, shape in self.outputs]
         self.updated = [position for position, p in enumerate(parameters) if p.role == "inout"]
         self.fail = _Failure(self.interface)
         self.fast = self.executable.fast_path(self.sizes, threads, self.fail)
@@ -42,15 +44,31 @@ class Plan:
         """Gives None, the one output or a tuple of them. The inputs have the right types and shapes."""
         if self.fast and out is None and (result := self.fast(*inputs)) is not NotImplemented:
             return result
-        given = [*inputs, *(out or ())]
-        written = [*self.updated, *range(len(inputs), len(given))]
         if out is not None:
             self._check_out(out)
+        outputs = self._run_slowly(inputs, out or (), ())
+        return outputs[0] if len(outputs) == 1 else tuple(outputs) or None
+
+    def fill(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
+        """Runs with outputs that the caller has just allocated, as `output_layouts` describes them."""
+        if not self._fast_fill or self._fast_fill(*inputs, *outputs) is NotImplemented:
+            self._run_slowly(inputs, (), outputs)
+
+    @cached_property
+    def _fast_fill(self) -> Callable[..., Any] | None:
+        return self.executable.fast_path_with_outputs(self.sizes, self.threads, self.fail)
+
+    def _run_slowly(self, inputs: Sequence[Any], out: Sequence[Any], fresh: Sequence[Any]) -> list[Any]:
+        """Copies what the kernel cannot take as it is. Outputs go to `out`, or to `fresh`, or else to new arrays."""
+        given = [*inputs, *out]
+        written = [*self.updated, *range(len(inputs), len(given))]
         self._check_written(given, written)
         arrays = [densified(array, tensor.type) for array, tensor in zip(inputs, self.inputs, strict=True)]
         for number, (tensor, shape) in enumerate(self.outputs):
+            if fresh:
+                arrays.append(fresh[number])
             # An output that overlaps an input is computed elsewhere, so that every input is read first.
-            if out and not any(overlap(out[number], array) for array in arrays):
+            elif out and not any(overlap(out[number], array) for array in arrays):
                 arrays.append(densified(out[number], tensor.type))
             else:
                 arrays.append(self.executable.allocate_beside(arrays, shape, DTYPES[tensor.type]))
@@ -59,8 +77,7 @@ class Plan:
         for position in written:
             if arrays[position] is not given[position]:
                 given[position][...] = arrays[position]
-        outputs = arrays[len(inputs) :]
-        return outputs[0] if len(outputs) == 1 else tuple(outputs) or None
+        return arrays[len(inputs) :]
 
     def _check_out(self, out: Sequence[Any]) -> None:
         if len(out) != len(self.outputs):

@@ -85,6 +85,16 @@ class Loaded(Executable):
     def fast_path(
         self, sizes: Sequence[int], threads: int, fail: Callable[[int, int, int], NoReturn]
     ) -> Callable[..., Any] | None:
+        return self._entry(sizes, threads, fail, takes_outputs=False)
+
+    def fast_path_with_outputs(
+        self, sizes: Sequence[int], threads: int, fail: Callable[[int, int, int], NoReturn]
+    ) -> Callable[..., Any] | None:
+        return self._entry(sizes, threads, fail, takes_outputs=True)
+
+    def _entry(
+        self, sizes: Sequence[int], threads: int, fail: Callable[[int, int, int], NoReturn], takes_outputs: bool
+    ) -> Callable[..., Any] | None:
         if self._runtime.new_array is None:
             return None
 
@@ -97,7 +107,7 @@ class Loaded(Executable):
             Plan.MEASURE: self._measure,
             Plan.SIZES: _address(size_words),
             Plan.THREADS: threads,
-            Plan.INPUTS: sum(parameter.role != "out" for parameter in parameters),
+            Plan.INPUTS: sum(takes_outputs or parameter.role != "out" for parameter in parameters),
             Plan.TENSORS: len(parameters),
             Plan.REPORT: id(report),
             Plan.NEW_ARRAY: self._runtime.new_array,
@@ -116,7 +126,7 @@ class Loaded(Executable):
                 Slot.RANK: len(shape),
                 Slot.SHAPE: _address(shape_words),
                 Slot.BYTES: size,
-                Slot.FLAGS: entry.DENSE | (entry.WRITABLE if parameter.role == "inout" else 0),
+                Slot.FLAGS: entry.DENSE | (entry.WRITABLE if parameter.role != "in" else 0),
                 Slot.ALLOCATE: id(allocate) if size >= buffers.RECYCLED_BYTES else 0,
             }
             table += [slot[field] for field in Slot]

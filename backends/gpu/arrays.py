@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from akg.backends.dlpack import detached
 from akg.dsl.ir.dtypes import DTYPES
 from akg.dsl.ir.types import Type
 
@@ -47,7 +46,7 @@ class DeviceArray(ABC):
 class _Torch(DeviceArray):
     def __init__(self, owner: Any) -> None:
         self.torch = sys.modules["torch"]
-        super().__init__(detached(owner))
+        super().__init__(owner.detach())
         name = str(owner.dtype).removeprefix("torch.")
         self.dtype = DTYPES[Type.BF16] if name == "bfloat16" else np.dtype(name)
         self.address, self.ordinal = owner.data_ptr(), owner.device.index
