@@ -13,7 +13,7 @@ _LONGEST_EXCERPT = 200  # characters; a generated file may be one line of megaby
 
 @dataclass(frozen=True, slots=True)
 class Span:
-    """A stretch of one source line. Lines and columns count from 1."""
+    """A stretch of one source line. Lines and columns count from 1; line 0 is a place that has no source text."""
 
     file: str
     line: int
@@ -21,8 +21,13 @@ class Span:
     length: int
     text: str  # the whole line
 
+    @classmethod
+    def of_place(cls, place: str) -> Span:
+        """A place in an imported model, such as "net.onnx: node 3 (Conv)"."""
+        return cls(place, 0, 0, 0, "")
+
     def __str__(self) -> str:
-        return f"{self.file}:{self.line}:{self.column}"
+        return f"{self.file}:{self.line}:{self.column}" if self.line else self.file
 
     def excerpt(self) -> str:
         """The line, with carets under this span."""
@@ -51,7 +56,8 @@ class Diagnostic:
 
     def __str__(self) -> str:
         headline = f"{self.severity}: {self.cause}"
-        lines = [f"{self.span}: {headline}", self.span.excerpt()] if self.span else [headline]
+        lines = [f"{self.span}: {headline}" if self.span else headline]
+        lines += [self.span.excerpt()] if self.span and self.span.line else []
         lines += [f"  note: {note}" for note in self.notes]
         return "\n".join([*lines, f"  fix: {self.fix}"] if self.fix else lines)
 

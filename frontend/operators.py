@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +17,7 @@ from akg.plans import Instance, Plan
 from akg.scope import Scope
 from akg.shapes import Pattern, Shape, generalise
 from akg.subjects import Subject, subject_of
+from akg.weights import Weight
 
 if TYPE_CHECKING:
     from akg.explain.explanation import Explanation
@@ -37,7 +38,7 @@ class Operator(Function):
 
     def __init__(self, scope: Scope, name: str) -> None:
         self.scope = scope
-        described = scope.remember(name, "declaration", lambda: _describe(scope, name))
+        described = self._describe(name)
         super().__init__(name, {name: Slot(*slot) for name, slot in described["slots"]}, scope.provider.backend)
         self.signature: str = described["signature"]
         self.outputs: list[str] = described["outputs"]
@@ -57,6 +58,23 @@ class Operator(Function):
 
         subject = self._subject(self._bind(positional, named))
         return Explanation(subject, self.scope.compilation(subject), {})
+
+    def with_weights(self, weights: Mapping[str, Weight]) -> Callable[..., Any]:
+        """The operator without these parameters, which come last."""
+        arrays = [weights[name].array for name in self.parameters if name in weights]
+        return lambda *arguments: self(*arguments, *arrays)
+
+    def _describe(self, name: str) -> dict[str, Any]:
+        def describe() -> dict[str, Any]:
+            operator = self.scope.declaration(name)
+            return {
+                "slots": [[p.name, [p.kind == "tensor", p.inout, p.optional]] for p in operator.parameters],
+                "outputs": [output.name for output in operator.outputs],
+                "signature": operator.signature,
+                "doc": operator.doc,
+            }
+
+        return dict(self.scope.remember(name, "declaration", describe))
 
     def _subject(self, arguments: Arguments) -> Subject:
         return self._specialise(arguments, [array.shape for array in arguments.tensors.values()])
@@ -113,16 +131,6 @@ class Operator(Function):
             }
             chosen = dict.fromkeys(size for pattern in patterns for size in pattern if isinstance(size, str))
             return subject_of(operator, specs | arguments.attributes, guarded=tuple(chosen))
-
-
-def _describe(scope: Scope, name: str) -> dict[str, Any]:
-    operator = scope.declaration(name)
-    return {
-        "slots": [[p.name, [p.kind == "tensor", p.inout, p.optional]] for p in operator.parameters],
-        "outputs": [output.name for output in operator.outputs],
-        "signature": operator.signature,
-        "doc": operator.doc,
-    }
 
 
 class Kernel(Function):

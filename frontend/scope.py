@@ -26,7 +26,8 @@ if TYPE_CHECKING:
 class Scope:
     """The source is parsed only if the cache lacks something. Edits made after loading have no effect."""
 
-    def __init__(self, source: Source, settings: Settings) -> None:
+    def __init__(self, source: Source, settings: Settings, graph: str = "") -> None:
+        """`graph` is the digest of a Graph that is compiled in this source's scope."""
         self.source, self.settings = source, settings
         self.provider = find_provider(settings.target)
         self.threads = settings.thread_count()
@@ -36,7 +37,7 @@ class Scope:
             self._snapshot = survey.snapshot()
         self.survey = survey
         self._winners = winners_for(source.path, settings, self.provider.target.name)
-        self._key = digest(source.key, survey.fingerprint)
+        self._key = digest(source.key, survey.fingerprint, graph)
 
     @functools.cached_property
     def unit(self) -> Unit:

@@ -12,7 +12,7 @@ from akg.dsl.check import builtins, expressions, reductions, rewrites, signature
 from akg.dsl.check.faults import Fault, Finding, Misfit, Unmet, kind_of
 from akg.dsl.check.frame import Frame
 from akg.dsl.check.laziness import deferred
-from akg.dsl.check.numbers import ELEMENTWISE, as_array, casted, common_type, operate
+from akg.dsl.check.numbers import ELEMENTWISE, SIGNS, as_array, casted, common_type, operate
 from akg.dsl.check.operator import Operator, name_arguments
 from akg.dsl.check.unit import Unit
 from akg.dsl.check.values import (
@@ -66,6 +66,15 @@ def call(frame: Frame, node: nodes.Call, stands_alone: bool = False) -> Value:
             raise Fault(f"`{callee.name}` updates its arguments, so the call must be a statement of its own")
         _check_updates(frame, callee, arguments, name_arguments(names, sources, keywords))
     return _operator(frame, callee, arguments)
+
+
+def call_by_name(frame: Frame, name: str, positional: list[Value], named: dict[str, Value]) -> Value:
+    """A call that no source spells, as a Graph has them. The name may be that of an infix operator, such as `+`."""
+    if name in SIGNS:
+        return sign(frame, SIGNS[name], *positional)
+    if not isinstance(callee := callee_of(frame.unit, name), Operator):
+        return _builtin(frame, name, callee, positional, named)
+    return _operator(frame, callee, name_arguments([p.name for p in callee.parameters], positional, named))
 
 
 def resolve(frame: Frame, name: str) -> Operator | Type | str:

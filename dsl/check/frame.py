@@ -50,6 +50,8 @@ class Frame:
 
     def site(self, span: Span, tensor: str, dimension: int) -> Site:
         """For a check at run time. One in the library is reported at the user's line that leads there."""
+        if self.stack and self.builder.calls and (first := self.builder.calls[0].span) and not first.line:
+            return Site(first, f"{tensor} in {self.stack[0].name}", dimension)  # a node of a Graph made the call
         own = [n for n, operator in enumerate(self.stack) if not operator.unit.is_library]
         if not own or own[-1] == len(self.stack) - 1:
             return Site(span, tensor, dimension)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 
 from akg.dsl.check import halves, names, signature, statements
@@ -82,7 +82,7 @@ def _elaborate(frame: Frame, operator: Operator, arguments: Mapping[str, Argumen
                 shadows[shadow := builder.tensor(tensor.name, held(tensor.type), tensor.shape)] = parameters[-1]
                 values[declared.name] = settled(view_of(shadow, tensor.type))
             else:
-                values[declared.name] = settled(_widened(tensor))
+                values[declared.name] = settled(widened_view(tensor))
     unsized = [value.expression for value in values.values() if isinstance(value, Weak)]
     builder.prover.sizes |= dict.fromkeys(node for node in walk(*unsized) if isinstance(node, Symbol))
     builder.names.update(output.name for output in operator.outputs)
@@ -92,14 +92,20 @@ def _elaborate(frame: Frame, operator: Operator, arguments: Mapping[str, Argumen
     for output, result in zip(operator.outputs, results, strict=True):
         parameters.append(Parameter(Tensor(output.name, result.type, result.shape), "out"))
         shadows[tensors_in(result)[-1]] = parameters[-1]
-    body = _with_results_stored(builder, shadows)
+    return finished_program(builder, name, parameters, _with_results_stored(builder, shadows))
+
+
+def finished_program(
+    builder: Builder, name: str, parameters: Sequence[Parameter], body: tuple[Statement, ...]
+) -> Program:
     parts = [part for statement in body for part in evaluated(statement)]
     sites = dict.fromkeys(node.site for node in walk(*parts) if isinstance(node, Checked))
     requirements = builder.prover.interface_requirements()
     return Program(Interface(name, tuple(parameters), tuple(builder.prover.sizes), requirements, tuple(sites)), body)
 
 
-def _widened(tensor: Tensor) -> Array:
+def widened_view(tensor: Tensor) -> Array:
+    """A parameter's elements in the type that they are computed in."""
     return Array(tensor.type, tensor.shape, lambda at: cast(Load(tensor, at), held(tensor.type)))
 
 

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from akg.dsl.errors import InternalError
 from akg.dsl.ir.expression import Apply, Axis, Expression, Load, Reduction, Select, Tensor
-from akg.dsl.ir.index import Checked, Index, Symbol
+from akg.dsl.ir.index import Checked, Index, Site, Symbol
 from akg.dsl.ir.kernel import Contract, For, If, Kernel, Module, Step, expressions_of, parts_of_operation
 from akg.dsl.ir.program import Assign, Branch, Interface, Loop, Program, Statement
 from akg.dsl.ir.traversal import walk
@@ -28,12 +28,12 @@ def _verify_statements(block: Iterable[Statement], bound: frozenset[Symbol], int
     for statement in block:
         match statement:
             case Assign(axes, target, value):
-                _verify_parts([target, value], _bind(axes, bound), interface)
-                _require(target.type is value.type, "a store does not convert", target)
+                verify_expressions([target, value], _bind(axes, bound), interface.sites)
+                require_legal(target.type is value.type, "a store does not convert", target)
             case Loop(axis, body):
                 _verify_statements(body, _bind([axis], bound), interface)
             case Branch(condition, then, otherwise):
-                _verify_parts([condition], bound, interface)
+                verify_expressions([condition], bound, interface.sites)
                 _verify_statements(then + otherwise, bound, interface)
 
 
@@ -48,55 +48,63 @@ def _verify_steps(
             case If(_, then, otherwise):
                 _verify_steps(then + otherwise, bound, tensors, interface, in_kernel)
             case Kernel(name, _, grid, buffers, _, body):
-                _require(not in_kernel, "kernels do not nest", name)
+                require_legal(not in_kernel, "kernels do not nest", name)
                 _verify_steps(
                     body, _bind(grid, bound), tensors | {b.tensor for b in buffers}, interface, in_kernel=True
                 )
             case _:
                 reduced, folds, stores = parts_of_operation(step)
                 inner = _bind(step.axes + reduced, bound)
-                _require(in_kernel, "an operation stands in a kernel", step)
-                _require(all(s.target.type is s.value.type for s in stores), "a store does not convert", step)
+                require_legal(in_kernel, "an operation stands in a kernel", step)
+                require_legal(all(s.target.type is s.value.type for s in stores), "a store does not convert", step)
                 folded = {axis.symbol for axis in reduced}
-                _require(all(folded.isdisjoint(f.target.symbols) for f in folds), "a fold's target stands still", step)
+                require_legal(
+                    all(folded.isdisjoint(f.target.symbols) for f in folds), "a fold's target stands still", step
+                )
                 if isinstance(step, Contract):
                     apart = step.columns.symbol not in step.left.symbols and step.rows.symbol not in step.right.symbols
-                    _require(apart, "each operand of a contraction lacks an axis", step)
-        for tensor in _verify_parts(expressions_of(step), inner, interface):
-            _require(tensor in tensors, "a tensor is a parameter or a buffer", tensor.name)
+                    require_legal(apart, "each operand of a contraction lacks an axis", step)
+        for tensor in verify_expressions(expressions_of(step), inner, interface.sites):
+            require_legal(tensor in tensors, "a tensor is a parameter or a buffer", tensor.name)
 
 
 def _bind(axes: Iterable[Axis], bound: frozenset[Symbol]) -> frozenset[Symbol]:
     inner = bound
     for axis in axes:
-        _require(axis.symbol not in inner, "an axis hides no other symbol", axis.symbol)
-        _require(axis.extent.symbols <= bound, "the axes of a box do not depend on each other", axis.extent)
+        require_legal(axis.symbol not in inner, "an axis hides no other symbol", axis.symbol)
+        require_legal(axis.extent.symbols <= bound, "the axes of a box do not depend on each other", axis.extent)
         inner |= {axis.symbol}
     return inner
 
 
-def _verify_parts(roots: list[Expression | Index], bound: frozenset[Symbol], interface: Interface) -> Iterable[Tensor]:
+def verify_expressions(
+    roots: list[Expression | Index], bound: frozenset[Symbol], sites: Collection[Site] = ()
+) -> Iterable[Tensor]:
     """Returns the tensors that they touch."""
     tensors: dict[Tensor, None] = {}
     for root in roots:
-        _require(root.symbols <= bound, "every symbol is bound", root)
+        require_legal(root.symbols <= bound, "every symbol is bound", root)
     for node in walk(*roots):
         match node:
             case Load(tensor, subscripts):
-                _require(len(subscripts) == len(tensor.shape), "there is a subscript for each dimension", node)
+                require_legal(len(subscripts) == len(tensor.shape), "there is a subscript for each dimension", node)
                 tensors[tensor] = None
             case Apply(_, operands):
                 types = {operand.type for operand in operands}
-                _require(len(types) == 1 and not types.pop().is_half, "operands have one type, not a half float", node)
+                require_legal(
+                    len(types) == 1 and not types.pop().is_half, "operands have one type, not a half float", node
+                )
             case Select(condition, then, otherwise):
-                _require(condition.type is Type.BOOL and then.type is otherwise.type, "arms have one type", node)
+                require_legal(condition.type is Type.BOOL and then.type is otherwise.type, "arms have one type", node)
             case Reduction(_, _, value, where):
-                _require(where.type is Type.BOOL and not value.type.is_half, "a reduction is not of half floats", node)
+                require_legal(
+                    where.type is Type.BOOL and not value.type.is_half, "a reduction is not of half floats", node
+                )
             case Checked(_, _, site):
-                _require(site in interface.sites, "the interface lists each check", site)
+                require_legal(site in sites, "the interface lists each check", site)
     return tensors
 
 
-def _require(holds: bool, rule: str, subject: object) -> None:
+def require_legal(holds: bool, rule: str, subject: object) -> None:
     if not holds:
         raise InternalError(f"illegal IR, since {rule}: {subject}")

@@ -1,0 +1,1 @@
+"""Building Graphs, printing them as `.akg`, and expanding them to Programs."""

@@ -1,0 +1,213 @@
+"""Expands a Graph to the Program for given shapes: calls are elaborated, and subscripts are proven or checked."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+
+from akg.dsl.check import calls
+from akg.dsl.check.arguments import TensorSpec
+from akg.dsl.check.builder import Builder
+from akg.dsl.check.faults import Fault, Misfit, kind_of, listed
+from akg.dsl.check.frame import Frame
+from akg.dsl.check.numbers import as_array, casted
+from akg.dsl.check.proofs import Witness
+from akg.dsl.check.specialise import finished_program, shape_in, widened_view
+from akg.dsl.check.unit import Unit
+from akg.dsl.check.values import Array, Element, Value, as_tuple, from_index, held, settled, view_of
+from akg.dsl.errors import CallError, CompileError, Span
+from akg.dsl.graph.unification import unify_sizes
+from akg.dsl.ir.expression import (
+    Axis,
+    Cast,
+    Constant,
+    Expression,
+    Load,
+    Reduction,
+    Select,
+    Tensor,
+    apply,
+    cast,
+    compare,
+    select,
+)
+from akg.dsl.ir.graph import Definition, Graph, GraphNode, Operand, OperatorCall, Scatter
+from akg.dsl.ir.index import Atom, Index, Site, Symbol, index
+from akg.dsl.ir.program import Parameter, Program
+from akg.dsl.ir.traversal import Rewriter, substitute
+
+
+def expand_graph(
+    graph: Graph,
+    shapes: Sequence[Sequence[int | str]],
+    library: Unit,
+    on_rewrite: Callable[[str, Span], None] | None = None,
+) -> Program:
+    """`shapes` are the inputs', where a name is a dynamic size. Raises CallError if they do not fit the graph."""
+    frame = Frame(Builder(Span.of_place(graph.name)), library, rules=library.rewrites, on_rewrite=on_rewrite)
+    try:
+        return _Expansion(graph, frame).run(shapes)
+    except CompileError as error:
+        first = error.diagnostics[0]
+        if not issubclass(kind_of(first), Misfit):
+            raise
+        raise CallError(f"{first.span}: {first.cause}") from None
+
+
+class _Expansion:
+    def __init__(self, graph: Graph, frame: Frame) -> None:
+        self.graph, self.frame, self.builder = graph, frame, frame.builder
+        self.sizes: Mapping[Symbol, Index] = {}
+        self.arrays: dict[Tensor, Array] = {}
+
+    def run(self, shapes: Sequence[Sequence[int | str]]) -> Program:
+        graph, builder = self.graph, self.builder
+        builder.names.update(tensor.name for tensor in graph.outputs)
+        inputs = self._guarded(builder.span, self._inputs, shapes)
+        for each in graph.preconditions:
+            self._guarded(each.origin, builder.require, substitute(each.condition, self.sizes), each.message)
+        for node in graph.nodes:
+            self._guarded(node.origin, self._node, node)
+        outputs = [Tensor(each.name, each.type, self.arrays[each].shape) for each in graph.outputs]
+        homes = {inputs[target]: value for target, value in graph.updates.items()}
+        for home, value in (homes | dict(zip(outputs, graph.outputs, strict=True))).items():
+            axes = builder.axes(home.shape)
+            at = tuple(axis.index for axis in axes)
+            builder.emit(axes, Load(home, at), cast(self.arrays[value].at(at), home.type))
+        builder.finish()
+        parameters = [Parameter(tensor, "inout" if tensor in homes else "in") for tensor in inputs.values()]
+        parameters += [Parameter(tensor, "out") for tensor in outputs]
+        return finished_program(builder, graph.name, parameters, tuple(builder.statements))
+
+    def _guarded(self, origin: Span, action: Callable[..., Value], *arguments: object) -> Value:
+        """Runs one step, and places its errors at the node."""
+        try:
+            with self.builder.setting(span=origin):
+                return action(*arguments)
+        except Fault as fault:
+            raise CompileError([fault.at(origin)]) from None
+        except OverflowError as error:
+            raise CompileError.at(origin, str(error)) from None
+
+    def _inputs(self, shapes: Sequence[Sequence[int | str]]) -> dict[Tensor, Tensor]:
+        builder, inputs = self.builder, {}
+        self.sizes, given = unify_sizes(self.graph, shapes)
+        for tensor, shape in zip(self.graph.inputs, given, strict=True):
+            shape = shape_in(builder, TensorSpec(tensor.type, shape))
+            for size, declared in zip(shape, self._shape(tensor), strict=True):
+                message = f"{tensor.name} must have the shape {listed(self._shape(tensor))}, not {listed(shape)}"
+                builder.require(compare("eq", size, declared), message)
+            inputs[tensor] = builder.tensor(tensor.name, tensor.type, shape)
+            self.arrays[tensor] = replace(widened_view(inputs[tensor]), shape=self._shape(tensor))
+        # Whatever holds only for some values of the dynamic sizes becomes a requirement of this instance.
+        builder.prover.guarded = set(builder.prover.sizes)
+        return inputs
+
+    def _shape(self, tensor: Tensor) -> tuple[Index, ...]:
+        return tuple(substitute(size, self.sizes) for size in tensor.shape)
+
+    def _node(self, node: GraphNode) -> None:
+        match node:
+            case Definition():
+                self.arrays[node.result] = self._definition(node)
+            case Scatter():
+                self.arrays[node.result] = self._scatter(node)
+            case OperatorCall():
+                positional = [self._operand(operand) for operand in node.positional]
+                named = {name: self._operand(operand) for name, operand in node.named.items()}
+                values = as_tuple(calls.call_by_name(self.frame, node.callee, positional, named))
+                for result, value in zip(node.results, values, strict=True):
+                    self.arrays[result] = self._call_result(result, value)
+
+    def _local(self, tensor: Tensor) -> Array:
+        shape = tuple(self.builder.dimension(size, "the result") for size in self._shape(tensor))
+        return view_of(self.builder.tensor(tensor.name, held(tensor.type), shape), tensor.type, shape)
+
+    def _axes(self, axes: Sequence[Axis]) -> tuple[Axis, ...]:
+        return tuple(Axis(axis.symbol, substitute(axis.extent, self.sizes)) for axis in axes)
+
+    def _definition(self, node: Definition) -> Array:
+        result, axes = self._local(node.result), self._axes(node.axes)
+        with self.builder.within(axes):
+            value = _Reads(self)(cast(node.value, held(node.result.type)))
+        self.builder.emit(axes, result.at(tuple(axis.index for axis in axes)), value)
+        return result
+
+    def _scatter(self, node: Scatter) -> Array:
+        builder, axes, type = self.builder, self._axes(node.axes), node.result.type
+        result = builder.store(self.arrays[node.base], node.result.name)
+        with builder.within(axes):
+            reads = _Reads(self)
+            target = result.at(reads.in_bounds(node.base, node.subscripts))
+            value = reads(cast(node.value, held(type)))
+        builder.emit(axes, target, value, node.combine)
+        return self._converted(result, node.result) if node.combine and type.is_half else result
+
+    def _call_result(self, result: Tensor, value: Value) -> Array:
+        array, shape = as_array(value), self._shape(result)
+        message = f"the result has the shape {listed(array.shape)}, but it must be {listed(shape)}"
+        for first, second in [(index(len(shape)), index(len(array.shape))), *zip(shape, array.shape, strict=False)]:
+            self.builder.require(compare("eq", first, second), message)
+        array = replace(array, shape=shape)
+        is_ready = isinstance(value, Array) and array.type is result.type and not result.type.is_half
+        return array if is_ready else self._converted(array, result)
+
+    def _converted(self, array: Array, result: Tensor) -> Array:
+        """A new local with the array's elements in the result's type. A half float is rounded here."""
+        converted = Array(
+            result.type, array.shape, lambda at: casted(Element(array.at(at), array.type), result.type).expression
+        )
+        return self.builder.store(converted, result.name)
+
+    def _operand(self, operand: Operand) -> Value:
+        match operand:
+            case Tensor():
+                return settled(self.arrays[operand])
+            case Index():
+                return from_index(substitute(operand, self.sizes))
+            case tuple():
+                return tuple(map(self._operand, operand))
+        return operand
+
+
+class _Reads(Rewriter):
+    """Rewrites an element of the graph for the builder's current place, so each guard needs a Rewriter of its own."""
+
+    def __init__(self, expansion: _Expansion) -> None:
+        super().__init__()
+        self.expansion, self.builder = expansion, expansion.builder
+
+    def atom(self, node: Atom) -> Index:
+        return self.expansion.sizes.get(node, index(node)) if isinstance(node, Symbol) else index(node)
+
+    def visit(self, node: Expression) -> Expression:
+        match node:
+            case Cast(Load(tensor, subscripts), type) | Load(Tensor(type=type) as tensor, subscripts):
+                # A half float was rounded when it was stored, though its local is an `f32`.
+                return cast(self.expansion.arrays[tensor].at(self.in_bounds(tensor, subscripts)), type)
+            case Select(condition, then, otherwise):
+                if isinstance(test := self(condition), Constant):
+                    return self(then if test.value else otherwise)
+                return select(test, self._under(test, then), self._under(apply("not", test), otherwise))
+            case Reduction(kind, axes, value, where):
+                axes = tuple(Axis(axis.symbol, self(axis.extent)) for axis in axes)
+                with self.builder.within(axes):
+                    test = _Reads(self.expansion)(where)
+                    return Reduction(kind, axes, self._under(test, value), test)
+        return self.rebuild(node)
+
+    def in_bounds(self, tensor: Tensor, subscripts: Sequence[Index]) -> tuple[Index, ...]:
+        positions = []
+        for axis, (subscript, size) in enumerate(zip(subscripts, self.expansion.arrays[tensor].shape, strict=True)):
+            position = self(subscript)
+
+            def explain(at: Witness, position: Index = position, size: Index = size, axis: int = axis) -> str:
+                where = f"dimension {axis} of {tensor.name}, whose size is {at(size)}"
+                return f"index {at(position)} is out of range for {where}"
+
+            positions.append(self.builder.bounded(position, size, Site(self.builder.span, tensor.name, axis), explain))
+        return tuple(positions)
+
+    def _under(self, condition: Expression, node: Expression) -> Expression:
+        with self.builder.within(condition=condition):
+            return _Reads(self.expansion)(node)

@@ -1,0 +1,116 @@
+"""A Graph as the `.akg` source of one operator, which means the same."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from akg.dsl.check.numbers import SIGNS
+from akg.dsl.graph.source import source_of, source_of_index, source_of_number
+from akg.dsl.ir.expression import Axis, Load, Tensor
+from akg.dsl.ir.graph import Definition, Graph, GraphNode, Operand, OperatorCall, Scatter
+from akg.dsl.ir.index import ONE, ZERO, Index
+from akg.dsl.ir.printer import SIGNS as SPELLINGS
+
+_WIDTH = 120
+
+
+def format_graph(graph: Graph) -> str:
+    lines = [f'require {source_of(each.condition)}, "{_quotable(each.message)}"' for each in graph.preconditions]
+    for node in graph.nodes:
+        lines += _statements(node, graph.outputs)
+    lines += [f"{target.name} = {value.name}" for target, value in graph.updates.items()]
+    return "\n  ".join([f"op {format_signature(graph)} {{", *lines]) + "\n}\n"
+
+
+def format_signature(graph: Graph) -> str:
+    inputs = ["inout " * (tensor in graph.updates) + _declaration(tensor) for tensor in graph.inputs]
+    outputs = [_declaration(tensor) for tensor in graph.outputs]
+    is_short = len(graph.name) + sum(len(each) + 2 for each in inputs + outputs) < _WIDTH - len("op () -> () {")
+
+    def listed(parameters: list[str]) -> str:
+        if is_short or not parameters:
+            return ", ".join(parameters)
+        return "".join(f"\n  {parameter}," for parameter in parameters) + "\n"
+
+    return f"{graph.name}({listed(inputs)})" + (f" -> ({listed(outputs)})" if outputs else "")
+
+
+def _statements(node: GraphNode, outputs: Sequence[Tensor]) -> Iterator[str]:
+    match node:
+        case Definition(result, axes, value):
+            target = result.name if result in outputs else _declaration(result)
+            at = tuple(ZERO if axis.extent is ONE else axis.index for axis in axes)
+            if isinstance(value, Load) and (value.subscripts, value.tensor.shape) == (at, result.shape):
+                yield f"{target} = {value.tensor.name}"
+            elif not axes or value.symbols.isdisjoint(axis.symbol for axis in axes):
+                yield f"{target} = {source_of(value)}"
+            else:
+                yield from [] if result in outputs else [target]
+                yield f"{source_of(Load(result, at))} = {source_of(value)}"
+        case Scatter():
+            yield from _scatter(node)
+        case OperatorCall([result]):
+            yield f"{_declaration(result)} = {_converted(result, _call(node))}"
+        case OperatorCall(results):
+            yield from map(_declaration, results)
+            yield f"{_commas(result.name for result in results)} = {_call(node)}"
+            yield from (f"{each.name} = {_converted(each, each.name)}" for each in results if each.type.is_half)
+
+
+def _scatter(node: Scatter) -> Iterator[str]:
+    yield f"{_declaration(node.result)} = {node.base.name}"
+    target, value = source_of(Load(node.result, node.subscripts)), source_of(node.value)
+    if node.combine in ("max", "min"):
+        update = f"{target} = {node.combine}({target}, {value})"
+    else:
+        update = f"{target} {SPELLINGS[node.combine] if node.combine else ''}= {value}"
+    if loops := [axis for axis in node.axes if axis.extent is not ONE]:
+        yield from (f"for {_ranges(loops)} {{", f"  {update}", "}")
+    else:
+        yield update
+    if node.combine and node.result.type.is_half:
+        yield f"{node.result.name} = {_converted(node.result, node.result.name)}"
+
+
+def _call(node: OperatorCall) -> str:
+    positional = [_operand(operand) for operand in node.positional]
+    if node.callee in SIGNS:
+        return f" {node.callee} ".join(f"({text})" if " " in text or text[0] == "-" else text for text in positional)
+    return f"{node.callee}({_commas([*positional, *(f'{k} = {_operand(v)}' for k, v in node.named.items())])})"
+
+
+def _converted(result: Tensor, text: str) -> str:
+    """A store converts by itself, except that it neither rounds to a half float nor makes an integer of a float."""
+    return f"{result.type}({text})" if result.type.is_half or result.type.is_integer else text
+
+
+def _operand(operand: Operand) -> str:
+    match operand:
+        case Tensor(name):
+            return name
+        case Index():
+            return source_of_index(operand)
+        case tuple():
+            return f"[{_commas(map(_operand, operand))}]"
+        case str():
+            return f'"{operand}"'
+        case None:
+            return "None"
+    return source_of_number(operand)
+
+
+def _declaration(tensor: Tensor) -> str:
+    return f"{tensor.name}: {tensor.type}[{_commas(map(source_of_index, tensor.shape))}]"
+
+
+def _ranges(axes: Iterable[Axis]) -> str:
+    return _commas(f"{axis.symbol.name} in range({source_of_index(axis.extent)})" for axis in axes)
+
+
+def _quotable(message: str) -> str:
+    """Strings have no escapes."""
+    return " ".join(message.replace('"', "'").replace("\\", "/").split())
+
+
+def _commas(texts: Iterable[str]) -> str:
+    return ", ".join(texts)

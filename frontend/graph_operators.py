@@ -1,0 +1,56 @@
+"""A Graph as an operator: how imported models are compiled and called."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from akg.arrays import element_type
+from akg.calls import Arguments
+from akg.compiler import compiling
+from akg.doubts import unknown_operators
+from akg.dsl.errors import CallError, Span
+from akg.dsl.graph.expansion import expand_graph
+from akg.dsl.graph.printer import format_graph, format_signature
+from akg.dsl.ir.graph import Graph
+from akg.files import digest
+from akg.operators import Operator
+from akg.scope import Scope
+from akg.settings import Settings
+from akg.shapes import Pattern
+from akg.sources import Source, absolute
+from akg.subjects import Subject
+
+
+class GraphOperator(Operator):
+    """It takes the graph's inputs, and gives its outputs. `source` is the graph as `.akg` text."""
+
+    def __init__(self, graph: Graph, settings: Settings) -> None:
+        self.graph, self.source = graph, format_graph(graph)
+        # Errors at run time name the nodes, so their places are part of what is compiled.
+        identity = digest(self.source, [each.origin.file for each in (*graph.preconditions, *graph.nodes)])
+        scope = Scope(Source(rules=tuple(map(absolute, settings.rules))), settings, identity)
+        for doubt in unknown_operators(settings, [scope.survey]):
+            warnings.warn(doubt, stacklevel=1)
+        super().__init__(scope, graph.name)
+
+    def _describe(self, name: str) -> dict[str, Any]:
+        return {
+            "slots": [[tensor.name, [True, tensor in self.graph.updates, False]] for tensor in self.graph.inputs],
+            "outputs": [tensor.name for tensor in self.graph.outputs],
+            "signature": format_signature(self.graph),
+            "doc": "",
+        }
+
+    def _specialise(self, arguments: Arguments, patterns: Sequence[Pattern]) -> Subject:
+        given = []
+        for tensor, pattern in zip(self.graph.inputs, patterns, strict=True):
+            if tensor.name not in arguments.literals:
+                if (type := element_type(tensor.name, arguments.tensors[tensor.name])) is not tensor.type:
+                    raise CallError(f"{self.name}: {tensor.name} must be {tensor.type}, not {type}")
+            given.append(f"{tensor.name}: {tensor.type}[{', '.join(map(str, pattern))}]")
+        fired: list[tuple[str, Span]] = []
+        with compiling(self.name):
+            program = expand_graph(self.graph, patterns, self.scope.unit, lambda rule, span: fired.append((rule, span)))
+        return Subject(program, f"{self.name}({', '.join(given)})", tuple(fired))

@@ -1,0 +1,1 @@
+"""Tables from other frameworks' operators to Graphs."""
