@@ -12,7 +12,7 @@ from akg.dsl.check import builtins, expressions, reductions, rewrites, signature
 from akg.dsl.check.faults import Fault, Finding, Misfit, Unmet, kind_of
 from akg.dsl.check.frame import Frame
 from akg.dsl.check.laziness import deferred
-from akg.dsl.check.numbers import ELEMENTWISE, SIGNS, as_array, casted, common_type, operate
+from akg.dsl.check.numbers import ELEMENTWISE, PREFIXES, SIGNS, as_array, casted, choose, common_type, operate
 from akg.dsl.check.operator import Operator, name_arguments
 from akg.dsl.check.unit import Unit
 from akg.dsl.check.values import (
@@ -69,7 +69,11 @@ def call(frame: Frame, node: nodes.Call, stands_alone: bool = False) -> Value:
 
 
 def call_by_name(frame: Frame, name: str, positional: list[Value], named: dict[str, Value]) -> Value:
-    """A call that no source spells, as a Graph has them. The name may be that of an infix operator, such as `+`."""
+    """A call that no source spells, as a Graph has them. The name may be that of an infix or prefix operator."""
+    if name == "where":
+        return elementwise(frame, name, choose, *positional)
+    if name in PREFIXES and len(positional) == 1:
+        return sign(frame, PREFIXES[name], *positional)
     if name in SIGNS:
         return sign(frame, SIGNS[name], *positional)
     if not isinstance(callee := callee_of(frame.unit, name), Operator):

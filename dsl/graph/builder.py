@@ -19,7 +19,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from akg.dsl.check.calls import builtin_names
@@ -53,6 +53,10 @@ ElementFunction = Callable[..., TermLike]  # from a Term for each axis to the el
 
 _RESERVED = {"true", "false", "inf", "nan", "pi", "inout", "require", "range", *keyword.kwlist}
 _AXIS_NAME = re.compile(r"[ijk]\d*")
+
+
+class ReservedName(str):
+    """An identifier that `GraphBuilder.reserve` has set aside for one tensor."""
 
 
 @dataclass(eq=False)
@@ -229,7 +233,7 @@ class GraphBuilder:
         type: Type | None = None,
         **named: Any,
     ) -> Value:
-        """A call of a library operator, a built-in on whole tensors or an infix operator, which rules can name.
+        """A call of a library operator, a built-in on whole tensors or an operator such as `+`, which rules can name.
 
         Arguments are Values, numbers, sizes, strings, None and lists. The result is by default like the first Value.
         """
@@ -260,15 +264,34 @@ class GraphBuilder:
         assert value.tensor
         return value.tensor
 
+    def named(self, value: Value, name: str) -> Value:
+        """The value in a tensor of this name. If the latest node made it within this `at`, use only the new Value."""
+        node = self._nodes[-1] if self._nodes else None
+        if node is None or node.origin is not self._origin or results_of(node) != (value.tensor,):
+            return self._copy(value, name)
+        result = self._tensor(name, value.type, value.shape)
+        self._nodes[-1] = (
+            replace(node, results=(result,)) if isinstance(node, OperatorCall) else replace(node, result=result)
+        )
+        return self._stored(result)
+
     # Results
 
+    def reserve(self, name: str) -> ReservedName:
+        """Sets a name aside for an output, so that no tensor before it takes that name."""
+        return ReservedName(self._fresh(name))
+
     def output(self, name: str, value: Value) -> None:
-        self._outputs.append(self.tensor_of(self.define(value.shape, lambda *at: value[at], value.type, name)))
+        if not (isinstance(name, ReservedName) and value.tensor and value.tensor.name == name):
+            value = self._copy(value, name)
+        self._outputs.append(self.tensor_of(value))
 
     def update(self, target: Value, value: Value) -> None:
         """Overwrites an input at the end of the call. Until then, every reader of the input sees its old elements."""
-        copy = self.define(target.shape, lambda *at: value.broadcast_at(at), target.type)
-        self._updates[self.tensor_of(target)] = self.tensor_of(copy)
+        is_computed = value.tensor not in (None, *self._inputs, *self._weight_inputs)
+        is_ready = is_computed and (value.type, value.shape) == (target.type, target.shape)
+        new = value if is_ready else self.define(target.shape, lambda *at: value.broadcast_at(at), target.type)
+        self._updates[self.tensor_of(target)] = self.tensor_of(new)
 
     def finish(self) -> Graph:
         """Without the nodes and weights that no result needs."""
@@ -290,8 +313,13 @@ class GraphBuilder:
         )
         return verify_graph(graph)
 
+    def _copy(self, value: Value, name: str) -> Value:
+        return self.define(value.shape, lambda *at: value[at], value.type, name)
+
     def _fresh(self, wanted: str) -> str:
         """An identifier that means nothing else in the printed graph."""
+        if isinstance(wanted, ReservedName):
+            return str(wanted)
         stem = re.sub(r"\W", "_", wanted, flags=re.ASCII)
         name = stem = stem if stem.isidentifier() and not _AXIS_NAME.fullmatch(stem) else f"t_{stem}"
         while name in self._taken:

@@ -33,7 +33,7 @@ from akg.dsl.ir.expression import (
 )
 from akg.dsl.ir.graph import Definition, Graph, GraphNode, Operand, OperatorCall, Scatter
 from akg.dsl.ir.index import Atom, Index, Site, Symbol, index
-from akg.dsl.ir.program import Parameter, Program
+from akg.dsl.ir.program import Parameter, Program, assignments
 from akg.dsl.ir.traversal import Rewriter, substitute
 
 
@@ -115,9 +115,13 @@ class _Expansion:
             case OperatorCall():
                 positional = [self._operand(operand) for operand in node.positional]
                 named = {name: self._operand(operand) for name, operand in node.named.items()}
+                before = len(self.builder.statements)
                 values = as_tuple(calls.call_by_name(self.frame, node.callee, positional, named))
-                for result, value in zip(node.results, values, strict=True):
-                    self.arrays[result] = self._call_result(result, value)
+                # Converting the results is part of the call, or it would stand between two calls that a rule chains.
+                emitted = [*assignments(tuple(self.builder.statements[before:]))]
+                with self.builder.setting(calls=emitted[-1].origin.calls[:1] if emitted else ()):
+                    for result, value in zip(node.results, values, strict=True):
+                        self.arrays[result] = self._call_result(result, value)
 
     def _local(self, tensor: Tensor) -> Array:
         shape = tuple(self.builder.dimension(size, "the result") for size in self._shape(tensor))
@@ -150,7 +154,12 @@ class _Expansion:
             self.builder.require(compare("eq", first, second), message)
         array = replace(array, shape=shape)
         is_ready = isinstance(value, Array) and array.type is result.type and not result.type.is_half
-        return array if is_ready else self._converted(array, result)
+        if is_ready:
+            return array
+        converted = self._converted(array, result)
+        if array.recipe and array.type is result.type:  # rewrites see through the rounding
+            return replace(converted, recipe=replace(array.recipe, time=self.builder.step()))
+        return converted
 
     def _converted(self, array: Array, result: Tensor) -> Array:
         """A new local with the array's elements in the result's type. A half float is rounded here."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from akg.dsl.check.numbers import SIGNS
+from akg.dsl.check.numbers import PREFIXES, SIGNS
 from akg.dsl.graph.source import source_of, source_of_index, source_of_number
 from akg.dsl.ir.expression import Axis, Load, Tensor
 from akg.dsl.ir.graph import Definition, Graph, GraphNode, Operand, OperatorCall, Scatter
@@ -38,7 +38,7 @@ def format_signature(graph: Graph) -> str:
 def _statements(node: GraphNode, outputs: Sequence[Tensor]) -> Iterator[str]:
     match node:
         case Definition(result, axes, value):
-            target = result.name if result in outputs else _declaration(result)
+            target = _target(result, outputs)
             at = tuple(ZERO if axis.extent is ONE else axis.index for axis in axes)
             if isinstance(value, Load) and (value.subscripts, value.tensor.shape) == (at, result.shape):
                 yield f"{target} = {value.tensor.name}"
@@ -48,17 +48,23 @@ def _statements(node: GraphNode, outputs: Sequence[Tensor]) -> Iterator[str]:
                 yield from [] if result in outputs else [target]
                 yield f"{source_of(Load(result, at))} = {source_of(value)}"
         case Scatter():
-            yield from _scatter(node)
-        case OperatorCall([result]):
-            yield f"{_declaration(result)} = {_converted(result, _call(node))}"
+            yield from _scatter(node, outputs)
+        case OperatorCall([result], callee):
+            call = _call(node) if callee == result.type else _converted(result, _call(node))
+            yield f"{_target(result, outputs)} = {call}"
         case OperatorCall(results):
-            yield from map(_declaration, results)
+            yield from (_declaration(result) for result in results if result not in outputs)
             yield f"{_commas(result.name for result in results)} = {_call(node)}"
             yield from (f"{each.name} = {_converted(each, each.name)}" for each in results if each.type.is_half)
 
 
-def _scatter(node: Scatter) -> Iterator[str]:
-    yield f"{_declaration(node.result)} = {node.base.name}"
+def _target(result: Tensor, outputs: Sequence[Tensor]) -> str:
+    """The signature has declared the outputs."""
+    return result.name if result in outputs else _declaration(result)
+
+
+def _scatter(node: Scatter, outputs: Sequence[Tensor]) -> Iterator[str]:
+    yield f"{_target(node.result, outputs)} = {node.base.name}"
     target, value = source_of(Load(node.result, node.subscripts)), source_of(node.value)
     if node.combine in ("max", "min"):
         update = f"{target} = {node.combine}({target}, {value})"
@@ -74,6 +80,8 @@ def _scatter(node: Scatter) -> Iterator[str]:
 
 def _call(node: OperatorCall) -> str:
     positional = [_operand(operand) for operand in node.positional]
+    if node.callee in PREFIXES and len(positional) == 1:
+        return node.callee + " " * node.callee.isalpha() + positional[0]
     if node.callee in SIGNS:
         return f" {node.callee} ".join(f"({text})" if " " in text or text[0] == "-" else text for text in positional)
     return f"{node.callee}({_commas([*positional, *(f'{k} = {_operand(v)}' for k, v in node.named.items())])})"

@@ -147,3 +147,39 @@ def test_sizes_are_integers_whenever_they_can_be():
     n, m = graph.size("n"), graph.size("m")
     assert (n + 2 - n, least(n + 1, 0), greatest(n, -1), exact_quotient(n * m * 6, n * 2)) == (2, 0, n, m * 3)
     assert (decide(n >= 0), decide(n + 1 <= 0), decide(n < m)) == (True, False, None)
+
+
+def test_prefix_operators_choices_and_casts_are_calls(compiled):
+    graph = GraphBuilder("signs")
+    x, mask = graph.input("x", Type.F32, (3,)), graph.input("mask", Type.BOOL, (3,))
+    chosen = graph.call_elementwise("where", graph.call("not", mask), graph.call("-", x), 7.5, type=Type.F32)
+    graph.output("y", graph.call("i8", chosen, type=Type.I8))
+    assert compiled(graph)(np.array([1, 2, -3], "f4"), np.array([False, True, False])).tolist() == [-1, 7, 3]
+
+
+def test_an_output_keeps_its_reserved_name(compiled):
+    graph = GraphBuilder("names")
+    x, name = graph.input("x", Type.F32, (2,)), graph.reserve("y/0")
+    with graph.at("node 1", "y_0"):
+        y = graph.named(graph.call("abs", graph.call("-", x)), name)
+    with graph.at("node 2"):
+        graph.output("z", graph.call("+", y, graph.named(y, "copy")))
+    graph.output(name, y)
+    names = compiled(graph)
+    assert (names.outputs, [each.tolist() for each in names(np.array([1, -2], "f4"))]) == (
+        ["z", "y_0"],
+        [[2, 4], [1, 2]],
+    )
+
+
+def test_rules_see_through_the_rounding_of_half_floats(tmp_path):
+    graph = GraphBuilder("halves")
+    x = graph.input("x", Type.F16, (64,))
+    graph.output("y", graph.call("tanh", graph.call("sin", graph.call("-", graph.call("-", x)))))
+    (rules := tmp_path / "rules.akg").write_text(
+        "rewrite twice(x: f16[N]) { -(-x) => x }\nsplit apart: sin -> tanh priority 9"
+    )
+    halves = GraphOperator(graph.finish(), Settings().updated(rules=[rules]))
+    explanation = str(halves.explain(np.ones(64, np.float16)))
+    assert "twice" in explanation
+    assert "`split apart`" in explanation
