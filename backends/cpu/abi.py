@@ -15,7 +15,11 @@
 has `NAME_workspace` bytes, aligned to `ALIGNMENT`, with any contents.
 
 `parallel` runs `task` on ranges that together cover `range(count)` once, and returns when all are done. Ranges that
-run at the same time have different values of `worker`, all below `workers`. It is not used if `workers` is 1.
+run at the same time have different values of `worker`, all below `workers`. If `workers` is 1, it gets no tasks and
+may be null.
+
+A long call polls: any of its threads may call `parallel` with a `count` of 0, within a task too. If `site` is not zero
+after that, the kernel gives up. So a runtime stops a call by setting `site` to INTERRUPTED_SITE.
 
 The caller zeroes `site`. After a failed bounds check, `site` is one more than the check's position in the Interface's
 sites, `index` and `size` are what it compared, and the result is OUT_OF_BOUNDS.
@@ -24,6 +28,7 @@ sites, `index` and `size` are what it compared, and the result is OUT_OF_BOUNDS.
 from enum import IntEnum
 
 ALIGNMENT = 64
+INTERRUPTED_SITE = -1
 
 
 class CallField(IntEnum):
@@ -42,3 +47,4 @@ class Status(IntEnum):
     OUT_OF_BOUNDS = 1
     BAD_SIZES = 2  # a size or dimension is negative, or a requirement does not hold
     NO_MEMORY = 3  # for the workspace; only the launcher returns this
+    INTERRUPTED = 4  # by a signal handler's exception; only the launcher returns this, and only to Python

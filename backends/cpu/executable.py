@@ -17,7 +17,7 @@ from akg.backends.api import Artifact, Executable, Fault
 from akg.backends.cpu import buffers
 from akg.backends.cpu.abi import Status
 from akg.backends.cpu.machine import Library, compile_object
-from akg.backends.cpu.runtime import entry, launch, pool
+from akg.backends.cpu.runtime import entry, launch, pool, signals
 from akg.backends.cpu.runtime.entry import Plan, Slot
 from akg.backends.cpu.targets import find_target
 from akg.dsl.errors import CallError, Error
@@ -34,15 +34,20 @@ class Runtime:
 
     def __init__(self) -> None:
         target = find_target("cpu")
-        unit = launch.runtime_unit(target, watch_forks=False)
+        unit = launch.runtime_unit(target, watch_forks=False, in_python=True)
         entry.emit_entry(unit)
-        python = {name: _address(getattr(ctypes.pythonapi, name)) for name in entry.IMPORTS}
+        python = {name: _address(getattr(ctypes.pythonapi, name)) for name in entry.IMPORTS + signals.IMPORTS}
         code = compile_object(unit, target, (*launch.IMPORTS, *python))
-        self.library = Library(code, (launch.LAUNCH, pool.FORGET, pool.BORROW, entry.ENTRY), python)
+        exports = pool.FORGET, pool.BORROW, entry.ENTRY, entry.UNLOCKED_LAUNCH, signals.SET_MAIN_THREAD
+        self.library = Library(code, exports, python)
         ctypes.pythonapi.Py_IncRef(_OBJECT(self))
         os.register_at_fork(after_in_child=ctypes.PYFUNCTYPE(None)(self.library[pool.FORGET]))
-        signature = ctypes.CFUNCTYPE(ctypes.c_int32, *[_ADDRESS] * 4, ctypes.c_int64, _ADDRESS)
-        self.launch = signature(self.library[launch.LAUNCH])
+        set_main_thread = ctypes.PYFUNCTYPE(None, ctypes.c_uint64)(self.library[signals.SET_MAIN_THREAD])
+        set_main_thread(threading.main_thread().ident)
+        os.register_at_fork(after_in_child=lambda: set_main_thread(threading.get_ident()))
+        # As a Python function, so that ctypes raises the exception that interrupted it.
+        signature = ctypes.PYFUNCTYPE(ctypes.c_int32, *[_ADDRESS] * 4, ctypes.c_int64, _ADDRESS)
+        self.launch = signature(self.library[entry.UNLOCKED_LAUNCH])
         self._name = ctypes.create_string_buffer(b"kernel")
         self._method = _words([_address(self._name), self.library[entry.ENTRY], _METH_FASTCALL, 0])
         self.new_array = _numpy_function(_NEW_FROM_DESCR) if entry.layout_is_known() else None

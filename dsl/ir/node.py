@@ -3,16 +3,24 @@
 from __future__ import annotations
 
 import threading
+import weakref
 from collections.abc import Callable, Hashable
 from functools import lru_cache
 from typing import Any, TypeVar, cast
-from weakref import WeakValueDictionary
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _REMEMBERED = 2048  # results of each function
 
-_nodes: WeakValueDictionary[Hashable, Any] = WeakValueDictionary()
+
+class _Entry(weakref.ref[Any]):
+    __slots__ = ("key",)
+    key: Hashable
+
+
+# Not a WeakValueDictionary: its callbacks are Python code, and a KeyboardInterrupt that lands in a callback is lost.
+_nodes: dict[Hashable, _Entry] = {}
+_dead: list[_Entry] = []
 _lock = threading.RLock()
 
 
@@ -20,10 +28,22 @@ class _Shared(type):
     def __call__(cls, *fields: Any) -> Any:
         # A float goes by its text, which tells 0.0 from -0.0 and finds a NaN again.
         key = (cls, *[field.hex() if type(field) is float else field for field in fields])
-        if (node := _nodes.get(key)) is None:
+        if (entry := _nodes.get(key)) is None or (node := entry()) is None:
             with _lock:
-                node = _nodes.setdefault(key, super().__call__(*fields))
+                _forget_dead_nodes()
+                if (entry := _nodes.get(key)) is None or (node := entry()) is None:
+                    node = super().__call__(*fields)
+                    entry = _Entry(node, _dead.append)
+                    entry.key = key
+                    _nodes[key] = entry
         return node
+
+
+def _forget_dead_nodes() -> None:
+    while _dead:
+        if _nodes.get((entry := _dead.pop()).key) is entry:
+            del _nodes[entry.key]
+        del entry.key  # which frees the node's operands in turn
 
 
 class Node(metaclass=_Shared):

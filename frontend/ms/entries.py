@@ -73,7 +73,8 @@ def _parallel(unit: Unit) -> Function:
     for field, value in zip(_Job, (task, closure, count, read(call, CallField.WORKERS)), strict=True):
         write(job, field, value)
     launch = read_pointer(read_pointer(call, CallField.POOL), _Service.LAUNCH)
-    function.call(launch, Type.I32, 1, share.address, job, function.constant(0, Type.I32))
+    with function.when(count > 0):
+        function.call(launch, Type.I32, 1, share.address, job, function.constant(0, Type.I32))
     function.leave()
     return function
 

@@ -56,6 +56,7 @@ def _joinings(operation: Operation, ranges: Ranges) -> Iterator[Operation]:
                 yield assemble(kept, folded, *parts_of_operation(shorter)[1:])
 
 
+@lru_cache(4096)
 def unchecked(offset: Index) -> Index:
     return offset.map_atoms(lambda atom: unchecked(atom.index) if isinstance(atom, Checked) else index(atom))
 

@@ -8,7 +8,7 @@ from functools import reduce
 
 from akg.backends.cpu.abi import CallField, Status
 from akg.backends.cpu.builder import POINTER, Function, Unit, Value
-from akg.backends.cpu.codegen import traffic
+from akg.backends.cpu.codegen import polling, traffic
 from akg.backends.cpu.codegen.addresses import flat, flatten, flatten_operation
 from akg.backends.cpu.codegen.contractions import emit_contract
 from akg.backends.cpu.codegen.maps import emit_map
@@ -26,6 +26,7 @@ from akg.dsl.ir.kernel import (
     Operation,
     Reduce,
     Step,
+    box_of,
     expressions_of,
     parts_of_operation,
     steps_in,
@@ -34,6 +35,9 @@ from akg.dsl.ir.ranges import Ranges
 from akg.dsl.ir.traversal import Replacement, Substitution, loads, walk
 from akg.dsl.ir.types import Type
 from akg.dsl.target import Target
+
+_LAUNCHES_PER_POLL = 256  # of kernels that poll for themselves, and so may each have been short
+_ROUNDED_EXTENT = 4096  # an extent up to this is counted as its greatest value, which costs nothing at run time
 
 
 def emit_module(module: Module, target: Target, symbol: str) -> Unit:
@@ -97,6 +101,7 @@ class _Emitter:
             flat(buffer.tensor): workspace.offset(scope.index(buffer.offset)) for buffer in self.module.buffers
         }
         self.scratch_start = workspace.offset(scope.index(self.module.workspace))
+        _add_meter(scope, self.module.steps)
         self._steps(scope, self.module.steps)
         function.leave(function.constant(Status.DONE.value, Type.I32))
 
@@ -108,10 +113,13 @@ class _Emitter:
         fetches = traffic.overlap_fetches(outer, operations, counter) if counter and operations == steps else {}
         for step in steps:
             scope = outer.child()  # a step may change memory, so no value outlives it
+            if isinstance(step, Operation):
+                _count_work(scope, step)
             match step:
                 case For(axis, body):
                     with function.loop(0, scope.index(Replacement(flatten)(axis.extent))) as position:
                         self._steps(outer.at(axis, position), body, axis)
+                        _poll(outer)
                 case If(condition, then, otherwise):
                     [holds] = scope.values([Replacement(flatten)(condition)])
                     for taken, arm in ((holds, then), (~holds, otherwise)):
@@ -146,9 +154,11 @@ class _Emitter:
                 function.run(frame.field(CallField.PARALLEL).load(POINTER), frame.call, task.address, closure, count)
         with function.when(~shared):
             function.run(task.name, closure, zero, count, zero)
-        if any(isinstance(node, Checked) for node in walk(*evaluated)):
+        work = polling.most_work([kernel], scope.ranges)
+        if work > polling.SHORT or any(isinstance(node, Checked) for node in walk(*evaluated)):
             with function.when(frame.field(CallField.SITE).load(Type.I64).differs(0), rare=True):
                 frame.abandon()
+        _poll(scope, int(work) if work <= polling.SHORT else polling.QUANTUM // _LAUNCHES_PER_POLL)
 
     def _task(self, host: Scope, kernel: Kernel, tensors: list[Tensor]) -> Function:
         # Inside a loop of the host, a serial kernel may be a few instructions, which a call would swamp.
@@ -164,15 +174,41 @@ class _Emitter:
         own = scratch.offset(scope.index(self.scratch) * worker)
         pointers |= {flat(buffer.tensor): own.offset(scope.index(buffer.offset)) for buffer in kernel.buffers}
         scope.frame = replace(scope.frame, streamed=traffic.streamed_tensors(scope, kernel, tensors))
+        _add_meter(scope, [kernel])
         with function.loop(begin, end) as number:
             for axis in reversed(kernel.grid[1:]):
                 extent = scope.child().index(_extent(axis))
                 scope, number = scope.at(axis, number.binary(extent, "urem")), number.binary(extent, "udiv")
             self._steps(scope.at(kernel.grid[0], number) if kernel.grid else scope, kernel.body, *kernel.grid[-1:])
+            if kernel.grid:
+                _poll(scope)
         if scope.frame.streamed:
             function.run("llvm.x86.sse.sfence")  # other threads see such stores only after this
         function.leave()
         return function
+
+
+def _add_meter(scope: Scope, steps: Iterable[Step]) -> None:
+    if polling.most_work(steps, scope.ranges) > polling.SHORT:
+        scope.frame = replace(scope.frame, meter=polling.Meter(scope.frame.call, scope.frame.abandon))
+
+
+def _poll(scope: Scope, work: int = 1) -> None:
+    if meter := scope.frame.meter:
+        meter.spend(work)
+        meter.poll_if_due()
+
+
+def _count_work(scope: Scope, operation: Operation) -> None:
+    """Counts an operation before it starts. Unless it may be long by itself, nothing within it polls."""
+    if meter := scope.frame.meter:
+        work = index(polling.weight(operation))
+        for axis in box_of(operation):
+            most = polling.most_points([axis], scope.ranges)
+            work *= int(most) if most <= _ROUNDED_EXTENT else _extent(axis) if axis.extent.is_pure else 1
+        meter.spend(scope.index(work))
+        if polling.most_work([operation], scope.ranges) <= polling.SHORT:
+            scope.frame = replace(scope.frame, meter=None)
 
 
 def _outline(kernel: Kernel, captured: list[Tensor]) -> Hashable:

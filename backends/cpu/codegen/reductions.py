@@ -7,13 +7,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from akg.backends.cpu.builder import Value
-from akg.backends.cpu.codegen import loops
+from akg.backends.cpu.codegen import loops, polling
 from akg.backends.cpu.codegen.accumulators import Accumulator, PositionAccumulator, SharedBest
+from akg.backends.cpu.codegen.addresses import unchecked
 from akg.backends.cpu.codegen.maps import emit_stores
 from akg.backends.cpu.codegen.scope import Scope
 from akg.backends.layout import is_multiple
 from akg.dsl.ir.expression import COMBINE, Axis, Expression, Kind, Reduction
-from akg.dsl.ir.index import least
+from akg.dsl.ir.index import index, least
 from akg.dsl.ir.kernel import Fold, Reduce, Store
 from akg.dsl.ir.operations import rewrite_fold
 from akg.dsl.ir.traversal import Substitution, loads
@@ -23,6 +24,8 @@ _BLOCK = 64  # additions in one lane before its sum is carried into a wider tota
 _STRIP = 1024  # columns whose accumulators stay in the first-level cache while whole rows stream past
 _SIDE_BY_SIDE = 4  # rows of a light reduction
 _UNROLLED = 9  # points of a contraction's innermost reduced axes
+_COUNTED = 64  # points; a shorter reduction is counted as part of the loop around it
+_STEPS_PER_POLL = 1 << 12  # along an axis that no tensor's size bounds
 
 _Term = tuple[Kind, Expression, Expression]  # a fold's kind, value and filter
 
@@ -119,13 +122,33 @@ class _Run:
 
         if not self.folding.unroll:  # a register tile has no register to spare
             scope.hoist(self.folding.roots)
-        if depth != self.blocked:
+        meter, weight = scope.frame.meter, 1 + loops.weight(self.folding.roots)
+        endless = meter is not None and self._is_endless(scope, axis)
+        if meter and not endless and not self.folding.unroll:
+            if polling.most_points(axes[depth:], scope.ranges) >= _COUNTED:
+                meter.spend(function.intrinsic("smax", scope.index(axis.extent), 1) * weight)
+                meter.poll_if_due()
+        if depth != self.blocked and not endless:
             run(None)
             return
         extent = scope.index(axis.extent)
-        with function.loop(0, extent, self.chunk) as start:
-            run((start, function.intrinsic("smin", start + self.chunk, extent)))
-            flush()
+        chunk = self.chunk if depth == self.blocked else _STEPS_PER_POLL * self.steps[depth]
+        with function.loop(0, extent, chunk) as start:
+            stop = function.intrinsic("smin", start + chunk, extent)
+            run((start, stop))
+            if depth == self.blocked:
+                flush()
+            if meter and endless:
+                meter.spend((stop - start) * weight)
+                meter.poll_if_due()
+
+    def _is_endless(self, scope: Scope, axis: Axis) -> bool:
+        """Whether the axis may be long, and does not step through a tensor, which would end it within one pass."""
+        for load in loads(*self.folding.roots):
+            moving = [atom for atom in unchecked(load.subscripts[0]).atoms if axis.symbol in index(atom).symbols]
+            if moving == [axis.symbol]:
+                return False
+        return scope.ranges.highest(axis.extent) > _STEPS_PER_POLL
 
     def any_point(self) -> Value:
         return self.scope.index(self.folding.reduced[0].extent) > 0

@@ -15,6 +15,7 @@ from akg.backends.cpu.builder import Function, Value, Variable
 from akg.backends.cpu.codegen import access
 from akg.backends.cpu.codegen.access import Lanes
 from akg.backends.cpu.codegen.addresses import stride, unchecked
+from akg.backends.cpu.codegen.polling import Meter
 from akg.backends.cpu.conversion import convert, half_constant
 from akg.backends.layout import stored_type
 from akg.dsl.ir.expression import (
@@ -51,6 +52,7 @@ class Frame:
     abandon: Callable[[], None]  # returns from the function after a fault
     reduce: Callable[[Scope, Reduction], Value]
     streamed: Mapping[Tensor, Value]  # the tensors that may be stored past the caches, and whether to, in this call
+    meter: Meter | None = None  # only code that may run long has one
 
     def field(self, field: CallField) -> Value:
         return self.call.offset(int(field), Type.I64)

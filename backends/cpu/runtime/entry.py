@@ -17,6 +17,7 @@ from akg.backends.cpu.runtime.words import is_null, null, read, read_pointer, wo
 from akg.dsl.ir.types import Type
 
 ENTRY = "akgrt_entry"
+UNLOCKED_LAUNCH = "akgrt_launch_unlocked"  # like LAUNCH, for a caller that holds the interpreter's lock
 IMPORTS = (
     *("Py_IncRef", "Py_DecRef", "PyEval_SaveThread", "PyEval_RestoreThread"),
     *("PyTuple_New", "PyTuple_GetItem", "PyTuple_SetItem", "PyBytes_AsString", "PyBytes_FromStringAndSize"),
@@ -76,6 +77,7 @@ def layout_is_known() -> bool:
 
 
 def emit_entry(unit: Unit) -> None:
+    _emit_unlocked_launch(unit)
     function = Function(unit, ENTRY, "ptr", [POINTER, POINTER, Type.I64], linkage="")
     owner, arguments, count = function.parameters
     plan = _python("PyBytes_AsString", _python("PyTuple_GetItem", owner, count.like(0)))
@@ -90,11 +92,12 @@ def emit_entry(unit: Unit) -> None:
 
     outcome = function.allocate("[4 x i64]")
     kernel, measure, sizes = (read_pointer(plan, field) for field in (Plan.KERNEL, Plan.MEASURE, Plan.SIZES))
-    threads, state = read(plan, Plan.THREADS), function.call("PyEval_SaveThread", POINTER, 1)
-    status = function.call(LAUNCH, Type.I32, 1, kernel, measure, tensors, sizes, threads, word(outcome, 1))
-    function.run("PyEval_RestoreThread", state)
+    threads = read(plan, Plan.THREADS)
+    status = function.call(UNLOCKED_LAUNCH, Type.I32, 1, kernel, measure, tensors, sizes, threads, word(outcome, 1))
     with function.when(status.differs(Status.DONE), rare=True):
         function.run("Py_DecRef", result)
+        with function.when(status.equals(Status.INTERRUPTED)):  # the handler's exception is set already
+            function.leave(null(function))
         write(outcome, 0, status.resize(Type.I64))
         record = _python("PyBytes_FromStringAndSize", outcome, count.like(32))
         _fail_if_null(record, null(function))
@@ -102,6 +105,14 @@ def emit_entry(unit: Unit) -> None:
         function.run("Py_DecRef", record)
         function.leave(raised)
     function.leave(result)
+
+
+def _emit_unlocked_launch(unit: Unit) -> None:
+    function = Function(unit, UNLOCKED_LAUNCH, "i32", [POINTER] * 4 + [Type.I64, POINTER], "", "alwaysinline")
+    state = function.call("PyEval_SaveThread", POINTER, 1)
+    status = function.call(LAUNCH, Type.I32, 1, *function.parameters)
+    function.run("PyEval_RestoreThread", state)
+    function.leave(status)
 
 
 def _check_array(array: Value, slot: Value, plan: Value) -> None:

@@ -11,9 +11,9 @@ from __future__ import annotations
 import os
 import sys
 
-from akg.backends.cpu.abi import ALIGNMENT, CallField, Status
+from akg.backends.cpu.abi import ALIGNMENT, INTERRUPTED_SITE, CallField, Status
 from akg.backends.cpu.builder import POINTER, Function, Unit, Value, Variable
-from akg.backends.cpu.runtime import pool
+from akg.backends.cpu.runtime import pool, signals
 from akg.backends.cpu.runtime.words import define_global, is_null, null, read, update, write
 from akg.dsl.ir.types import Type
 from akg.dsl.target import Target
@@ -25,8 +25,13 @@ _KEPT_BYTES = 256 << 20  # the greatest workspace that is kept for the next call
 _LINUX_PROCESSORS = 84  # sysconf's name for their number
 
 
-def runtime_unit(target: Target, watch_forks: bool) -> Unit:
+def runtime_unit(target: Target, watch_forks: bool, in_python: bool = False) -> Unit:
+    """With `in_python`, it needs the interpreter's functions, and signals can stop a call."""
     unit = Unit(frozenset(target.features))
+    if in_python:
+        signals.emit_signal_check(unit)
+    else:
+        Function(unit, pool.POLL, "void", [POINTER]).leave()
     pool.emit_pool(unit, watch_forks)
     function = Function(unit, LAUNCH, "i32", [POINTER] * 4 + [Type.I64, POINTER], linkage="", attributes="noinline")
     kernel, measure, tensors, sizes, threads, fault = function.parameters
@@ -46,6 +51,8 @@ def runtime_unit(target: Target, watch_forks: bool) -> Unit:
 
     with function.when(size > 0):
         _return_block(block.get())
+    with function.when(read(call, CallField.SITE).equals(INTERRUPTED_SITE), rare=True):
+        function.leave(function.constant(Status.INTERRUPTED, Type.I32))
     with function.when(status.equals(Status.OUT_OF_BOUNDS) & ~is_null(fault), rare=True):
         write(fault, 0, read(call, CallField.SITE) - 1)
         write(fault, 1, read(call, CallField.INDEX))

@@ -33,6 +33,7 @@ from akg.dsl.ir.types import Type
 PARALLEL = "akgrt_parallel"
 FORGET = "akgrt_forget_threads"  # for the child of a fork, which has none of them
 BORROW = "akgrt_borrow_team"  # takes the addresses of TEAM_FUNCTIONS in a record, or null to give the team back
+POLL = "pool.poll"  # the user of the pool defines it: it takes a call, and may mark that as interrupted
 TEAM_FUNCTIONS = ("GOMP_parallel", "omp_get_thread_num")
 MAX_WORKERS = 512
 IMPORTS = (
@@ -72,6 +73,13 @@ class _Worker(IntEnum):
     WORDS = 32
 
 
+class _TeamJob(IntEnum):
+    THREAD_NUMBER = 0  # the function that gives it
+    WORKERS = 1
+    PIECES = 2
+    CALL = 3
+
+
 def emit_pool(unit: Unit, watch_forks: bool) -> None:
     """Defines PARALLEL, FORGET and BORROW. Unless the pool watches for forks, its user calls FORGET after one."""
     _emit_forget(unit)
@@ -86,6 +94,9 @@ def _emit_parallel(unit: Unit) -> None:
     function = Function(unit, PARALLEL, "void", [POINTER, POINTER, POINTER, Type.I64], linkage="")
     call, task, closure, count = function.parameters
     pool, zero = _pool(function), count.like(0)
+    with function.when(count.equals(0)):
+        function.run(POLL, call)
+        function.leave()
     wanted = function.intrinsic("smin", read(call, CallField.WORKERS), count)
     alone = Variable(wanted < 2)
     with function.when(~alone.get()):
@@ -111,9 +122,9 @@ def _emit_parallel(unit: Unit) -> None:
         first, end = number * pieces / workers, (number + 1) * pieces / workers
         publish(word(_worker(number), slot), first | end << _FIELD | workers << 2 * _FIELD)
     with function.when(~is_null(team)):
-        job, default = function.allocate("[2 x i64]"), function.constant(0, Type.I32)
-        write(job, 0, read(team, 1))
-        write(job, 1, workers)
+        job, default = function.allocate(f"[{len(_TeamJob)} x i64]"), function.constant(0, Type.I32)
+        for field, value in zip(_TeamJob, (read(team, 1), workers, pieces, call), strict=True):
+            write(job, field, value)
         function.run(read_pointer(team, 0), unit.functions["pool.member"].address, job, default, default)
         publish(word(pool, _Pool.BUSY), 0)
         function.leave()
@@ -122,12 +133,18 @@ def _emit_parallel(unit: Unit) -> None:
         _wake(_worker(number))
 
     mine = function.call("pool.work", Type.I64, 1, zero, workers, slot)
-    spins = Variable(zero)
-    done = word(pool, _Pool.DONE)
-    with function.repeat(lambda: observe(done) + mine < pieces), function.when(_spin(spins), rare=True):
-        function.call("sched_yield", Type.I32, 1)
+    _await_others(call, pieces - mine)
     publish(word(pool, _Pool.BUSY), 0)
     function.leave()
+
+
+def _await_others(call: Value, pieces: Value) -> None:
+    """The caller polls while it waits, since no other thread can notice an interruption."""
+    function, spins = call.function, Variable(pieces.like(0))
+    done = word(_pool(function), _Pool.DONE)
+    with function.repeat(lambda: observe(done) < pieces), function.when(_spin(spins), rare=True):
+        function.run(POLL, call)
+        function.call("sched_yield", Type.I32, 1)
 
 
 def _emit_work(unit: Unit) -> None:
@@ -166,7 +183,7 @@ def _emit_helper(unit: Unit) -> None:
             update(word(_pool(function), _Pool.DONE), "add", finished)
             spins.set(me.like(0))
         with function.when(_spin(spins), rare=True):
-            now = _nanoseconds(function)
+            now = nanoseconds(function)
             idle_since.set(spins.get().equals(_SPINS_BETWEEN_YIELDS).choose(now, idle_since.get()))
             function.call("sched_yield", Type.I32, 1)
             with function.when((now - idle_since.get()).bits_as(Type.U64) > _SPIN_NANOSECONDS):
@@ -182,9 +199,14 @@ def _emit_team(unit: Unit) -> None:
 
     function = Function(unit, "pool.member", "void", [POINTER])
     [job] = function.parameters
-    me, workers = function.call(read_pointer(job, 0), Type.I32, 1).resize(Type.I64), read(job, 1)
+    me = function.call(read_pointer(job, _TeamJob.THREAD_NUMBER), Type.I32, 1).resize(Type.I64)
+    workers = read(job, _TeamJob.WORKERS)
     with function.when(me < workers):
-        function.call("pool.work", Type.I64, 1, me, workers, me.like(_Worker.TEAM_SHARE))
+        finished = function.call("pool.work", Type.I64, 1, me, workers, me.like(_Worker.TEAM_SHARE))
+        with function.when(me.equals(0)):
+            _await_others(read_pointer(job, _TeamJob.CALL), read(job, _TeamJob.PIECES) - finished)
+            function.leave()
+        update(word(_pool(function), _Pool.DONE), "add", finished)
     function.leave()
 
 
@@ -255,7 +277,7 @@ def _spin(spins: Variable) -> Value:
     return (count & _SPINS_BETWEEN_YIELDS - 1).equals(0)
 
 
-def _nanoseconds(function: Function) -> Value:
+def nanoseconds(function: Function) -> Value:
     """By the wall clock, the only one whose number is the same on every system."""
     time = function.allocate("[2 x i64]")
     _system("clock_gettime", function.constant(0, Type.I32), time)
