@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from akg.dsl.budget import LOCK
 from akg.dsl.fusion.arithmetic import contract_products, unroll_windows, use_reciprocals
 from akg.dsl.fusion.grouping import group_statements
 from akg.dsl.fusion.inlining import inline_producers
@@ -16,7 +17,6 @@ from akg.dsl.ir.ranges import Ranges
 from akg.dsl.ir.statements import Block
 from akg.dsl.ir.verifier import verify_module, verify_program
 from akg.dsl.options import Options
-from akg.dsl.polyhedra import LOCK
 from akg.dsl.schedule.lowering import lower_plan
 from akg.dsl.schedule.memory import place
 from akg.dsl.schedule.nests import is_nest

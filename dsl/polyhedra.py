@@ -2,17 +2,18 @@
 
 What is not quasi-affine is approximated so that a set only ever grows: an unknown subscript may be anything, and an
 unknown condition may hold. No user's name reaches isl's parser, which has keywords and reads only ASCII.
+What is too large raises OverBudget, so all of this is used within a budget.
 """
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 from typing import Any, TypeAlias
 
 import islpy as isl
 
+from akg.dsl.budget import OverBudget, parse
 from akg.dsl.errors import InternalError
 from akg.dsl.ir.expression import (
     COMPARISONS,
@@ -44,21 +45,15 @@ from akg.dsl.ir.index import (
     index,
     least,
 )
-from akg.dsl.ir.node import remembered
 from akg.dsl.ir.traversal import walk
 
 Set: TypeAlias = Any  # islpy's classes, which the type checker does not see
 Map: TypeAlias = Any
 
-CONTEXT = isl.Context()
-LOCK = threading.RLock()  # an isl context serves one thread at a time: hold this around any pass that uses it
+# isl reads expressions as trees, and takes long over each operation once a set has many divisions.
+_LARGEST_INDEX, _LONGEST_CONDITION, _MOST_DIVISIONS = 200, 20_000, 16  # atoms; characters; in one set
 
 _RELATIONS = {"lt": ("<", ">="), "le": ("<=", ">"), "eq": ("=", "!="), "ne": ("!=", "=")}
-
-
-@remembered
-def _parsed(kind: Any, text: str) -> Any:
-    return kind(text, CONTEXT)
 
 
 class Polyhedra:
@@ -72,6 +67,7 @@ class Polyhedra:
         self.variables = set(variables)
         self.names: dict[Index, str] = {}
         self.meanings: dict[str, Index] = {}
+        self.divisions: dict[str, None] = {}  # the text of each `//` and `%`
 
     def name(self, value: Index) -> str:
         if value not in self.names:
@@ -81,6 +77,8 @@ class Polyhedra:
 
     def affine(self, value: Index) -> str | None:
         """`value` in isl's syntax, or None if it is not quasi-affine."""
+        if value.size > _LARGEST_INDEX:
+            raise OverBudget
         parts = [str(value.constant)]
         for product, n in value.terms:
             text = self._atom(product[0]) if len(product) == 1 else None
@@ -99,6 +97,7 @@ class Polyhedra:
             case Checked(position):
                 return self.affine(position)
             case Quotient(left, right) | Remainder(left, right) if right.known and (text := self.affine(left)):
+                self.divisions[f"(({text})/{right})" if isinstance(atom, Quotient) else f"({text}) mod {right}"] = None
                 return f"floor(({text})/{right})" if isinstance(atom, Quotient) else f"({text}) mod {right}"
             case Least(left, right) | Greatest(left, right) if (a := self.affine(left)) and (b := self.affine(right)):
                 return f"{'min' if isinstance(atom, Least) else 'max'}({a}, {b})"
@@ -108,7 +107,9 @@ class Polyhedra:
         """Where `value` may hold (or may fail). With `unknown="false"`, where it surely does."""
 
         def text(part: Expression, wanted: bool = holds) -> str:
-            return self.condition(part, wanted, unknown)
+            if len(spelt := self.condition(part, wanted, unknown)) > _LONGEST_CONDITION:
+                raise OverBudget
+            return spelt
 
         match value:
             case Constant(truth):
@@ -136,7 +137,7 @@ class Polyhedra:
 
     def set(self, dimensions: Sequence[Symbol], constraints: Iterable[str], label: str = "") -> Set:
         """The points of `dimensions` that meet the constraints, for some value of the other variables."""
-        return _parsed(isl.Set, self._text(f"{label}[{self._list(dimensions)}]", dimensions, constraints))
+        return parse(isl.Set, self._text(f"{label}[{self._list(dimensions)}]", dimensions, constraints))
 
     def map(
         self,
@@ -149,13 +150,15 @@ class Polyhedra:
         outputs = [f"o{n}" for n in range(len(results))]
         equations = [f"{o} = {text}" for o, r in zip(outputs, results, strict=True) if (text := self.affine(r))]
         space = f"{labels[0]}[{self._list(dimensions)}] -> {labels[1]}[{', '.join(outputs)}]"
-        return _parsed(isl.Map, self._text(space, dimensions, [*constraints, *equations]))
+        return parse(isl.Map, self._text(space, dimensions, [*constraints, *equations]))
 
     def _list(self, symbols: Iterable[Symbol]) -> str:
         return ", ".join(self.name(index(symbol)) for symbol in symbols)
 
     def _text(self, space: str, dimensions: Sequence[Symbol], constraints: Iterable[str]) -> str:
         body = " and ".join(constraints) or "true"
+        if sum(division in body for division in self.divisions) > _MOST_DIVISIONS:
+            raise OverBudget
         words = set("".join(c if c.isalnum() else " " for c in body).split())
         others = [(value, name) for value, name in self.names.items() if name in words and value.atom not in dimensions]
         hidden = ", ".join(name for value, name in others if value.atom in self.variables)

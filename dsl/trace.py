@@ -42,7 +42,7 @@ class TileSpace:
 class Scheduled:
     kernel: Kernel
     results: tuple[Tensor, ...]  # set by its statements, whether they go to memory or stay in the tile
-    schedule: object  # isl's tree
+    schedule: object  # isl's tree, or None if the loops were too hard for isl
     tile: Mapping[str, int]  # the size along each axis that is cut
     space: TileSpace | None = None  # a nest of sequential loops has none
 

@@ -21,6 +21,7 @@ from akg.dsl.ir.traversal import Rewriter, guarded, loads, substitute
 from akg.dsl.ir.types import Type
 
 MAX_STEPS = 200_000  # each statement and call, after expansion, takes a few
+MAX_CALLS = MAX_STEPS // 4
 TOO_LARGE = f"this operator expands to more than the limit of {MAX_STEPS} steps"
 
 
@@ -163,10 +164,12 @@ class Builder:
             return position
         inside = both(compare("le", 0, position), compare("lt", position, size))
         related = [fact for fact in self.prover.requirements if not fact.symbols.isdisjoint(size.symbols)]
-        if is_affine(position, size, *(axis.extent for axis in axes), *self.place.conditions, *related):
+        exact = is_affine(position, size, *(axis.extent for axis in axes), *self.place.conditions, *related)
+        holds = None if loads(position) else self.prover.decide(inside, self.place)
+        if holds is False and exact:  # a later requirement may still make it hold
             self.claims.append(Claim(inside, self.place, site.span, explain))
             return position
-        if not loads(position) and self.prover.proves(inside, self.place):
+        if holds:
             return position
         return index(Checked(position, size, site))
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from akg.dsl.check import expressions, fusion_rules, instances, names, trials
 from akg.dsl.check.arguments import Argument
-from akg.dsl.check.builder import Builder
+from akg.dsl.check.builder import MAX_CALLS, TOO_LARGE, Builder
 from akg.dsl.check.declarations import faults_of
 from akg.dsl.check.faults import Disproof, Fault, Misfit, Unmet, kind_of, listed
 from akg.dsl.check.frame import Frame
@@ -49,6 +49,9 @@ def _faults(action: Callable[..., object], *arguments: object) -> list[Diagnosti
 
 
 def _check_file(file: Unit, user: Unit) -> Iterator[Diagnostic]:
+    if oversized := list(_oversized(file)):  # their callees are nearly as large, and would take minutes to prove
+        yield from oversized
+        return
     seen = set()
     for chunk in file.chunks:
         if faults := _faults(file.parsed, chunk):
@@ -68,6 +71,18 @@ def _check_file(file: Unit, user: Unit) -> Iterator[Diagnostic]:
                 yield Diagnostic(
                     kernel.span, f"`{kernel.name}` is its own kernel, and also the name of another", "rename one"
                 )
+
+
+def _oversized(file: Unit) -> Iterator[Diagnostic]:
+    known: dict[Operator, int] = {}
+    for chunk in file.chunks:
+        with suppress(CompileError):
+            for node in file.parsed(chunk):
+                if (
+                    isinstance(node, nodes.Operator)
+                    and names.expansion(operator := file.own(node.name), known) > MAX_CALLS
+                ):
+                    yield Diagnostic(operator.span, TOO_LARGE)
 
 
 def _check_declaration(file: Unit, user: Unit, node: nodes.Node) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from akg.dsl.check import assignments, expressions, ranges, statements
+from akg.dsl.check.builder import MAX_STEPS, TOO_LARGE
 from akg.dsl.check.faults import Fault
 from akg.dsl.check.frame import FAILED, Frame
 from akg.dsl.check.numbers import as_array, choose, truth
@@ -58,9 +59,12 @@ def loop(frame: Frame, parts: Sequence[nodes.Range], body: nodes.Block) -> None:
     if frame.is_inlined:
         if axis.extent.known is None or axis.extent.known > MAX_UNROLLED:
             raise Fault(f"on single elements, a loop must have a constant length of at most {MAX_UNROLLED}")
+        before = builder.steps
         for position in range(axis.extent.constant):
             builder.step()
             iterate(index(position))
+            if (builder.steps - before) * axis.extent.constant > MAX_STEPS * (position + 1):  # at this rate
+                raise OverflowError(TOO_LARGE)
     elif axis.extent.known is None or axis.extent.known > 0:
         builder.note_reads(axis.extent)
         if not set(_forget_recipes(frame, body)).isdisjoint(tensors_in(from_index(start))):

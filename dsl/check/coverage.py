@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from akg.dsl.check.faults import listed
-from akg.dsl.check.proofs import Claim, Place, Prover, Witness, every, is_affine
+from akg.dsl.check.proofs import Claim, Place, Prover, Witness, every, is_affine, proving
 from akg.dsl.check.values import Shape
 from akg.dsl.errors import Span
 from akg.dsl.ir.expression import FALSE, TRUE, Axis, Expression, apply, both, compare, either
@@ -72,7 +72,7 @@ class Coverage:
             self._prove_read(prover, read)
 
     def _prove_read(self, prover: Prover, read: Access) -> None:
-        from akg.dsl.polyhedra import LOCK, Polyhedra
+        from akg.dsl.polyhedra import Polyhedra
 
         # A subscript that isl cannot read may be any that is in range.
         anywhere = {
@@ -89,7 +89,8 @@ class Coverage:
                 return f"it cannot be proven that {element} is written"
             return f"{element} is never written" if read.kind == "result" else f"{element} is read before it is written"
 
-        with LOCK:
+        fix = f"write `{self.name} = 0` first"
+        with proving(f"that every element of `{self.name}` is written", read.span, fix):
             polyhedra = Polyhedra(place.symbols)
             missing = polyhedra.set(place.symbols, [*place.constraints(polyhedra), *prover.facts(polyhedra)])
             for write in self._candidates(read):
@@ -98,7 +99,7 @@ class Coverage:
                 if constraints := self._serving(polyhedra, write, read, wanted):
                     missing = missing.subtract(polyhedra.set(place.symbols, constraints))
             about = () if read.kind == "result" else tuple(at for at in read.subscripts if is_affine(at))
-            claim = Claim(TRUE, place, read.span, explain, (*about, *self.shape), f"write `{self.name} = 0` first")
+            claim = Claim(TRUE, place, read.span, explain, (*about, *self.shape), fix)
             prover.refute(polyhedra, missing, claim)
 
     def _candidates(self, read: Access) -> Iterator[Access]:

@@ -25,13 +25,20 @@ def callees_in(unit: Unit, root: nodes.Node) -> Iterator[Operator]:
 
 
 def expansion(operator: Operator, known: dict[Operator, int], depth: int = 0) -> int:
-    """How many calls of users' operators one call surely expands to: those outside any branch."""
+    """How many calls of users' operators one call surely expands to. Of a branch, the smaller arm counts."""
+
+    def calls_in(part: nodes.Node) -> int:
+        match part:
+            case nodes.Branch():
+                return min(sum(map(calls_in, arm)) for arm in (part.then, part.otherwise))
+            case nodes.Loop():
+                return sum(map(calls_in, part.body))
+        return sum(expansion(callee, known, depth + 1) for callee in callees_in(operator.unit, part))
+
     if operator not in known:
         known[operator] = 1  # Recursion is reported where it happens.
         if depth <= calls.MAX_CALL_DEPTH and not operator.unit.is_library:
-            plain = [part for part in operator.syntax.body if not isinstance(part, nodes.Branch)]
-            callees = [callee for part in plain for callee in callees_in(operator.unit, part)]
-            known[operator] += sum(expansion(callee, known, depth + 1) for callee in callees)
+            known[operator] += sum(map(calls_in, operator.syntax.body))
     return known[operator]
 
 

@@ -5,7 +5,8 @@ isl is imported only once a proof needs it: most subscripts are plainly in range
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import reduce
 from typing import TYPE_CHECKING, Any
@@ -40,6 +41,7 @@ from akg.dsl.ir.index import (
     Symbol,
     index,
 )
+from akg.dsl.ir.node import remembered
 from akg.dsl.ir.program import Requirement
 from akg.dsl.ir.traversal import Part, loads, substitute, walk
 from akg.dsl.ir.types import Type
@@ -90,6 +92,7 @@ def extreme(value: Index, axes: Sequence[Axis], sign: int) -> Index | None:
     return value
 
 
+@remembered
 def is_plainly_natural(value: Index | None) -> bool:
     """Whether an expression of sizes and axes is never negative."""
     if value is None or value.constant < 0:
@@ -123,13 +126,16 @@ class Prover:
         constraints = [*place.constraints(polyhedra), polyhedra.condition(condition, False), *self.facts(polyhedra)]
         return polyhedra, polyhedra.set(place.symbols, constraints)
 
-    def proves(self, condition: Expression, place: Place) -> bool:
+    def decide(self, condition: Expression, place: Place) -> bool | None:
+        """Whether the condition holds at every point of the place. None if that is too hard for isl."""
         if condition is TRUE:
             return True
-        from akg.dsl.polyhedra import LOCK
+        from akg.dsl.budget import answer
 
-        with LOCK:
-            return bool(self.failures(condition, place)[1].is_empty())
+        return answer(lambda: bool(self.failures(condition, place)[1].is_empty()), None)
+
+    def proves(self, condition: Expression, place: Place) -> bool:
+        return bool(self.decide(condition, place))
 
     def require(self, condition: Expression, place: Place, why: Finding) -> bool:
         """Demands a condition of the sizes wherever the place is reached. False if no sizes can meet it."""
@@ -137,18 +143,14 @@ class Prover:
             reached = [c for c in place.conditions if c.symbols <= self.sizes.keys() and not loads(c)]
             condition = reduce(either, [*(apply("not", c) for c in reached), condition])
         else:
-            from akg.dsl.polyhedra import LOCK
-
-            with LOCK:
+            with proving("that the sizes fit here", why.span):
                 condition = self._avoiding(*self.failures(condition, place))
         if condition is not TRUE and condition is not FALSE:
             self.requirements.setdefault(condition, why)
         return condition is not FALSE
 
     def settle(self, claim: Claim) -> None:
-        from akg.dsl.polyhedra import LOCK
-
-        with LOCK:
+        with proving("that these subscripts are safe", claim.span, claim.fix):
             self.refute(*self.failures(claim.condition, claim.place), claim)
 
     def refute(self, polyhedra: Polyhedra, failures: Set, claim: Claim) -> None:
@@ -198,6 +200,19 @@ class Prover:
                 trial.requirements[condition] = why
                 if trial.proves(FALSE, filled):
                     raise CompileError([why])
+
+
+@contextmanager
+def proving(what: str, span: Span | None, fix: str = "") -> Iterator[None]:
+    """For a proof that no run-time check can replace."""
+    from akg.dsl.budget import PROOF, OverBudget, budget
+
+    try:
+        with budget(PROOF):
+            yield
+    except OverBudget:
+        cause = f"proving {what} takes more work than the limit allows"
+        raise CompileError.at(span, cause, fix or "simplify the subscripts and the conditions around them") from None
 
 
 def every(conditions: Iterable[Expression]) -> Expression:

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from akg.dsl.check import halves, names, signature, statements
 from akg.dsl.check.arguments import Argument, TensorSpec
-from akg.dsl.check.builder import MAX_STEPS, TOO_LARGE, Builder
+from akg.dsl.check.builder import MAX_CALLS, TOO_LARGE, Builder
 from akg.dsl.check.faults import Fault, Misfit, kind_of
 from akg.dsl.check.frame import Frame
 from akg.dsl.check.operator import Operator, name_arguments
@@ -48,7 +48,7 @@ def elaborate(
     """Like `specialise`, but every fault is a CompileError, and there are no rewrites unless the frame has some."""
     frame = replace(frame or Frame(Builder(operator.span), operator.unit), stack=(operator,))
     try:
-        if names.expansion(operator, {}) > MAX_STEPS // 4:
+        if names.expansion(operator, {}) > MAX_CALLS:
             raise OverflowError(TOO_LARGE)
         name_arguments([parameter.name for parameter in operator.parameters], (), arguments)
         return _elaborate(frame, operator, arguments, name or operator.name)
@@ -58,7 +58,9 @@ def elaborate(
         raise CompileError.at(operator.span, str(error)) from None
     except RecursionError:
         raise CompileError.at(
-            operator.span, "expressions and calls are nested too deeply", "name parts in locals"
+            operator.span,
+            "expressions and calls are nested too deeply for the compiler's limit",
+            "name parts in locals",
         ) from None
 
 

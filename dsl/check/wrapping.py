@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from typing import Any
 
@@ -13,6 +13,7 @@ import numpy as np
 from akg.dsl.check.values import Value, Weak
 from akg.dsl.ir.expression import Axis, Cast, IndexValue, apply, value_of
 from akg.dsl.ir.index import Atom, Checked, Data, Index, Product, Quotient, Remainder, Symbol, index
+from akg.dsl.ir.node import remembered
 from akg.dsl.ir.types import Type
 
 _INDIFFERENT = ("add", "sub", "mul", "neg", "pos")
@@ -67,7 +68,7 @@ def as_it_wraps(operation: str, operand: Value, axes: Sequence[Axis]) -> Value:
     if operation in _INDIFFERENT or not (isinstance(operand, Weak) and isinstance(operand.expression, IndexValue)):
         return operand
     value = operand.expression.index
-    if value.atom or _reach(value, {axis.symbol: axis.extent for axis in axes}) < _LIMIT:
+    if value.atom or _reach(value, tuple(axes)) < _LIMIT:
         return operand
     factors = [[*map(index, product), *[index(n)] * (n != 1)] for product, n in value.terms]
     factors += [[index(value.constant)]] * (value.constant != 0)
@@ -75,29 +76,31 @@ def as_it_wraps(operation: str, operand: Value, axes: Sequence[Axis]) -> Value:
     return Weak(reduce(partial(apply, "add"), products))
 
 
-def _reach(value: Index, extents: Mapping[Symbol, Index]) -> int:
+@remembered
+def _reach(value: Index, axes: tuple[Axis, ...]) -> int:
     """A bound on the magnitude."""
-    return abs(value.constant) + sum(abs(n) * _product_reach(product, extents) for product, n in value.terms)
+    return abs(value.constant) + sum(abs(n) * _product_reach(product, axes) for product, n in value.terms)
 
 
-def _product_reach(product: Product, extents: Mapping[Symbol, Index]) -> int:
+def _product_reach(product: Product, axes: tuple[Axis, ...]) -> int:
     """Distinct positions and sizes are taken to span one tensor, so together they count once."""
+    extents = {axis.symbol: axis.extent for axis in axes}
     dynamic = [atom for atom in product if isinstance(atom, Symbol) and (atom not in extents or extents[atom].terms)]
     power = max(Counter(atom for atom in dynamic if atom in extents).values(), default=0)
-    others = math.prod(_atom_reach(atom, extents) for atom in product if atom not in dynamic)
+    others = math.prod(_atom_reach(atom, axes) for atom in product if atom not in dynamic)
     return others * (int(_POSITIONS**power) if power else _SIZES if dynamic else 1)
 
 
-def _atom_reach(atom: Atom, extents: Mapping[Symbol, Index]) -> int:
+def _atom_reach(atom: Atom, axes: tuple[Axis, ...]) -> int:
     match atom:
         case Symbol():
-            return abs(extents[atom].constant)
+            return next(abs(axis.extent.constant) for axis in reversed(axes) if axis.symbol is atom)
         case Data(Cast(source)) if not source.type.is_float:
             return 1 << min(source.type.bits, Type.I64.bits - 1)
         case Data():
             return _LIMIT
         case Checked(_, limit) | Remainder(_, limit):
-            return _reach(limit, extents)
+            return _reach(limit, axes)
         case Quotient(left, right):
-            return _reach(left, extents) // (right.known or 1) + 1
-    return max(_reach(atom.left, extents), _reach(atom.right, extents))
+            return _reach(left, axes) // (right.known or 1) + 1
+    return max(_reach(atom.left, axes), _reach(atom.right, axes))

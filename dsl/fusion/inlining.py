@@ -10,7 +10,7 @@ from akg.dsl.fusion.normalise import simplify
 from akg.dsl.fusion.policy import Policy
 from akg.dsl.fusion.values import Usage
 from akg.dsl.ir.expression import Expression, Load, Reduction, Select, Tensor
-from akg.dsl.ir.index import ZERO, Checked
+from akg.dsl.ir.index import ZERO, Checked, Index
 from akg.dsl.ir.program import Assign, Program, Statement
 from akg.dsl.ir.ranges import Ranges
 from akg.dsl.ir.statements import Block, element_at, map_blocks, reads, reduction_of, rewrite_assign, writes
@@ -20,6 +20,7 @@ from akg.dsl.schedule.work import Sizes
 from akg.dsl.target import Target
 
 _LARGEST_EXPRESSION = 120  # nodes; what stays apart for this reason can still share a tile
+_LARGEST_INDEX = 32  # atoms. A reshape or a reflection uses its index several times, so a chain of them multiplies this
 _HIDDEN = 10  # instructions that one pass runs while it waits for memory, and that two passes in turn cannot hide
 
 
@@ -114,6 +115,8 @@ class _Inliner:
             return element_at(producer, node.subscripts) if isinstance(node, Load) and node.tensor is tensor else node
 
         merged = simplify(rewrite_assign(host, Replacement(expand)), self.ranges)
+        if _largest_index(merged) > max(_LARGEST_INDEX, _largest_index(host), _largest_index(producer)):
+            return None
         if host.target.tensor in inputs:
             in_place = all(
                 load is merged.target for load, _, _ in reads_of(merged) if load.tensor is host.target.tensor
@@ -132,3 +135,7 @@ class _Inliner:
         for host in hosts.values():
             members = [*trace.members(producer.target.tensor), *trace.inlined.get(host.target.tensor, ())]
             trace.inlined[host.target.tensor] = list(dict.fromkeys(members))
+
+
+def _largest_index(statement: Assign) -> int:
+    return max((node.size for node in walk(statement.target, statement.value) if isinstance(node, Index)), default=0)

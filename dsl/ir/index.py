@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -13,6 +14,8 @@ from akg.dsl.ir.node import Node, remembered
 
 if TYPE_CHECKING:
     from akg.dsl.ir.expression import Expression
+
+_LONGEST_TEXT = 4000  # characters
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,10 +114,24 @@ class Index(Node):
         return frozenset().union(*map(_symbols_of, self.atoms))
 
     @cached_property
+    def size(self) -> int:
+        """Its atoms, counted as in a tree: a shared part once for each use. A value from data counts as one."""
+        return sum(1 + sum(side.size for side in _sides(atom)) for product, _ in self.terms for atom in product)
+
+    @cached_property
+    def is_pure(self) -> bool:
+        """Whether it reads no data and checks nothing."""
+        return all(
+            not isinstance(atom, Data | Checked) and all(side.is_pure for side in _sides(atom)) for atom in self.atoms
+        )
+
+    @cached_property
     def text(self) -> str:
+        """Shared parts can double the text at each level, so a digest stands for one that is too long to read."""
         from akg.dsl.ir.printer import format_index
 
-        return format_index(self)
+        text = format_index(self)
+        return text if len(text) <= _LONGEST_TEXT else f"<index {hashlib.sha256(text.encode()).hexdigest()[:16]}>"
 
     def __repr__(self) -> str:
         return self.text
@@ -264,9 +281,9 @@ _MEANING: dict[type, Callable[[int, int], int]] = {
 }
 
 
-def evaluate(value: Index, values: Mapping[Symbol, int]) -> int:
-    """The value of an index that reads no data."""
-    result = value.constant
+def evaluate(value: Index, values: Mapping[Symbol, int], known: dict[Atom, int] | None = None) -> int:
+    """The value of an index that reads no data. `known` holds the atoms that have been evaluated."""
+    result, known = value.constant, {} if known is None else known
     for product, n in value.terms:
         for atom in product:
             match atom:
@@ -275,9 +292,21 @@ def evaluate(value: Index, values: Mapping[Symbol, int]) -> int:
                 case Data() | Checked():
                     raise KeyError(atom)
                 case _:
-                    n *= _MEANING[type(atom)](evaluate(atom.left, values), evaluate(atom.right, values))
+                    if atom not in known:
+                        sides = evaluate(atom.left, values, known), evaluate(atom.right, values, known)
+                        known[atom] = _MEANING[type(atom)](*sides)
+                    n *= known[atom]
         result += n
     return result
+
+
+def _sides(atom: Atom) -> tuple[Index, ...]:
+    match atom:
+        case Symbol() | Data():
+            return ()
+        case Checked(inner, size):
+            return inner, size
+    return atom.left, atom.right
 
 
 def _symbols_of(atom: Atom) -> frozenset[Symbol]:

@@ -15,6 +15,7 @@ from akg.dsl.ir.expression import (
     Expression,
     IndexValue,
     Load,
+    Reduction,
     Select,
     Tensor,
     constant,
@@ -59,7 +60,7 @@ def format_expression(root: Expression) -> str:
         if node in names:
             return names[node]
         text = spell(node)
-        if uses[node] > 1 and isinstance(node, Apply | Select):
+        if uses[node] > 1 and isinstance(node, Apply | Select | Reduction):
             names[node] = f"${len(names) + 1}"
             return f"({names[node]} := {text})"
         loose = isinstance(node, Select) or (isinstance(node, Apply) and node.operation in SIGNS)

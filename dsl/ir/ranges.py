@@ -17,10 +17,13 @@ from akg.dsl.ir.expression import (
     is_index,
 )
 from akg.dsl.ir.index import Atom, Checked, Data, Greatest, Index, Least, Quotient, Remainder, Symbol, index
+from akg.dsl.ir.node import remembered
 from akg.dsl.ir.traversal import Rewriter, substitute
 from akg.dsl.ir.types import Type
 
 _EFFORT = 150  # steps for one question. Each min or max doubles the cases; after this many, plain intervals will do
+_LARGEST_STUDIED = 60  # atoms of an index; a larger one gets its plain interval at once
+_DEEPEST_QUESTION = 3  # questions about the sides of atoms within one another, each with an effort of its own
 
 
 class Ranges:
@@ -32,6 +35,7 @@ class Ranges:
         self.known: dict[Index, float] = {}
         self.intervals: dict[Atom, tuple[float, float]] = {}
         self.effort: int | None = None  # what is left for the question at hand
+        self.depth = 0
 
     def inside(self, axes: Iterable[Axis]) -> Ranges:
         return Ranges((*self.axes, *axes))
@@ -42,9 +46,10 @@ class Ranges:
         if value in self.known:
             return self.known[value]
         if self.effort is None:
-            self.effort = _EFFORT
+            self.effort = _EFFORT >> 2 * self.depth if self.depth < _DEEPEST_QUESTION else 0
+            self.depth += 1
             self.known[value] = self._lowest(value)
-            self.effort = None
+            self.effort, self.depth = None, self.depth - 1
             return self.known[value]
         self.effort -= 1
         bound = self._lowest(value) if self.effort > 0 else self._interval(value)[0]
@@ -63,6 +68,8 @@ class Ranges:
         return all(map(self.within, load.subscripts, load.tensor.shape))
 
     def _lowest(self, value: Index) -> float:
+        if value.size > _LARGEST_STUDIED:
+            return self._interval(value)[0]
         linear = [(product[0], n) for product, n in value.terms if len(product) == 1]
         choices = [(atom, n) for atom, n in linear if isinstance(atom, Least | Greatest)]
         if choices:
@@ -131,6 +138,7 @@ def _direction(value: Index, variable: Symbol) -> int:
     return signs.pop() if len(signs) == 1 else 0
 
 
+@remembered
 def without_remainders(value: Index) -> Index:
     """With `a % b` written as `a - a // b * b`, so that a position cut up by a reshape adds up again."""
 
@@ -214,11 +222,7 @@ def is_index_test(node: Expression) -> bool:
 
 def is_pure(value: Index) -> bool:
     """Whether it reads no data and checks nothing. What does may wrap around or fault, so it is left as it is."""
-    return all(
-        isinstance(atom, Symbol)
-        or (not isinstance(atom, Data | Checked) and is_pure(atom.left) and is_pure(atom.right))
-        for atom in value.atoms
-    )
+    return value.is_pure
 
 
 def _rejoin(value: Index) -> Index:

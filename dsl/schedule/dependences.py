@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from akg.dsl.budget import answer
 from akg.dsl.ir.expression import Axis, Expression, Load
 from akg.dsl.ir.index import Index, Symbol
 from akg.dsl.ir.program import Assign
@@ -39,13 +40,13 @@ def relation(
 
 
 def is_injective(axes: Sequence[Axis], target: Load) -> bool:
-    """Whether no two points share an element."""
+    """Whether it is proven that no two points share an element."""
     symbols = [axis.symbol for axis in axes]
     own = [(subscript, subscript.symbols.intersection(symbols)) for subscript in target.subscripts]
     if all(any(used == {symbol} and subscript.slope(symbol) for subscript, used in own) for symbol in symbols):
         return True
     polyhedra = Polyhedra(symbols)
-    return bool(polyhedra.map(symbols, target.subscripts, polyhedra.within(axes)).is_injective())
+    return answer(lambda: bool(polyhedra.map(symbols, target.subscripts, polyhedra.within(axes)).is_injective()), False)
 
 
 def overwrites_its_input(statement: Assign, ranges: Ranges) -> bool:
@@ -56,10 +57,14 @@ def overwrites_its_input(statement: Assign, ranges: Ranges) -> bool:
         return False
     if all(load is target for load, _, _ in rereads) and is_injective(statement.axes, target):
         return False
+    return answer(lambda: _meets_other_points(statement, rereads, ranges), True)
+
+
+def _meets_other_points(statement: Assign, rereads: list[Access], ranges: Ranges) -> bool:
     symbols = [axis.symbol for axis in statement.axes]
     polyhedra = Polyhedra(symbols)
     domain = polyhedra.within(ranges.axes + statement.axes)
-    written = polyhedra.map(symbols, target.subscripts, domain)
+    written = polyhedra.map(symbols, statement.target.subscripts, domain)
     itself = written.domain().identity()
     return any(
         not relation(polyhedra, symbols, access, domain).apply_range(written.reverse()).is_subset(itself)

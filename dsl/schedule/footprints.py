@@ -6,11 +6,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache, reduce
 
+from akg.dsl.budget import answer
 from akg.dsl.ir.expression import TRUE, Axis, Expression
 from akg.dsl.ir.index import ZERO, Index, Symbol, ceiling, greatest, index, least, symbol, total
 from akg.dsl.ir.ranges import Simplifier
 from akg.dsl.ir.traversal import Substitution
 from akg.dsl.polyhedra import Polyhedra
+
+_LARGEST_BOUND = 24  # atoms. Each producer's bounds are made of its consumers', so a chain of them multiplies this
 
 
 @dataclass(frozen=True)
@@ -32,11 +35,14 @@ class Interval:
     def symbols(self) -> frozenset[Symbol]:
         return self.first.symbols | self.last.symbols
 
-    def join(self, other: Interval, simplify: Simplifier) -> Interval:
-        return Interval(simplify(least(self.first, other.first)), simplify(greatest(self.last, other.last)))
+    def join(self, other: Interval, whole: Index, simplify: Simplifier) -> Interval:
+        """An interval that holds both, within `range(whole)`."""
+        first, last = simplify(least(self.first, other.first)), simplify(greatest(self.last, other.last))
+        return Interval(_unless_large(first, ZERO), _unless_large(last, whole - 1))
 
 
 Box = Mapping[Symbol, Interval]
+_Bounds = tuple[tuple[Index, ...], tuple[Index, ...]]
 
 
 def footprint(
@@ -53,9 +59,13 @@ def footprint(
         place = Substitution(ends)
         firsts, lasts = ([place(bound) for bound in side] for side in _bounds(subscript, moving, inner, guard))
     return Interval(
-        reduce(lambda a, b: simplify(greatest(a, b)), firsts, ZERO),
-        reduce(lambda a, b: simplify(least(a, b)), lasts, size - 1),
+        reduce(lambda a, b: _unless_large(simplify(greatest(a, b)), a), firsts, ZERO),
+        reduce(lambda a, b: _unless_large(simplify(least(a, b)), a), lasts, size - 1),
     )
+
+
+def _unless_large(bound: Index, looser: Index) -> Index:
+    return bound if bound.size <= _LARGEST_BOUND else looser
 
 
 def _end(variable: Symbol, side: str) -> Symbol:
@@ -63,10 +73,13 @@ def _end(variable: Symbol, side: str) -> Symbol:
 
 
 @lru_cache(4096)
-def _bounds(
-    subscript: Index, moving: tuple[Symbol, ...], inner: tuple[Axis, ...], guard: Expression
-) -> tuple[tuple[Index, ...], tuple[Index, ...]]:
-    """Lower and upper bounds, in terms of the two ends of each moving variable."""
+def _bounds(subscript: Index, moving: tuple[Symbol, ...], inner: tuple[Axis, ...], guard: Expression) -> _Bounds:
+    """Lower and upper bounds, in terms of the two ends of each moving variable. What isl finds too hard has none."""
+    found = answer(lambda: _hull(subscript, moving, inner, guard), None)
+    return found or (((), ()) if guard is TRUE else _bounds(subscript, moving, inner, TRUE))
+
+
+def _hull(subscript: Index, moving: tuple[Symbol, ...], inner: tuple[Axis, ...], guard: Expression) -> _Bounds:
     element = symbol("the element")
     polyhedra = Polyhedra([*moving, *(axis.symbol for axis in inner)])
     if (position := polyhedra.affine(subscript)) is None:

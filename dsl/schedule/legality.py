@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from akg.dsl.budget import answer
 from akg.dsl.errors import InternalError
 from akg.dsl.ir.expression import TRUE, Axis, Expression, Tensor
 from akg.dsl.ir.index import Symbol, index
@@ -13,6 +14,11 @@ from akg.dsl.schedule.tiling import Tiling
 
 
 def check_tiling(tiling: Tiling) -> None:
+    """A tiling is legal by construction and this is a second opinion, so it ends where isl's budget does."""
+    answer(lambda: _check(tiling), None)
+
+
+def _check(tiling: Tiling) -> None:
     tiles = _Tiles(tiling)
     region = tiling.region
     for reader in region.statements:

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from akg.dsl.budget import answer
 from akg.dsl.ir.expression import TRUE, Axis, Expression, Load, Reduction, Tensor
-from akg.dsl.ir.index import Index, Symbol, ceiling
-from akg.dsl.ir.kernel import Contract, Fold, Kernel, Map, Operation, Reduce, Step, Store, expressions_of
+from akg.dsl.ir.index import Index, Symbol, ceiling, least
+from akg.dsl.ir.kernel import Contract, Fold, For, Kernel, Map, Operation, Reduce, Step, Store, expressions_of
 from akg.dsl.ir.kernel import parts_of_operation as parts
 from akg.dsl.ir.operations import assemble, rewrite_operation
 from akg.dsl.ir.program import Assign
-from akg.dsl.ir.ranges import Ranges
+from akg.dsl.ir.ranges import Ranges, Simplifier
 from akg.dsl.ir.statements import define, reduction_of
 from akg.dsl.ir.traversal import Replacement, Substitution, loads
 from akg.dsl.polyhedra import Polyhedra
@@ -20,7 +21,7 @@ from akg.dsl.schedule.legality import check_tiling
 from akg.dsl.schedule.memory import place, tensors_in
 from akg.dsl.schedule.operations import merge_neighbours, simplify_operation
 from akg.dsl.schedule.planner import Plan, Planner
-from akg.dsl.schedule.tiling import Tiling
+from akg.dsl.schedule.tiling import Division, Tiling
 from akg.dsl.trace import Scheduled, Trace
 
 
@@ -116,17 +117,42 @@ def _loop_over_tiles(
     tiling: Tiling, levels: list[list[Operation]], ranges: Ranges
 ) -> tuple[tuple[Axis, ...], tuple[Step, ...], loops.Schedule]:
     """The grid of tasks, and the steps of one task: each level of operations inside one more loop over its tiles."""
-    serial = [division for division in tiling.divisions if division.run > 1]
-    counters = [division.counter for division in serial]
+    tasks = {
+        d: Axis(Symbol(f"task.{d.cut.axis.symbol.name}"), ceiling(d.counter.extent, d.run))
+        for d in tiling.divisions
+        if d.run > 1
+    }
+    grid = tuple(tasks.get(division, division.counter) for division in tiling.divisions)
+    inside = ranges.inside(grid)
+    found = answer(lambda: _generated_loops(tasks, levels, inside), None)
+    return grid, *(found or (_plain_loops(list(tasks.items()), levels, {}, inside), None))
+
+
+def _plain_loops(
+    tasks: list[tuple[Division, Axis]], levels: list[list[Operation]], counters: dict[Symbol, Index], ranges: Ranges
+) -> tuple[Step, ...]:
+    """The same loops without isl, for extents that are too hard for it."""
+    steps = tuple(simplify_operation(rewrite_operation(each, Substitution(counters)), ranges) for each in levels[0])
+    if not tasks:
+        return steps
+    division, task = tasks[0]
+    first = task.index * division.run
+    axis = Axis(
+        Symbol(f"loop.{len(counters)}"), Simplifier(ranges)(least(division.counter.extent - first, division.run))
+    )
+    counters = counters | {division.counter.symbol: first + axis.index}
+    return *steps, For(axis, _plain_loops(tasks[1:], levels[1:], counters, ranges.inside([axis])))
+
+
+def _generated_loops(
+    tasks: dict[Division, Axis], levels: list[list[Operation]], ranges: Ranges
+) -> tuple[tuple[Step, ...], loops.Schedule]:
+    counters = [division.counter for division in tasks]
     polyhedra = Polyhedra(counter.symbol for counter in counters)
-    grid, bounds = [], []
-    for division in tiling.divisions:
-        task = division.counter
-        if division.run > 1:
-            task = Axis(Symbol(f"task.{division.cut.axis.symbol.name}"), ceiling(task.extent, division.run))
-            offset = polyhedra.affine(division.counter.index - task.index * division.run)
-            bounds.append(f"0 <= {offset} < {division.run} and {polyhedra.within([division.counter])[0]}")
-        grid.append(task)
+    bounds = []
+    for division, task in tasks.items():
+        offset = polyhedra.affine(division.counter.index - task.index * division.run)
+        bounds.append(f"0 <= {offset} < {division.run} and {polyhedra.within([division.counter])[0]}")
 
     statements = [
         loops.Instances(f"level{n}", tuple(counter.symbol for counter in counters[:n]), tuple(bounds[:n]))
@@ -143,4 +169,4 @@ def _loop_over_tiles(
         here = Substitution({counter.symbol: value for counter, value in zip(counters, point, strict=False)})
         return [simplify_operation(rewrite_operation(operation, here), ranges) for operation in levels[len(point)]]
 
-    return tuple(grid), loops.LoopGenerator(polyhedra, run).generate(schedule, ranges.inside(grid)), schedule
+    return loops.LoopGenerator(polyhedra, run).generate(schedule, ranges), schedule

@@ -8,7 +8,9 @@ from __future__ import annotations
 import math
 from collections import Counter
 from dataclasses import dataclass, replace
+from functools import partial
 
+from akg.dsl.budget import answer
 from akg.dsl.ir.expression import TRUE, Apply, Cast, Constant, Expression, Load, Select, Tensor, apply, identity
 from akg.dsl.ir.index import Symbol
 from akg.dsl.ir.program import Assign, Program, assignments
@@ -42,7 +44,7 @@ def find_supports(program: Program) -> dict[Tensor, Expression]:
             masked[tensor] = statement.target, mask
         elif mask and reduction and reduction.kind in ("sum", "max", "min") and reduction.where is TRUE:
             # A row that is not finite spoils the terms that are kept too, provided that there is one.
-            harmless = not mask.fragile or _has_terms_everywhere(statement, mask.support)
+            harmless = not mask.fragile or answer(partial(_has_terms_everywhere, statement, mask.support), False)
             long = any(
                 a.symbol in mask.support.symbols and a.extent.known not in range(_SHORTEST) for a in reduction.axes
             )

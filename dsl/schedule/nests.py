@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from functools import cached_property
 
 import islpy as isl
 
+from akg.dsl.budget import answer
 from akg.dsl.ir.expression import TRUE, Axis, Reduction, Tensor
-from akg.dsl.ir.index import Index
+from akg.dsl.ir.index import Index, Quotient, Remainder
 from akg.dsl.ir.program import Assign, Branch, Loop, Statement, assignments
-from akg.dsl.ir.statements import is_box
+from akg.dsl.ir.statements import evaluated, is_box
 from akg.dsl.ir.traversal import walk
 from akg.dsl.polyhedra import Map, Polyhedra
 from akg.dsl.schedule import loops
@@ -18,6 +20,10 @@ from akg.dsl.schedule.contractions import contractions_in
 from akg.dsl.schedule.dependences import Access, is_injective, reads_of, relation
 
 _MOST_STATEMENTS = 12  # dependence analysis is quadratic in this
+_DEEPEST_PLAIN = 6  # loops
+
+Hyperplane = dict[loops.Instances, Index]  # a function of each statement's points
+Pair = tuple[loops.Instances, loops.Instances]
 
 
 def is_nest(statement: Statement) -> bool:
@@ -28,9 +34,27 @@ def is_nest(statement: Statement) -> bool:
     return (
         isinstance(statement, Loop)
         and len(inner) <= _MOST_STATEMENTS
-        and _is_affine(statement, Polyhedra())
+        and answer(lambda: _is_affine(statement, Polyhedra()), False)
         and not any(map(_has_contraction, inner))
     )
+
+
+def is_plain(root: Statement) -> bool:
+    """Whether the nest is shallow and has neither strides nor divisions, so that each step of isl's is cheap."""
+    parts = walk(*evaluated(root), *(statement.target for statement in assignments([root])))
+    return _depth(root) <= _DEEPEST_PLAIN and not any(
+        isinstance(part, Quotient | Remainder) or (isinstance(part, Index) and any(abs(n) > 1 for _, n in part.terms))
+        for part in parts
+    )
+
+
+def _depth(statement: Statement) -> int:
+    match statement:
+        case Assign(axes):
+            return len(axes)
+        case Loop(_, body):
+            return 1 + max(map(_depth, body), default=0)
+    return max(map(_depth, statement.then + statement.otherwise), default=0)
 
 
 def _is_affine(statement: Statement, polyhedra: Polyhedra) -> bool:
@@ -50,6 +74,8 @@ def _has_contraction(statement: Assign) -> bool:
 
 
 class Nest:
+    """All of it is used within a budget."""
+
     def __init__(self, root: Statement) -> None:
         self.polyhedra = Polyhedra()
         self.statements: dict[loops.Instances, Assign] = {}
@@ -100,11 +126,27 @@ class Nest:
             (sure if exact else possible).append(self._relation(instances, (statement.target, (), TRUE)))
 
         def since_last_write(sinks: list[Map], sources: list[Map]) -> Map:
-            analysis = isl.UnionAccessInfo.from_sink(loops.union(sinks)).set_schedule(self.source_order)
-            analysis = analysis.set_must_source(loops.union(sure)).set_may_source(loops.union(sources))
+            analysis = isl.UnionAccessInfo.from_sink(loops.union(sinks).coalesce()).set_schedule(self.source_order)
+            analysis = analysis.set_must_source(loops.union(sure)).set_may_source(loops.union(sources).coalesce())
             return analysis.compute_flow().get_may_dependence()
 
         return since_last_write(reads, possible).union(since_last_write(sure + possible, reads + possible)).coalesce()
+
+    def distances(self, plane: Hyperplane) -> dict[Pair, tuple[float, float]]:
+        """The least and the greatest growth of the hyperplane along the dependences between two statements."""
+        labels = {instances.label: instances for instances in self.statements}
+        values = {s: self.polyhedra.map(s.dimensions, [plane[s]], labels=(s.label, "")) for s in self.statements}
+        found, maps = {}, self.dependences.get_map_list()
+        for each in map(maps.get_at, range(len(maps))):
+            source, sink = (labels[each.get_tuple_name(side)] for side in (isl.dim_type.in_, isl.dim_type.out))
+            growth = each.apply_domain(values[source]).apply_range(values[sink]).deltas()
+            if not growth.is_empty():
+                lowest, highest = growth.dim_min_val(0), growth.dim_max_val(0)
+                found[source, sink] = (
+                    lowest.to_python() if lowest.is_int() else -math.inf,
+                    highest.to_python() if highest.is_int() else math.inf,
+                )
+        return found
 
     def is_parallel(self, rows: dict[loops.Instances, list[Index]]) -> bool:
         """Whether dependent points that agree in all but the last value of their rows agree in that too."""

@@ -131,7 +131,9 @@ class Region:
                 if (source := access[0].tensor) in self.locals:
                     needed = list(self._footprints(statement, access))
                     before = self.held.get(source, needed)
-                    self.held[source] = [a.join(b, self.simplify) for a, b in zip(before, needed, strict=True)]
+                    self.held[source] = [
+                        a.join(b, size, self.simplify) for a, b, size in zip(before, needed, source.shape, strict=True)
+                    ]
 
     def _for_all_rows(self, panels: Tensor, held: list[Interval]) -> list[Interval]:
         """Under a mask, later rows need more of the panels. Packing them all lets every row share one copy."""

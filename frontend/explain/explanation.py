@@ -122,5 +122,7 @@ class Explanation:
 def _block_yaml(schedule: Any) -> str:
     import islpy as isl
 
+    if schedule is None:
+        return "# The loops stay as they are written: they are too hard for isl."
     printer = isl.Printer.to_str(schedule.get_ctx()).set_yaml_style(isl.yaml_style.BLOCK)
     return str(printer.print_schedule(schedule).get_str()).strip()
