@@ -31,11 +31,7 @@ def compile_program(program: Program, target: Target, options: Options, trace: T
     trace = trace or Trace()
     with LOCK:
         program = trace("program", verify_program(program))
-        program = name_versions(canonicalise(program))
-        # Before copies are added to protect reads, since a result that is computed in place may need one.
-        program = forward_results(drop_dead_code(program))
-        program = separate_reductions(read_before_writing(program))
-        program = trace("normalise", adopt_outputs(drop_dead_code(share_values(program))))
+        program = trace("normalise", normalise(program))
 
         # Rules name the statements as they stand here, before any is unrolled or inlined.
         policy = Policy(program, options, target.name, trace)
@@ -50,6 +46,14 @@ def compile_program(program: Program, target: Target, options: Options, trace: T
         placed = {buffer.tensor for each in trace.kernels for buffer in each.kernel.buffers}
         buffers, workspace = place(steps, placed | {parameter.tensor for parameter in program.interface.parameters})
         return trace("kernels", verify_module(require_room(Module(program.interface, buffers, workspace, steps))))
+
+
+def normalise(program: Program) -> Program:
+    program = name_versions(canonicalise(program))
+    # Before copies are added to protect reads, since a result that is computed in place may need one.
+    program = forward_results(drop_dead_code(program))
+    program = separate_reductions(read_before_writing(program))
+    return adopt_outputs(drop_dead_code(share_values(program)))
 
 
 def _schedule(block: Block, ranges: Ranges, usage: Usage, policy: Policy, planner: Planner) -> Iterator[Step]:

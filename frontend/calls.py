@@ -119,7 +119,7 @@ class Function(ABC):
             check_not_narrowed(f"{self.name}: {tensor.name}", array, model)
         return list(map(convert, results)) if (convert := converter_to_kind_of(model)) else results
 
-    def _bind(self, positional: Sequence[Any], named: Mapping[str, Any]) -> Arguments:
+    def _bind(self, positional: Sequence[Any], named: Mapping[str, Any], is_partial: bool = False) -> Arguments:
         given = dict(zip(self.parameters, positional, strict=False))
         if len(positional) > len(given):
             raise CallError(f"{self._usage()} takes at most {len(given)} arguments, but was given {len(positional)}")
@@ -132,7 +132,7 @@ class Function(ABC):
         arguments = Arguments()
         for name, (is_tensor, inout, optional) in self.parameters.items():
             if name not in given or (is_tensor and given[name] is None):
-                if not optional:
+                if not optional and (name in given or not is_partial):
                     raise CallError(f"{self._usage()} needs a value for {name}")
             elif not is_tensor:
                 arguments.attributes[name] = plain_attribute(name, given[name])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from akg.arrays import element_type
@@ -14,6 +14,8 @@ from akg.dsl.errors import CallError, Span
 from akg.dsl.graph.expansion import expand_graph
 from akg.dsl.graph.printer import format_graph, format_signature
 from akg.dsl.ir.graph import Graph
+from akg.dsl.ir.index import Index
+from akg.dynamic_sizes import Dimension, sizes_in
 from akg.files import digest
 from akg.operators import Operator
 from akg.scope import Scope
@@ -38,10 +40,15 @@ class GraphOperator(Operator):
     def _describe(self, name: str) -> dict[str, Any]:
         return {
             "slots": [[tensor.name, [True, tensor in self.graph.updates, False]] for tensor in self.graph.inputs],
+            "shapes": {tensor.name: list(map(_dimension, tensor.shape)) for tensor in self.graph.inputs},
             "outputs": [tensor.name for tensor in self.graph.outputs],
             "signature": format_signature(self.graph),
             "doc": "",
         }
+
+    def _dynamic_sizes(self) -> Collection[str]:
+        """By default, all that the model leaves symbolic, so that no new shape has to wait for the compiler."""
+        return sizes_in(self.dimensions.values()) if self.scope.settings.dynamic is None else super()._dynamic_sizes()
 
     def _specialise(self, arguments: Arguments, patterns: Sequence[Pattern]) -> Subject:
         given = []
@@ -54,3 +61,7 @@ class GraphOperator(Operator):
         with compiling(self.name):
             program = expand_graph(self.graph, patterns, self.scope.unit, lambda rule, span: fired.append((rule, span)))
         return Subject(program, f"{self.name}({', '.join(given)})", tuple(fired))
+
+
+def _dimension(size: Index) -> Dimension:
+    return Dimension(str(size), [symbol.name for symbol in size.symbols], is_variadic=False)

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from akg.arrays import element_type
 from akg.backends.api import Backend
@@ -13,13 +15,16 @@ from akg.calls import Arguments, Function, Slot
 from akg.compilation import Compilation
 from akg.compiler import compiling
 from akg.dsl.errors import CallError, CompileError
+from akg.dsl.ir.dtypes import DTYPES
+from akg.dynamic_sizes import Dimension, generalise, requested_patterns, sizes_in
 from akg.plans import Instance, Plan
 from akg.scope import Scope
-from akg.shapes import Pattern, Shape, generalise
+from akg.shapes import Pattern, Shape
 from akg.subjects import Subject, subject_of
 from akg.weights import Weight
 
 if TYPE_CHECKING:
+    from akg.dsl.check import Operator as Declaration
     from akg.explain.explanation import Explanation
 
 
@@ -42,6 +47,7 @@ class Operator(Function):
         super().__init__(name, {name: Slot(*slot) for name, slot in described["slots"]}, scope.provider.backend)
         self.signature: str = described["signature"]
         self.outputs: list[str] = described["outputs"]
+        self.dimensions = {name: [Dimension(*each) for each in shape] for name, shape in described["shapes"].items()}
         self.__doc__ = f"{self.signature}\n\n{described['doc']}".strip()
         self._families: dict[str, _Family] = {}
 
@@ -59,22 +65,32 @@ class Operator(Function):
         subject = self._subject(self._bind(positional, named))
         return Explanation(subject, self.scope.compilation(subject), {})
 
-    def with_weights(self, weights: Mapping[str, Weight]) -> Callable[..., Any]:
-        """The operator without these parameters, which come last."""
-        arrays = [weights[name].array for name in self.parameters if name in weights]
-        return lambda *arguments: self(*arguments, *arrays)
+    def bind(self, /, **values: Any) -> Operator:
+        """The operator without these parameters. Tensors are copied now, and are folded and packed once."""
+        for name in values:
+            if name in self.parameters and self.parameters[name].inout:
+                raise CallError(f"{self.name}: {name} is updated in place, so it cannot be bound")
+        given = self._bind((), values, is_partial=True)
+        if devices := [name for name, array in given.tensors.items() if not isinstance(array, np.ndarray)]:
+            raise CallError(f"{self.name}: {devices[0]} is on a device, but only arrays in host memory can be bound")
+        weights = {
+            name: Weight(np.array(array, DTYPES[element_type(name, array)], order="C"), True, name in given.literals)
+            for name, array in given.tensors.items()
+        }
+        return BoundOperator(self, weights, {name: given.attributes.get(name) for name in values.keys() - weights})
+
+    def with_weights(self, weights: Mapping[str, Weight]) -> Operator:
+        """Like `bind`, for arrays that other operators may share."""
+        return BoundOperator(self, weights, {}) if weights else self
 
     def _describe(self, name: str) -> dict[str, Any]:
-        def describe() -> dict[str, Any]:
-            operator = self.scope.declaration(name)
-            return {
-                "slots": [[p.name, [p.kind == "tensor", p.inout, p.optional]] for p in operator.parameters],
-                "outputs": [output.name for output in operator.outputs],
-                "signature": operator.signature,
-                "doc": operator.doc,
-            }
+        return dict(self.scope.remember(name, "declaration", lambda: _description(self.scope.declaration(name))))
 
-        return dict(self.scope.remember(name, "declaration", describe))
+    def _dynamic_sizes(self) -> Collection[str]:
+        """The sizes that are dynamic from the first call."""
+        if isinstance(chosen := self.scope.settings.dynamic, tuple):
+            return chosen
+        return sizes_in(self.dimensions.values()) if chosen else ()
 
     def _subject(self, arguments: Arguments) -> Subject:
         return self._specialise(arguments, [array.shape for array in arguments.tensors.values()])
@@ -98,16 +114,20 @@ class Operator(Function):
         for instance in family.dynamic.values():
             if plan := self._try(instance, shapes):
                 return plan
-        patterns = generalise([*family.history, shapes])
-        if patterns == shapes or patterns in family.dynamic:
-            return None
-        try:
-            family.dynamic[patterns] = self._instance(family, arguments, patterns)
-        except (CallError, CompileError):
-            family.dynamic[patterns] = None
-        if plan := self._try(family.dynamic[patterns], shapes):
-            family.history.append(shapes)
-        return plan
+        named_shapes = dict(zip(arguments.tensors, shapes, strict=True))
+        requested = requested_patterns(self.dimensions, named_shapes, self._dynamic_sizes())
+        learnt = shapes if self.scope.settings.dynamic is False else generalise([*family.history, shapes])
+        for patterns in (requested, learnt):
+            if patterns == shapes or patterns in family.dynamic:
+                continue
+            try:
+                family.dynamic[patterns] = self._instance(family, arguments, patterns)
+            except (CallError, CompileError):
+                family.dynamic[patterns] = None
+            if plan := self._try(family.dynamic[patterns], shapes):
+                family.history.append(shapes)
+                return plan
+        return None
 
     def _try(self, instance: Instance | None, shapes: Sequence[Shape]) -> Plan | None:
         with contextlib.suppress(CallError):
@@ -131,6 +151,75 @@ class Operator(Function):
             }
             chosen = dict.fromkeys(size for pattern in patterns for size in pattern if isinstance(size, str))
             return subject_of(operator, specs | arguments.attributes, guarded=tuple(chosen))
+
+
+class BoundOperator(Operator):
+    """An operator with some parameters fixed: tensors as Weights, and the others as attributes, or None if absent."""
+
+    def __init__(self, operator: Operator, weights: Mapping[str, Weight], attributes: Mapping[str, Any]) -> None:
+        self._operator, self._weights, self._attributes = operator, dict(weights), dict(attributes)
+        super().__init__(operator.scope, operator.name)
+
+    def bind(self, /, **values: Any) -> Operator:
+        more = super().bind(**values)
+        assert isinstance(more, BoundOperator)
+        return BoundOperator(self._operator, self._weights | more._weights, self._attributes | more._attributes)
+
+    def _describe(self, name: str) -> dict[str, Any]:
+        described, bound = self._operator._describe(name), self._weights | self._attributes
+        return described | {
+            "slots": [slot for slot in described["slots"] if slot[0] not in bound],
+            "doc": f"Bound: {', '.join(bound)}.\n\n{described['doc']}",
+        }
+
+    def _dynamic_sizes(self) -> Collection[str]:
+        """A weight fixes the sizes that stand alone in its shape."""
+        shapes = [self.dimensions[name] for name in self._weights]
+        fixed = {each.sizes[0] for shape in shapes for each in shape if len(each.sizes) == 1 and each.text != "..."}
+        return set(self._operator._dynamic_sizes()) - fixed
+
+    def _instance(self, family: _Family, arguments: Arguments, patterns: Sequence[Pattern]) -> Instance:
+        bound = [(name, w.array.dtype.name, w.array.shape, w.is_literal) for name, w in sorted(self._weights.items())]
+        key = f"{family.key} {patterns} {bound} {sorted(self._attributes.items())}"
+        return self.scope.instance(self.name, key, lambda: self._specialise(arguments, patterns), self._weights)
+
+    def _specialise(self, arguments: Arguments, patterns: Sequence[Pattern]) -> Subject:
+        from akg.dsl.weights.preparation import prepare_weights
+
+        arrays = arguments.tensors | {name: weight.array for name, weight in self._weights.items()}
+        shapes = {name: array.shape for name, array in arrays.items()} | dict(
+            zip(arguments.tensors, patterns, strict=True)
+        )
+        names = [name for name in self._operator.parameters if name in arrays]
+        whole = Arguments(
+            {name: arrays[name] for name in names},
+            arguments.literals + [name for name, weight in self._weights.items() if weight.is_literal],
+            arguments.attributes | self._attributes,
+        )
+        subject = self._operator._specialise(whole, [shapes[name] for name in names])
+        with compiling(self.name):
+            program, recipes = prepare_weights(subject.program, self._weights, self.scope.provider.target)
+        return replace(subject, program=program, recipes=recipes)
+
+
+def _description(operator: Declaration) -> dict[str, Any]:
+    """What calls need to know of a declaration, as JSON, so that a warm start need not parse it."""
+    from akg.dsl.syntax import nodes
+
+    def dimension(node: nodes.Node) -> Dimension:
+        if isinstance(node, nodes.Dots):
+            return Dimension(node.name, [node.name.lstrip("*")], is_variadic=True)
+        return Dimension(nodes.text_of(node), list(nodes.names_in(node)), is_variadic=False)
+
+    return {
+        "slots": [[p.name, [p.kind == "tensor", p.inout, p.optional]] for p in operator.parameters],
+        "shapes": {
+            p.name: list(map(dimension, p.annotation.shape or ())) for p in operator.syntax.parameters if p.annotation
+        },
+        "outputs": [output.name for output in operator.outputs],
+        "signature": operator.signature,
+        "doc": operator.doc,
+    }
 
 
 class Kernel(Function):

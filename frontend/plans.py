@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NoReturn
 
@@ -13,15 +14,17 @@ from akg.dsl.errors import BoundsError, CallError, Diagnostic
 from akg.dsl.ir.dtypes import DTYPES
 from akg.dsl.ir.program import Interface
 from akg.shapes import Shape, check_sizes, inputs_of, shape_of, solve_sizes
+from akg.weights import WeightedExecutable
 
 
 class Instance:
-    """A loaded Artifact."""
+    """A loaded Artifact. Its first inputs may be given here, as `weights`, and then its interface lacks them."""
 
-    def __init__(self, artifact: Artifact, backend: Backend) -> None:
-        self.interface = artifact.interface
+    def __init__(self, artifact: Artifact, backend: Backend, weights: Sequence[Any] = ()) -> None:
+        self.interface = replace(artifact.interface, parameters=artifact.interface.parameters[len(weights) :])
         with compiling(artifact.interface.name):
-            self.executable = backend.load(artifact)
+            executable = backend.load(artifact)
+        self.executable = WeightedExecutable(executable, weights) if weights else executable
 
 
 class Plan:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from akg import cache
@@ -11,12 +12,14 @@ from akg.artifacts import pack_artifact, unpack_artifact
 from akg.compilation import Compilation, check_runs_here, find_provider
 from akg.compiler import compiling
 from akg.dsl.errors import CompileError
+from akg.dsl.weights.recipes import Recipe
 from akg.files import digest
 from akg.plans import Instance
 from akg.settings import Settings
 from akg.sources import Source
 from akg.subjects import Subject
 from akg.tuning import tiles_for, winners_for
+from akg.weights import Weight, prepared_array
 
 if TYPE_CHECKING:
     from akg.dsl.check import Operator as Declaration
@@ -63,9 +66,17 @@ class Scope:
             options = self.settings.options(self.unit.fusion_rules, tiles_for(self._winners, subject.label))
         return Compilation(subject.program, options, self.provider.backend, self.provider.target)
 
-    def instance(self, name: str, arguments: str, subject: Callable[[], Subject]) -> Instance:
+    def instance(
+        self, name: str, arguments: str, subject: Callable[[], Subject], weights: Mapping[str, Weight] | None = None
+    ) -> Instance:
         """Compiles and loads. `arguments` is a text that tells this instance of `name` from every other."""
         check_runs_here(self.provider.backend, self.provider.target)
+
+        def compile_subject() -> dict[str, Any]:
+            artifact = self.compilation(compiled := subject()).run()
+            return {"artifact": pack_artifact(artifact), "recipes": list(map(dataclasses.asdict, compiled.recipes))}
+
         question = [arguments, self.settings.identity, self.provider.identity, repr(self._winners)]
-        packed = self.remember(name, question, lambda: pack_artifact(self.compilation(subject()).run()))
-        return Instance(unpack_artifact(packed), self.provider.backend)
+        stored = self.remember(name, question, compile_subject)
+        prepared = [prepared_array(Recipe.from_json(recipe), weights or {}) for recipe in stored["recipes"]]
+        return Instance(unpack_artifact(stored["artifact"]), self.provider.backend, prepared)

@@ -26,6 +26,7 @@ class Settings:
     memory_limit: int | None = None
     threads: int | None = None
     tuning: str | None = None
+    dynamic: tuple[str, ...] | bool | None = None
 
     def updated(self, **options: Any) -> Settings:
         """With some options as a user gave them, where None stands for the default."""
@@ -98,4 +99,5 @@ _READERS: dict[str, tuple[str, Any]] = {
     "memory_limit": ("a positive number of bytes", _read_count),
     "threads": ("a positive integer", _read_count),
     "tuning": ("a path", _read_path),
+    "dynamic": ("True, False or a list of size names", lambda v: v if isinstance(v, bool) else _read_names(v)),
 }

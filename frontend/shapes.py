@@ -15,9 +15,6 @@ from akg.dsl.reference import evaluate_on_sizes
 Shape = tuple[int, ...]
 Pattern = tuple[int | str, ...]  # a shape in which a name stands for a dynamic size
 
-_PATIENCE = 3  # a dimension becomes dynamic with its third value
-_CROWD = 6  # or with its second, once this many instances have been compiled
-
 
 def inputs_of(interface: Interface) -> list[Tensor]:
     return [parameter.tensor for parameter in interface.parameters if parameter.role != "out"]
@@ -62,22 +59,6 @@ def check_sizes(interface: Interface, sizes: Mapping[Symbol, int]) -> None:
 
 def shape_of(tensor: Tensor, sizes: Mapping[Symbol, int]) -> Shape:
     return tuple(_value(size, sizes) for size in tensor.shape)
-
-
-def generalise(history: Sequence[Sequence[Shape]]) -> tuple[Pattern, ...]:
-    """The last call's shapes, with names for the dimensions that keep changing over the calls that needed a compile.
-
-    Dimensions that have always been equal share a name. 0 and 1 stay as they are, since they can change the meaning.
-    """
-    needed = _PATIENCE if len(history) <= _CROWD else 2
-    names: dict[Shape, str] = {}
-
-    def dimension(values: Shape) -> int | str:
-        if values[-1] < 2 or len(set(values) - {0, 1}) < needed:
-            return values[-1]
-        return names.setdefault(values, f"n{len(names)}")
-
-    return tuple(tuple(map(dimension, zip(*shapes, strict=True))) for shapes in zip(*history, strict=True))
 
 
 def _value(size: Index, sizes: Mapping[Symbol, int]) -> int:

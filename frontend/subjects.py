@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from akg.compiler import compiling
 from akg.dsl.errors import CompileError, Span, suggestion
 from akg.dsl.ir.program import Program
+from akg.dsl.weights.recipes import Recipe
 
 if TYPE_CHECKING:
     from akg.dsl.check import Argument, Operator, Unit
@@ -20,6 +21,7 @@ class Subject:
     program: Program
     label: str  # the operator and its arguments, as a `kernel` line gives them; tuning files store this
     rewrites: tuple[tuple[str, Span], ...]  # the name of each rule that fired, and where
+    recipes: tuple[Recipe, ...] = ()  # for the first inputs of the program, if weights were bound
 
 
 def subject_of(

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import permutations
 
 from akg.dsl.ir.expression import COMBINE, TRUE, Apply, Axis, Cast, Expression, Load, Reduction
-from akg.dsl.ir.index import Symbol, volume
+from akg.dsl.ir.index import Remainder, Symbol, volume
 from akg.dsl.ir.program import Assign
 from akg.dsl.ir.ranges import Ranges
 from akg.dsl.ir.statements import cannot_fault, define, iteration_axes, reduction_of
@@ -111,10 +111,18 @@ def _is_plain(operand: Expression) -> bool:
 
 def _runs_along(load: Load, axis: Axis) -> bool:
     """Whether consecutive points of the axis are neighbours in memory."""
+    if _is_in_panels(load, axis):
+        return True
     moving = [s for s, size in zip(load.subscripts, load.tensor.shape, strict=True) if size.known != 1]
     return (
         bool(moving) and moving[-1].slope(axis.symbol) == 1 and all(axis.symbol not in s.symbols for s in moving[:-1])
     )
+
+
+def _is_in_panels(load: Load, columns: Axis) -> bool:
+    """Whether the tensor was packed ahead of the call, so that its last subscript is `columns % width`."""
+    last = load.subscripts[-1].atom if load.subscripts else None
+    return isinstance(last, Remainder) and last.left is columns.index and bool(last.right.known)
 
 
 def _left_in_place(option: Contraction, reduction: Reduction) -> bool:
@@ -142,12 +150,15 @@ def _is_narrow(load: Load, reduction: Reduction) -> bool:
 
 def _right_in_place(option: Contraction, axes: tuple[Axis, ...], reduction: Reduction, unit: MatrixUnit) -> bool:
     """Packing pays only if it is read many times, spreads no window out, and brings distant rows together."""
-    right = option.right
+    right, has_few_rows = option.right, option.rows.extent.known in range(2 * unit.rows + 1)
+    if any(_is_in_panels(load, option.columns) for load in loads(right)):
+        # A conversion is cheap enough to repeat for each block of rows; more arithmetic is not.
+        return has_few_rows or isinstance(right.value if isinstance(right, Cast) else right, Load)
     if not (isinstance(right, Load) and _is_plain(right) and _runs_along(right, option.columns)):
         return False
     symbols = {axis.symbol for axis in axes}
     windowed = any(len(subscript.symbols & symbols) > 1 for subscript in right.subscripts)
-    return windowed or _is_narrow(right, reduction) or option.rows.extent.known in range(2 * unit.rows + 1)
+    return windowed or _is_narrow(right, reduction) or has_few_rows
 
 
 def _can_copy(operand: Expression, axes: tuple[Axis, ...]) -> bool:

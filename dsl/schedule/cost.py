@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from akg.dsl.ir.expression import Apply, Load, Tensor
-from akg.dsl.ir.index import Symbol
+from akg.dsl.ir.index import Index, Remainder, Symbol
 from akg.dsl.ir.program import Assign
 from akg.dsl.ir.statements import reduction_of
 from akg.dsl.ir.traversal import loads, walk
@@ -41,7 +41,7 @@ class Cost:
 
 class _Access(NamedTuple):
     tensor: Tensor
-    steps: tuple[tuple[tuple[int, int], ...] | None, ...]  # for each dimension, (axis, slope) pairs, if it is affine
+    steps: tuple[tuple[tuple[int, float], ...] | None, ...]  # for each dimension, (axis, slope) pairs, if it is affine
     shape: tuple[int, ...]
     axes: frozenset[int]
 
@@ -113,8 +113,11 @@ def _leaps(access: _Access, axis: int | None) -> bool:
 
 
 def _describe(load: Load, symbols: list[Symbol], sizes: Sizes) -> _Access:
-    steps = []
+    steps: list[tuple[tuple[int, float], ...] | None] = []
     for subscript in load.subscripts:
+        if panel_step := _panel_step(subscript, load, symbols):
+            steps.append((panel_step,))
+            continue
         slopes = [(n, subscript.slope(symbol)) for n, symbol in enumerate(symbols) if symbol in subscript.symbols]
         regular = all(slope for _, slope in slopes) and all(isinstance(a, Symbol) for a in subscript.atoms)
         steps.append(
@@ -124,12 +127,23 @@ def _describe(load: Load, symbols: list[Symbol], sizes: Sizes) -> _Access:
     return _Access(load.tensor, tuple(steps), tuple(max(1, sizes(size)) for size in load.tensor.shape), axes)
 
 
+def _panel_step(subscript: Index, load: Load, symbols: list[Symbol]) -> tuple[int, float] | None:
+    """The axis and its slope, if this is one of the two subscripts `j // width` and `j % width` of a packed weight."""
+    last = load.subscripts[-1].atom
+    if not (isinstance(last, Remainder) and isinstance(column := last.left.atom, Symbol) and column in symbols):
+        return None
+    if not (width := last.right.known) or last.left // width not in load.subscripts:
+        return None
+    slopes = {last.left // width: 1 / width, load.subscripts[-1]: 1}
+    return (symbols.index(column), slopes[subscript]) if subscript in slopes else None
+
+
 def _touched(access: _Access, extents: list[int]) -> tuple[float, float]:
     """The bytes that a box touches, and the number of contiguous runs that they lie in."""
     elements = run = 1.0
     joined = True
     for steps, size in zip(reversed(access.steps), reversed(access.shape), strict=True):
-        span = size if steps is None else min(size, 1 + sum([slope * (extents[n] - 1) for n, slope in steps]))
+        span = size if steps is None else min(size, 1 + int(sum([slope * (extents[n] - 1) for n, slope in steps])))
         elements *= span
         if joined:
             run, joined = run * span, span == size

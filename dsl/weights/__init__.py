@@ -1,0 +1,1 @@
+"""Specialises a Program for parameters whose values never change: folds them, and chooses their layouts."""
