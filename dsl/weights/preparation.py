@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import replace
 
+from akg.dsl.budget import LOCK
 from akg.dsl.ir.program import Parameter, Program
 from akg.dsl.ir.verifier import verify_program
 from akg.dsl.pipeline import normalise
-from akg.dsl.polyhedra import LOCK
 from akg.dsl.target import Target
 from akg.dsl.weights.epilogues import merge_epilogues
 from akg.dsl.weights.folding import fold_constants, hoist_constants
