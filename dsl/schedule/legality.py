@@ -46,6 +46,7 @@ class _Tiles:
         self.writes: dict[Assign, Map] = {}
         # Sizes and the counters of loops around the kernel are not negative, and the boxes are simplified by that.
         used = {symbol for box in self.boxes.values() for interval in box.values() for symbol in interval.symbols}
+        used = used.union(*(counter.extent.symbols for counter in self.counters))
         outer = sorted(used - self.polyhedra.variables, key=lambda symbol: symbol.name)
         self.known = [f"0 <= {self.polyhedra.name(index(symbol))}" for symbol in outer]
 
@@ -53,7 +54,7 @@ class _Tiles:
         affine = self.polyhedra.affine
         box = list(self.boxes[statement].items())[:count]
         bounds = [f"{affine(i.first)} <= {affine(index(symbol))} <= {affine(i.last)}" for symbol, i in box]
-        return [*self.polyhedra.within(self.counters), *bounds]
+        return [*self.known, *self.polyhedra.within(self.counters), *bounds]
 
     def _elements(self, tensor: Tensor) -> Map:
         axes = [Axis(Symbol(f"element {n}"), size) for n, size in enumerate(tensor.shape)]
@@ -61,7 +62,7 @@ class _Tiles:
         return self.polyhedra.set([axis.symbol for axis in axes], self.polyhedra.within(axes))
 
     def touched(self, statement: Assign, access: Access) -> Map:
-        reached = relation(self.polyhedra, self.symbols, access, [*self.known, *self._domain(statement)])
+        reached = relation(self.polyhedra, self.symbols, access, self._domain(statement))
         return reached.intersect_range(self._elements(access[0].tensor))
 
     def written(self, statement: Assign) -> Map:
@@ -78,7 +79,7 @@ class _Tiles:
         """Points outside the support may be left out."""
         axes = iteration_axes(statement)
         points = self.polyhedra.map(self.symbols, [axis.index for axis in axes], self._domain(statement))
-        every = self.polyhedra.set([axis.symbol for axis in axes], self.polyhedra.within(axes))
+        every = self.polyhedra.set([axis.symbol for axis in axes], [*self.known, *self.polyhedra.within(axes)])
         needed = self.polyhedra.set([axis.symbol for axis in axes], [self.polyhedra.condition(support)]).intersect(
             every
         )

@@ -32,6 +32,13 @@ FAILURES = {
         {"A": 17, "B": 9, "C": 9},
         Way(fusion="all", tiles=1),
     ),
+    "an extent shrinks as a size grows": (
+        """op f(x: f32[2, 5, 19, 21], w: f32[18, 5, R, 3]) -> (y) {
+          y = max_pool2d(relu(conv2d(x, w, padding = 1)), 2, 2)
+        }""",
+        {"R": 5},
+        Way(dynamic=True),
+    ),
     "a vector load ends in the padding of shared memory": (
         "op f(x: f32[N]) -> (top: f32, rounded: f32[N]) { top = reduce_max(x); rounded = softmax(x, 0) }",
         {"N": 7},
