@@ -3,10 +3,8 @@
 from dataclasses import dataclass
 
 from generated.terms import (
-    DOMAINS,
     EXACT,
     MOST_POINTS,
-    TYPES,
     Expressions,
     Place,
     Size,
@@ -34,31 +32,34 @@ class Generated:
         return f'Generated("""\n{self.source}""", {self.sizes})'
 
 
-def programs():
-    return strategies.randoms(note_method_calls=False).map(lambda random: Writer(random).program())
+def programs(lacking=()):
+    """Programs that use none of the types in `lacking`."""
+    return strategies.randoms(note_method_calls=False).map(lambda random: Writer(random, lacking).program())
 
 
 class Writer(Expressions):
     """Each statement's method appends to `lines`, and makes its results visible."""
 
-    def __init__(self, random):
-        super().__init__(random)
-        self.lines, self.requirements, self.made, self.rounded = [], [], [], []
-        self.type = random.choice(DOMAINS)
+    def __init__(self, random, lacking=()):
+        super().__init__(random, lacking)
+        self.lines, self.requirements, self.made, self.unread = [], [], [], []
+        self.type = random.choice(self.domains)
         self.counters = {}  # of the loops around
 
     def program(self):
         kinds = [self.pointwise, self.reduced, self.contraction, self.whole] * 3 + [self.window, self.update] * 2
         kinds += [self.scatter, self.loop, self.recurrence, self.branch, self.masked]
         for _ in range(self.random.randint(1, 5)):
-            self.type = self.random.choice(DOMAINS) if self.chance(0.15) else self.type
+            self.type = self.random.choice(self.domains) if self.chance(0.15) else self.type
             self.random.choice(kinds)()
         if self.chance(0.15):
             self.statistics()
+        if self.chance(0.25):
+            self.integers()
         outputs = [tensor for tensor in self.made if not tensor.is_read or tensor is self.made[-1] or self.chance(0.15)]
         lines = [str(line) for line in self.lines if line not in outputs]
         parameters = ["inout " * tensor.is_written + str(tensor) for tensor in self.inputs]
-        results = ", ".join(map(str, outputs + self.rounded))
+        results = ", ".join(map(str, outputs + self.unread))
         body = "".join(f"  {line}\n" for line in self.requirements + lines)
         bound = {size for tensor in self.inputs for size in tensor.shape}
         used = [size for size in self.named if size.text in "".join([*parameters, results, body])]
@@ -68,7 +69,7 @@ class Writer(Expressions):
 
     def define(self, shape, term, indices=None, bound=0, type=None):
         """A new tensor. A Tensor among the lines is its declaration, which goes if it becomes an output."""
-        type = type or (self.random.choice(TYPES) if self.chance(0.12) else self.type)
+        type = type or (self.random.choice(self.types) if self.chance(0.12) else self.type)
         if type != self.type or term.bound > capacity(type):
             term = stored(term, type)
         tensor = Tensor(self.name("t"), type, tuple(shape), min(max(term.bound, bound, 6), max(6, capacity(type))))
@@ -383,6 +384,30 @@ class Writer(Expressions):
         statement = f"{element(state, at)} = {stored(term, state.type, state.bound)}"
         self.lines.append(f"for {', '.join(headers)} {{ {statement} }}" if headers else statement)
 
+    def integers(self):
+        """Operations in any integer type, which may overflow. Nothing reads the result, so it needs no bound."""
+        types = [type for type in self.types if type[0] in "iu"]
+        type, at = self.random.choice(types), self.indices(self.shape([1, 1, 2]))
+        forms = [f"({{}} {sign} {{}})" for sign in ("+", "-", "*", "//", "%", "&", "|", "^", "<<", ">>", "<", "<=")]
+        forms += ["min({}, {})", "max({}, {})", "fmod({}, {})", "(abs({}) >> ({} & 7))", "(~{} // 7 + sign({}) % 10)"]
+        forms += ["(f32({}) - f16({}))", "({0} if {0} > {1} else -{1})"]
+
+        def term(depth):
+            if depth:
+                return (
+                    f"{type}({self.random.choice(forms).format(term(depth - 1), term(self.random.randrange(depth)))})"
+                )
+            tensor = self.input(at.values(), type)
+            return self.read(tensor, f"{type}({element(tensor, at)})", tensor.type)
+
+        value, result = term(self.random.randint(1, 2)), self.random.choice([type, type, *self.types])
+        if self.chance(0.3):
+            name = self.random.choice(list(at))
+            value = f"{self.random.choice(['sum', 'prod', 'max', 'min', 'argmax'])}({value} for {name})"
+            at = {other: size for other, size in at.items() if other != name}
+        self.unread.append(Tensor(self.name("t"), result, tuple(at.values()), 0))
+        self.lines.append(f"{element(self.unread[-1], at)} = {result}({value})")
+
     def statistics(self):
         """Results that are rounded, but well conditioned."""
         source = self.source(1)
@@ -390,5 +415,5 @@ class Writer(Expressions):
         x = within(self.read(source, source.name, "f32"), 20, "f32")
         ramp = f"({x} - reduce_mean({x}, {axis}, true))"
         forms = [f"softmax({x}, {axis})", f"{x} * rsqrt(reduce_mean({ramp} ** 2, {axis}, true) + 1)"]
-        self.rounded.append(Tensor(self.name("rounded"), "f32", source.shape, 0))
-        self.lines.append(f"{self.rounded[-1].name} = {self.random.choice(forms)}")
+        self.unread.append(Tensor(self.name("rounded"), "f32", source.shape, 0))
+        self.lines.append(f"{self.unread[-1].name} = {self.random.choice(forms)}")

@@ -1,7 +1,7 @@
-"""Random expressions whose results are exact in any order of evaluation.
+"""Random expressions whose results, on small whole inputs, are exact in any order of evaluation.
 
-Every value is a whole number, floats too, and carries a bound on its size. One that could outgrow what an `f32` holds
-exactly is folded back into a small range first.
+Every value is then a whole number, floats too, and carries a bound on its size. One that could outgrow what an
+`f32` holds exactly is folded back into a small range first.
 """
 
 import math
@@ -80,8 +80,9 @@ def stored(term, type, bound=EXACT):
 
 
 class Expressions:
-    def __init__(self, random):
+    def __init__(self, random, lacking=()):
         self.random, self.count = random, 0
+        self.domains, self.types = ([type for type in types if type not in lacking] for types in (DOMAINS, TYPES))
         self.inputs, self.visible = [], []
         values = [1, 2, 3, 3, 4, 5, 7, 8, 9, 13, 16, 17, 24, 31, 33, 40, 48, 67, 130, 601]
         self.named = [Size(name, 0 if self.chance(0.02) else random.choice(values)) for name in "ABCD"]
@@ -109,7 +110,7 @@ class Expressions:
         return {self.name("i"): size for size in shape}
 
     def input(self, shape, type):
-        type = self.random.choice(TYPES) if self.chance(0.2) else type
+        type = self.random.choice(self.types) if self.chance(0.2) else type
         self.inputs.append(tensor := Tensor(self.name("x"), type, tuple(shape), 6, is_input=True))
         self.visible.insert(0, tensor)
         return tensor
@@ -169,7 +170,7 @@ class Expressions:
             at = [next(name for name, each in place.indices.items() if each == n) for n in data.shape]
             position, way = self.read(data, element(data, at), "i64").text, self.random.choice([0, 4, 5, 6])
         if way == 4 and position.startswith("i64"):  # checked at run time, which may fault if the size is small
-            return f"abs({position}) // 3"
+            return f"abs({position}) // 3" if self.chance(0.3) else f"abs(fmod({position}, 7)) // 3"
         if way == 6:
             return f"({position}) % {size}"
         if way == 5:

@@ -5,6 +5,7 @@ Set AKG_TEST_MUTATIONS to try that many sources.
 
 import contextlib
 import copy
+import itertools
 import json
 import os
 import random
@@ -15,10 +16,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from generated import inputs
+from generated.trials import Way, compare, compiled, input_shapes
 from infos import Info, literal
 
 import akg
 from akg.backends import testing
+from akg.dsl.check import load_text, specialise
+from akg.dsl.check.checker import _general_instances
+from akg.dsl.reference import evaluate_on_sizes
 
 ROOT = Path(__file__).parents[2]
 DECLARATIONS = """
@@ -63,11 +69,49 @@ def refused_or_right(what):
             raise
 
 
-def test_a_mutated_source_is_refused_or_accepted():
-    akg.loads(DECLARATIONS)
+def instances(unit):
+    """The Program of each kernel and example, of each generic operator at its general instance, and sizes for it."""
+    programs = [specialise(kernel.operator, kernel.arguments) for kernel in unit.kernels]
+    programs += [specialise(example.operator, example.specs) for example in unit.examples]
+    for operator in unit.operators.values():
+        if not any(kernel.operator is operator for kernel in unit.kernels):
+            with contextlib.suppress(StopIteration, akg.CallError):  # it needs attributes, or another rank
+                programs.append(specialise(operator, next(_general_instances(operator))))
+    for program in programs:
+        symbols, conditions = program.interface.sizes, [each.condition for each in program.interface.requirements]
+        for values in itertools.product([5, 18, 4, 2, 1, 0], repeat=len(symbols)):
+            if all(evaluate_on_sizes(condition, dict(zip(symbols, values, strict=True))) for condition in conditions):
+                yield program, {symbol.name: value for symbol, value in zip(symbols, values, strict=True)}
+                break
+
+
+def run_mutant(text):
+    """Runs all that the source defines, and gives how many Programs that was."""
+    unit, random, count = load_text(text), np.random.default_rng(0), 0
+    for program, sizes in instances(unit):
+        executable, shapes = compiled(program, Way(), unit.fusion_rules), input_shapes(program, sizes)
+        for draw in (inputs.small, inputs.ordinary):
+            # An integer may bound a loop, so it stays small.
+            arguments = {t.name: (draw if t.type.is_float else inputs.small)(t.type, shapes[t], random) for t in shapes}
+            compare(executable, program, program, arguments, sizes)
+        count += 1
+    return count
+
+
+def test_a_mutated_source_is_refused_or_gives_the_right_results():
+    assert run_mutant(DECLARATIONS) == 4
+    runs = 0
     for number in range(int(os.environ.get("AKG_TEST_MUTATIONS", 80))):
-        with refused_or_right(text := mutated_source(random.Random(number))):
+        text, is_accepted = mutated_source(random.Random(number)), False
+        with refused_or_right(text):
             akg.loads(text)
+            is_accepted = True
+        try:
+            runs += run_mutant(text) if is_accepted else 0  # and now no error is a pass
+        except Exception as error:
+            error.add_note(f"for {text}")
+            raise
+    assert runs
 
 
 def mutations(node):
@@ -104,12 +148,16 @@ def test_a_mutated_manifest_is_refused_or_gives_the_right_result(tmp_path):
 
 
 def test_a_mutated_composite_kernel_is_refused_or_accepted(tmp_path):
-    info, x = Info(), np.ones((2, 3), np.float32)
+    info, x = Info(), np.arange(6, dtype=np.float32).reshape(2, 3)
     scaled = info.op("Mul", [info.input(x), literal(2.0)])
     path = info.save(tmp_path, info.op("ReduceSum", [scaled], x[:, 0], axis=[1], keep_dims=False))
     right = 0
     for mutated in mutations(json.loads(path.read_text())):
         path.write_text(text := json.dumps(mutated))
+        wanted = None
         with refused_or_right(text):
-            right += np.array_equal(akg.from_composite(path, target="reference")(x), [6, 6])
+            wanted = akg.from_composite(path, target="reference")(x)
+        if wanted is not None:  # A change may give it another meaning, but only one.
+            np.testing.assert_equal(akg.from_composite(path)(x), wanted, err_msg=text)
+            right += np.array_equal(wanted, [6, 24])
     assert right

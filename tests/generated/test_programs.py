@@ -6,14 +6,17 @@ Set AKG_TEST_PROGRAMS to run that many on the CPU, and a twelfth of it in each s
 
 import os
 import random
+from dataclasses import replace
 
+import numpy as np
 import pytest
-from generated.programs import Writer, programs
+from generated.programs import Generated, Writer, programs
 from generated.trials import Way, check
-from hypothesis import HealthCheck, assume, given, seed, settings, strategies
+from hypothesis import HealthCheck, given, seed, settings, strategies
 
 from akg.backends.cpu.codegen import loops
 from akg.dsl.errors import CompileError
+from akg.dsl.ir.expression import Axis
 from akg.dsl.schedule import lowering, nests, tiling
 
 SEEDS = strategies.integers(0, 1 << 16)
@@ -26,35 +29,58 @@ WAYS = {
     "small machine": strategies.builds(Way, FUSIONS, strategies.booleans(), machine=SEEDS),
     "random tiles": strategies.builds(Way, FUSIONS, strategies.booleans(), strategies.none() | SEEDS, tiles=SEEDS),
 }
+NPU_LACKS = ("f64", "u16", "u32", "u64")
 COUNT = -(-int(os.environ.get("AKG_TEST_PROGRAMS", 72)) // len(WAYS))
 
 
-def try_programs(trial, ways, count, salt):
+def try_programs(ways, count, salt, lacking=()):
+    def trial(generated, way):
+        check(generated, way)
+
     chosen = settings(max_examples=count, deadline=None, database=None, suppress_health_check=list(HealthCheck))
-    seed(salt)(chosen(given(programs(), ways)(trial)))()
+    seed(salt)(chosen(given(programs(lacking), ways)(trial)))()
 
 
 @pytest.mark.parametrize("name", WAYS)
 def test_the_cpu_agrees_with_the_reference(name, pytestconfig):
-    try_programs(check, WAYS[name], COUNT, f"{name} {pytestconfig.getoption('hypothesis_seed')}")
+    try_programs(WAYS[name], COUNT, f"{name} {pytestconfig.getoption('hypothesis_seed')}")
 
 
-@pytest.mark.parametrize("target", ["gpu:sim", "npu:sim"])
-def test_a_simulated_device_agrees_with_the_reference(target, pytestconfig):
-    def agrees(generated, way):
-        try:
-            check(generated, way)
-        except CompileError:
-            assume(target != "npu:sim")  # which lacks some types and constructs, and says so
-            raise
+def device_ways(target):
+    return strategies.builds(Way, FUSIONS, strategies.booleans(), target=strategies.just(target))
 
-    ways = strategies.builds(Way, FUSIONS, strategies.booleans(), target=strategies.just(target))
-    try_programs(agrees, ways, COUNT // 2, f"{target} {pytestconfig.getoption('hypothesis_seed')}")
+
+def test_the_simulated_gpu_agrees_with_the_reference(pytestconfig):
+    try_programs(device_ways("gpu:sim"), COUNT // 2, f"gpu:sim {pytestconfig.getoption('hypothesis_seed')}")
+
+
+def test_the_simulated_npu_agrees_with_the_reference(pytestconfig):
+    """Of the refusals in docs/npu.md, these programs can only meet the types, so they do without those."""
+    salt = f"npu:sim {pytestconfig.getoption('hypothesis_seed')}"
+    try_programs(device_ways("npu:sim"), COUNT // 2, salt, NPU_LACKS)
+
+
+@pytest.mark.parametrize("type", NPU_LACKS)
+def test_the_npu_refuses_the_types_that_are_left_out_for_it(type):
+    with pytest.raises(CompileError, match=f"x is {type}, which the target npu:sim does not have"):
+        check(Generated(f"op f(x: {type}[N]) -> (y) {{ y = x }}", {"N": 3}), Way(target="npu:sim"))
+
+
+def test_most_results_are_pinned_down():
+    """An enclosure that held any value would pass any kernel."""
+    counts = [check(Writer(random.Random(n)).program(), Way(target="reference")) for n in range(12)]
+    for kind in ("ordinary", "extreme"):
+        assert np.mean([narrow / count for narrow, count in (each[kind] for each in counts) if count]) > 0.8
+
+
+def whole_tiles_only(cut, size, run, divide=tiling.Division.of):
+    division = divide(cut, size, run)
+    return replace(division, counter=Axis(division.counter.symbol, cut.axis.extent // size))
 
 
 PLANTED = {
     "a partial tile is dropped": [
-        (tiling, "ceiling", lambda extent, size: extent // size),
+        (tiling.Division, "of", whole_tiles_only),
         (lowering, "check_tiling", lambda tiling: None),  # which would catch it before it ran
     ],
     "dependences are ignored": [(nests.Nest, "is_parallel", lambda self, rows: True)],

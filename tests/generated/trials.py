@@ -1,20 +1,22 @@
-"""Compiles a program in one of many ways, and compares its results with the reference's."""
+"""Compiles a program in one of many ways, and checks its results against the reference and an enclosure."""
 
 import contextlib
 import random
+import zlib
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
+from generated import inputs
+from generated.enclosure import enclose
 
 from akg.artifacts import pack_artifact, unpack_artifact
-from akg.backends.api import check_types
+from akg.backends.api import Fault, check_types
 from akg.backends.cpu import Cpu
 from akg.backends.reference import Interpreted
 from akg.backends.testing.runs import compare_outcomes, run, shape_of
 from akg.compilation import find_provider
 from akg.dsl.check import TensorSpec, load_text, specialise
-from akg.dsl.ir.dtypes import DTYPES
 from akg.dsl.options import Options, Tile
 from akg.dsl.schedule import planner, sequential, wavefronts
 from akg.dsl.target import MatrixUnit, Memory
@@ -34,36 +36,85 @@ class Way:
 
 
 def check(generated, way):
+    """Gives, for each kind of input, how many elements of the results were pinned down and how many there were."""
     unit = load_text(generated.source + FUSE_ALL * (way.fusion == "all"))
     [kernel] = unit.kernels
     general = specialise(kernel.operator, kernel.arguments)
-    inputs = [parameter.tensor for parameter in general.interface.parameters if parameter.role != "out"]
-    shapes = {tensor: shape_of(tensor, generated.sizes) for tensor in inputs}
+    shapes = input_shapes(general, generated.sizes)
     fixed = specialise(kernel.operator, {t.name: TensorSpec(t.type, shape) for t, shape in shapes.items()})
     program = general if way.dynamic else fixed
+    executable = compiled(program, way, unit.fusion_rules)
+    random, counts = np.random.default_rng(zlib.crc32(generated.source.encode())), {}
+    for draw in (inputs.small, inputs.ordinary, inputs.extreme):
+        arguments = {tensor.name: draw(tensor.type, shape, random) for tensor, shape in shapes.items()}
+        try:
+            counts[draw.__name__] = compare(
+                executable, program, fixed, arguments, generated.sizes, draw is inputs.small
+            )
+        except AssertionError as error:
+            error.add_note(f"on {draw.__name__} inputs")
+            raise
+    return counts
 
-    values = np.random.default_rng(0)
-    arguments = {
-        t.name: np.asarray(
-            values.integers(-6 * (t.type[0] != "u" and t.type != "bool"), 2 if t.type == "bool" else 7, shape)
-        ).astype(DTYPES[t.type])
-        for t, shape in shapes.items()
-    }
-    wanted = run(Interpreted(fixed), fixed.interface, arguments, generated.sizes)
-    provider, options = find_provider(way.target), Options(fuse=way.fusion != "none", rules=unit.fusion_rules)
-    backend = provider.backend
+
+def input_shapes(program, sizes):
+    return {p.tensor: shape_of(p.tensor, sizes) for p in program.interface.parameters if p.role != "out"}
+
+
+def compiled(program, way, rules):
+    provider, options = find_provider(way.target), Options(fuse=way.fusion != "none", rules=rules)
     target = provider.target if way.machine is None else small_machine(random.Random(way.machine))
     check_types(program, target)
     with contextlib.nullcontext() if way.tiles is None else random_tiles(random.Random(way.tiles)):
-        artifact = backend.compile(program, target, options, "akg_f")
-    executable = backend.load(unpack_artifact(pack_artifact(artifact)))  # as it comes back from the cache
+        artifact = provider.backend.compile(program, target, options, "akg_f")
+    return provider.backend.load(unpack_artifact(pack_artifact(artifact)))  # as it comes back from the cache
+
+
+def compare(executable, program, meaning, arguments, sizes, is_exact=False):
+    """Runs the executable of `program`, which must do what `meaning` says."""
+    wanted = run(Interpreted(meaning), meaning.interface, arguments, sizes)
+    allowed, rounding_may_fault = enclose(meaning, arguments, sizes)
+    must_fault = any(value.faulted.any() for value in allowed.values())
+    if not isinstance(wanted, Fault):
+        assert not must_fault, "the reference and the enclosure disagree on a fault"
+        check_enclosed(wanted, allowed, "the reference's ")
     for at_end, threads in ((True, 1), (False, 2)):
-        got = run(executable, program.interface, arguments, generated.sizes, at_end, threads)
-        if isinstance(wanted, tuple):  # a result that nothing needs is not computed, and so cannot fault
-            assert not isinstance(got, tuple) or not 0 <= got.index < got.size
+        got = run(executable, program.interface, arguments, sizes, at_end, threads)
+        if isinstance(got, Fault):
+            assert isinstance(wanted, Fault) or rounding_may_fault, f"the call gave {got}, but should give no fault"
+            assert not 0 <= got.index < got.size, f"{got} is in range"
             continue
-        for name, array in wanted.items():
-            compare_outcomes(got, {name: array}, ulps=64 * name.startswith("rounded"), is_summed=True)
+        assert not must_fault, f"the call gave no fault, but should give {wanted}"
+        check_enclosed(got, allowed)
+        if is_exact and not isinstance(wanted, Fault):
+            for name, array in wanted.items():
+                compare_outcomes(got, {name: array}, ulps=64 * name.startswith("rounded"), is_summed=True)
+    results = [allowed[p.tensor.name].interval for p in meaning.interface.parameters if p.role != "in"]
+    return np.sum([(0, 0), *((is_narrow(result).sum(), result.low.size) for result in results)], 0)
+
+
+def check_enclosed(results, allowed, whose=""):
+    for name, (interval, _) in allowed.items():
+        got = results[name].view(np.uint8) if results[name].dtype == bool else results[name]
+        if (wrong := ~interval.holds(got)).any():
+            first = tuple(np.argwhere(wrong)[0].tolist())
+            low, high, may_be_nan = (part[first] for part in interval)
+            raise AssertionError(
+                f"{whose}{name}{list(first)} is {got[first]!r}, but should be from {low!r} to {high!r}"
+                f"{' or NaN' * bool(may_be_nan)} ({wrong.sum()} of {wrong.size} differ)"
+            )
+
+
+def is_narrow(interval):
+    """Whether an element is exact, or known to within 1% or one step of its type."""
+    if interval.low.dtype.kind in "biu":
+        return interval.is_exact
+    low, high = interval.low.astype(np.float64), interval.high.astype(np.float64)
+    with np.errstate(all="ignore"):
+        is_close = (high - low <= np.minimum(abs(low), abs(high)) / 100) | (
+            np.nextafter(interval.low, interval.high) == high
+        )
+    return interval.is_exact | (is_close & ~interval.may_be_nan)
 
 
 def small_machine(random):
