@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import logging
 import os
 import signal
@@ -22,22 +23,56 @@ _durations: list[float] = []
 def compilewithjson(text: str, attrs: object = None) -> bool:
     """Writes a fused kernel's library and its description where MindSpore will look.
 
-    The result is always True, since anything else fails the user's program. When there are no files, MindSpore runs
-    its own operators instead; the reason is logged as a warning.
+    What akg refuses goes to the compiler that MindSpore bundles. If that fails too, the reasons are logged as a
+    warning. The result is then still True, since with no files MindSpore runs its own operators, while False fails the
+    user's program. Only a kernel for which MindSpore has no operators gives False.
     """
     started = time.monotonic()
     try:
-        if (seconds := min(SECONDS_FOR_A_KERNEL, SECONDS_FOR_A_PROCESS - sum(_durations))) <= 0:
-            raise Error("the time for this batch of kernels has run out")
-        from akg.ms.fused import FusedKernel
-
-        kernel = FusedKernel(text)
-        folder = Path(os.environ.get("MS_COMPILER_CACHE_PATH", "."), "akg_kernel_meta")
-        _in_child(lambda: kernel.write(folder), kernel.op, seconds)
-    except Exception as error:
-        _log.warning("akg leaves a kernel to MindSpore's own operators: %s", error)
-    _durations.append(time.monotonic() - started)
+        _compile(text, _seconds_left(started))
+    except Exception as refusal:
+        return _hand_over(text, attrs, refusal, started)
+    finally:
+        _durations.append(time.monotonic() - started)
     return True
+
+
+def _compile(text: str, seconds: float) -> None:
+    from akg.ms.fused import FusedKernel
+
+    kernel = FusedKernel(text)
+    folder = Path(os.environ.get("MS_COMPILER_CACHE_PATH", "."), "akg_kernel_meta")
+    _in_child(lambda: kernel.write(folder), kernel.op, seconds)
+
+
+def _hand_over(text: str, attrs: object, refusal: Exception, started: float) -> bool:
+    from akg.ms.bundled import bundled_compiler
+
+    is_needed = _has_no_operators(text)
+    try:
+        bundled_compiler.compile(text, attrs, None if is_needed else _seconds_left(started))
+    except Exception as error:
+        outcome = "cannot compile a kernel" if is_needed else "leaves a kernel to MindSpore's own operators"
+        _log.warning("akg %s: %s\nMindSpore's own compiler is no help: %s", outcome, refusal, error)
+        return not is_needed
+    _log.info("akg leaves a kernel to MindSpore's own compiler: %s", refusal)
+    return True
+
+
+def _has_no_operators(text: str) -> bool:
+    """Whether MindSpore cannot run this without a kernel: it is a single operator, or it holds the user's own code."""
+    try:
+        kernel = json.loads(text)
+        return "op_desc" not in kernel or any(op["name"] == "Custom" for op in kernel["op_desc"])
+    except (AttributeError, LookupError, TypeError, ValueError):
+        return False
+
+
+def _seconds_left(started: float) -> float:
+    """For one compile of the kernel whose turn came at this time."""
+    if (seconds := SECONDS_FOR_A_PROCESS - sum(_durations) - (time.monotonic() - started)) <= 0:
+        raise Error("the time for this batch of kernels has run out")
+    return min(SECONDS_FOR_A_KERNEL, seconds)
 
 
 def _in_child(action: Callable[[], None], subject: str, seconds: float) -> None:

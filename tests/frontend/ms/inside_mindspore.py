@@ -1,12 +1,13 @@
 """In MindSpore itself. pytest collects this only when it is named, as `make test-mindspore` does."""
 
+import contextlib
 import runpy
 from pathlib import Path
 
 import mindspore
 import numpy as np
 import pytest
-from mindspore import Tensor, nn
+from mindspore import Tensor, nn, ops
 
 import akg
 
@@ -20,6 +21,13 @@ op norms[T: float](x: T[N, D], gain: T[D], eps: float = 0) -> (y: T[N, D], norm:
 """
 
 
+@pytest.fixture(scope="module", autouse=True)
+def private_folder(tmp_path_factory):
+    """MindSpore leaves its kernels in the working directory, and uses those that it finds there."""
+    with contextlib.chdir(tmp_path_factory.mktemp("mindspore")):
+        yield
+
+
 @pytest.mark.parametrize(("workload", "steps"), [("convolution", 1), ("training", 6)])
 def test_our_kernels_give_the_results_of_fusion_off(workload, steps):
     _, expected, unfused = measure("off", workload, 8, steps)
@@ -27,6 +35,30 @@ def test_our_kernels_give_the_results_of_fusion_off(workload, steps):
     assert not unfused
     assert {kernel.get("generator") for kernel in kernels} == {"akg"}
     np.testing.assert_allclose(got, expected, rtol=1e-4, atol=1e-6)
+
+
+@ops.kernel
+def add_twice(a, b):
+    c = output_tensor(a.shape, a.dtype)  # noqa: F821
+    for i in range(a.shape[0]):
+        c[i] = a[i] + 2.0 * b[i]
+    return c
+
+
+@pytest.mark.parametrize(("mode", "size"), [(mindspore.PYNATIVE_MODE, 3), (mindspore.GRAPH_MODE, 4)])
+def test_a_hybrid_operator_is_still_compiled_by_mindspore(mode, size):
+    mindspore.set_context(mode=mode)
+
+    class Network(nn.Cell):
+        def __init__(self):
+            super().__init__()
+            self.add_twice = ops.Custom(add_twice, func_type="hybrid")
+
+        def construct(self, x):
+            return self.add_twice(x, x)
+
+    x = np.arange(size, dtype="f4")
+    np.testing.assert_array_equal(Network()(Tensor(x)).asnumpy(), 3 * x)
 
 
 @pytest.mark.parametrize("mode", [mindspore.PYNATIVE_MODE, mindspore.GRAPH_MODE])

@@ -14,6 +14,7 @@ from infos import Info, centre_and_update
 
 import akg.ms
 from akg.ms import server
+from akg.ms.bundled import bundled_compiler
 from akg.ms.fused import FusedKernel
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
@@ -25,8 +26,11 @@ X = np.random.default_rng(0).integers(-9, 9, (4001, 130)).astype("f4")
 
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "cpu_count", lambda: 4)
     monkeypatch.setenv("MS_COMPILER_CACHE_PATH", str(tmp_path))
     monkeypatch.setattr(server, "_durations", [])
+    monkeypatch.setattr(server, "SECONDS_FOR_A_KERNEL", 3600)
+    monkeypatch.setattr(server, "SECONDS_FOR_A_PROCESS", 3600)
     return tmp_path / "akg_kernel_meta"
 
 
@@ -53,7 +57,7 @@ def call(function, arrays, count):
     return len(launches)
 
 
-@pytest.mark.parametrize("threads", [1, 2, 3, os.cpu_count() + 5])
+@pytest.mark.parametrize("threads", [1, 2, 3, 9])
 def test_a_kernel_runs_on_the_callers_threads(folder, threads):
     assert akg.ms.compilewithjson(kernel_text(), "{}") is True
     library = folder / "Fused_ReduceSum_Sub_Assign_7.so"
@@ -62,7 +66,7 @@ def test_a_kernel_runs_on_the_callers_threads(folder, threads):
     assert description["sha256"] == hashlib.sha256(library.read_bytes()).hexdigest()
     running, centred, dummy = np.ones(130, "f4"), np.full_like(X, np.nan), np.full(130, 7, "f4")
     launches = call(ctypes.CDLL(str(library))[description["kernelName"]], [X, running, centred, dummy], threads)
-    assert launches or os.cpu_count() == 1
+    assert launches
     np.testing.assert_array_equal(centred, X - X.sum(0))
     np.testing.assert_array_equal([running, dummy], [1 + X.sum(0), np.full(130, 7)])
 
@@ -105,6 +109,55 @@ def test_so_is_a_kernel_that_crashes_the_compiler(folder, caplog, monkeypatch):
 
 def test_so_is_one_that_takes_too_long_and_then_the_rest_of_its_batch(folder, caplog, monkeypatch):
     monkeypatch.setattr(FusedKernel, "write", lambda *_: time.sleep(600))
-    monkeypatch.setattr(server, "SECONDS_FOR_A_PROCESS", 0.05)
+    monkeypatch.setattr(server, "SECONDS_FOR_A_KERNEL", 0.05)
     assert_falls_back(single(), "took more than 0.05 s", folder, caplog)
+    monkeypatch.setattr(server, "SECONDS_FOR_A_PROCESS", 0.05)
     assert_falls_back(single(), "has run out", folder, caplog)
+
+
+# Stands in for MindSpore's own `akg.ms`, and does what a kernel's name asks.
+BUNDLED = """
+import json, os, pathlib, time
+
+def compilewithjson(text, attrs):
+    match name := json.loads(text)["op"]:
+        case "crash": os._exit(1)
+        case "hang": time.sleep(1000)
+        case "refuse": return False
+    pathlib.Path(os.environ["MS_COMPILER_CACHE_PATH"], f"{name}.so").write_text(f"{attrs} {os.getpid()}")
+    return True
+"""
+
+
+@pytest.fixture
+def bundled(tmp_path_factory, monkeypatch):
+    site = tmp_path_factory.mktemp("site")
+    (package := site / "mindspore/_akg/akg").mkdir(parents=True)
+    (site / "mindspore/__init__.py").touch()
+    (package / "__init__.py").touch()
+    (package / "ms.py").write_text(BUNDLED)
+    monkeypatch.syspath_prepend(site)
+    yield
+    bundled_compiler.stop()
+
+
+def test_what_akg_refuses_goes_to_one_process_of_the_bundled_compiler(folder, bundled, caplog):
+    for text in single("a", "Custom"), single("b", process="cuda"), single("ours"):
+        assert akg.ms.compilewithjson(text, "attributes") is True
+    first, second = (library.read_text() for library in folder.parent.glob("*.so"))
+    assert first == second and first.startswith("attributes")
+    assert (folder / "ours.so").exists() and not caplog.text
+
+
+@pytest.mark.parametrize(("name", "reason"), [("crash", "it crashed"), ("refuse", "it refuses"), ("hang", "it took")])
+def test_the_bundled_compiler_may_fail_too(folder, bundled, caplog, monkeypatch, name, reason):
+    if name == "hang":
+        monkeypatch.setattr(server, "SECONDS_FOR_A_KERNEL", 0.05)
+    assert_falls_back(single(name, "Frobnicate"), reason, folder, caplog)
+    assert akg.ms.compilewithjson(single("next", "Custom")) is True
+    assert (folder.parent / "next.so").exists()
+
+
+def test_a_custom_operator_that_nobody_compiles_is_a_failure(folder, bundled, caplog):
+    assert akg.ms.compilewithjson(single("refuse", "Custom")) is False
+    assert "akg cannot compile a kernel" in caplog.text
