@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
+from akg.backends.cpu.cores import default_threads
 from akg.dsl.errors import CallError, suggestion
 from akg.dsl.options import Options, Tile
 from akg.dsl.rules import FusionRule
@@ -60,14 +61,10 @@ class Settings:
         if self.threads:
             return self.threads
         if not (text := os.environ.get("AKG_NUM_THREADS", "").strip()):
-            return usable_cores()
+            return default_threads()
         if not text.isdecimal() or int(text) < 1:
             raise CallError(f"AKG_NUM_THREADS must be a positive integer, not {text!r}")
         return int(text)
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def read_strings(value: Any) -> tuple[str, ...] | None:

@@ -57,12 +57,14 @@ class Cpu(Backend):
     def load(self, artifact: Artifact) -> Executable:
         from akg.backends.cpu.executable import Loaded
         from akg.backends.cpu.metadata import needed_features
+        from akg.backends.cpu.openmp import join_bound_team
 
         if missing := missing_features(needed_features(artifact)):
             raise Error(
                 f"{artifact.interface.name} was built for a processor with {', '.join(missing)}, which this one lacks;"
                 " build it for the target cpu on this machine, or for an older variant"
             )
+        join_bound_team()
         return Loaded(artifact)
 
     def bundle(self, artifacts: Sequence[Artifact], target: Target) -> Mapping[str, bytes]:

@@ -7,6 +7,7 @@ import os
 from collections.abc import Callable
 from functools import cached_property
 
+from akg.backends.cpu.cores import binding_runtime
 from akg.backends.cpu.executable import shared_runtime
 from akg.backends.cpu.runtime import pool
 
@@ -30,7 +31,24 @@ class OpenMPTeam:
         return ctypes.PYFUNCTYPE(None, ctypes.c_int64)(shared_runtime().library[pool.BORROW])
 
     def __enter__(self) -> None:
-        self._borrow(ctypes.addressof(self._functions) if self._usable else 0)
+        self.borrow()
 
     def __exit__(self, *exception: object) -> None:
-        self._borrow(0)
+        if _bound_team:
+            _bound_team.borrow()
+        else:
+            self._borrow(0)
+
+    def borrow(self) -> None:
+        self._borrow(ctypes.addressof(self._functions) if self._usable else 0)
+
+
+_bound_team: OpenMPTeam | None = None
+
+
+def join_bound_team() -> None:
+    """If OpenMP binds threads to cores, kernels use its team from now on: ours would all share their starter's core."""
+    global _bound_team
+    if _bound_team is None and (runtime := binding_runtime()):
+        _bound_team = OpenMPTeam(runtime._name)
+        _bound_team.borrow()

@@ -40,7 +40,12 @@ def find_target(name: str) -> Target:
     from llvmlite import binding
 
     features = tuple(feature for feature, present in host_features().items() if present)
-    return _target(name, binding.get_host_cpu_name(), features, os.cpu_count() or 1, _host_caches())
+    return _target(name, binding.get_host_cpu_name(), features, *host_resources())
+
+
+def host_resources() -> tuple[int, dict[int, int]]:
+    """The number of processors, and one's share of each cache. Neither a quota nor `threads` may change a schedule."""
+    return os.cpu_count() or 1, _host_caches()
 
 
 @cache

@@ -10,8 +10,9 @@ from typing import Annotated
 
 import typer
 
+from akg.backends.cpu.cores import usable_cores
 from akg.cli.common import Json, Paths, count, print_json, with_settings
-from akg.settings import Settings, usable_cores
+from akg.settings import Settings
 
 
 @with_settings(without=("target", "threads"))
