@@ -2,15 +2,15 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-mindspore lint clean
+.PHONY: demo test test-mindspore lint system-packages clean
 
 demo: $(VENV)/.runtime
 	$(BIN)/akg build opdefs -o build/demo
 	$(BIN)/python examples/demo.py build/demo
 
-test: lint
+test: system-packages lint
 	$(BIN)/python -m compileall -q dsl backends frontend
-	$(BIN)/pytest -q -n auto
+	$(BIN)/pytest -q -n auto --maxprocesses 8
 
 # MindSpore is large, so it has its own environment. Its own akg would hide an editable one, so ours is installed whole.
 test-mindspore: .venv-mindspore/.installed
@@ -31,6 +31,9 @@ lint: $(VENV)/.test
 	  && ln -s "$(CURDIR)"/frontend/* "$(CURDIR)"/dsl "$(CURDIR)"/backends "$(CURDIR)"/opdefs $$tree/akg \
 	  && MYPYPATH=$$tree $(BIN)/mypy -p akg \
 	  && PYTHONPATH=$$tree $(BIN)/lint-imports --no-cache
+
+system-packages:
+	tests/install-system-packages
 
 $(VENV)/.runtime: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)

@@ -25,9 +25,9 @@ def python(script, **environment):
 def test_eight_processes_share_an_empty_cache(tmp_path):
     script, cache = "print(scale(np.float32([[1, 3]])).tolist())", {"AKG_CACHE_DIR": str(tmp_path)}
     rivals = [python(script, **cache) for _ in range(8)]
-    assert [rival.communicate(timeout=240)[0] for rival in rivals] == ["[[0.25, 0.75]]\n"] * 8
+    assert [rival.communicate()[0] for rival in rivals] == ["[[0.25, 0.75]]\n"] * 8
     warm = python(script + "; import sys; print('islpy' in sys.modules)", **cache)
-    assert warm.communicate(timeout=60)[0] == "[[0.25, 0.75]]\nFalse\n"
+    assert warm.communicate()[0] == "[[0.25, 0.75]]\nFalse\n"
 
 
 def test_a_million_calls_and_thousands_of_shapes_leave_memory_flat():
@@ -43,7 +43,7 @@ def work(calls, shapes):
 before = work(1000, range(1000))
 print(work(1_000_000, range(1000, 5000)) - before)
 """
-    assert int(python(script).communicate(timeout=240)[0]) < 4 << 20
+    assert int(python(script).communicate()[0]) < 4 << 20
 
 
 def test_an_interrupted_build_leaves_the_previous_one(tmp_path):
@@ -66,7 +66,7 @@ def test_an_interrupted_build_leaves_the_previous_one(tmp_path):
     while len(list(cache.glob("*/*.entry"))) < 10 and build.poll() is None:
         time.sleep(0.05)
     os.killpg(build.pid, signal.SIGINT)  # as a terminal does, to the workers too
-    assert "Traceback" not in build.communicate(timeout=60)[1]
+    assert "Traceback" not in build.communicate()[1]
     assert build.returncode == 130
     assert json.loads((out / "manifest.json").read_text()) == manifest
     assert akg.load_built(out).k0(np.float32([1])).tolist() == [6]

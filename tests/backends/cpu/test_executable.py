@@ -30,7 +30,12 @@ def workers_of(kernel, count, threads):
 
 
 def gets_help(kernel):
-    return any(1 in workers_of(kernel, 200_000, 2) for _ in range(2000))
+    """Tries for a long stretch of this thread's own processor time. However busy the machine, a helper gets as much."""
+    x, total, workers = np.zeros((3, 2_000_000), int)
+    end = time.thread_time() + 60
+    while not workers.any() and time.thread_time() < end:
+        kernel.run([x, total, workers], [len(x)], 2)
+    return workers.any()
 
 
 @pytest.mark.parametrize("count", [0, 1, 2, 3, 63, 65, 1000, 1_000_003])

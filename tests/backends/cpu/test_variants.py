@@ -13,7 +13,7 @@ import akg
 from akg.backends.cpu.abi import ALIGNMENT, CallField
 from akg.backends.cpu.codegen import emit_module
 from akg.backends.cpu.machine import Library, compile_object
-from akg.backends.cpu.targets import find_target
+from akg.backends.cpu.targets import find_target, missing_features
 from akg.dsl.ir.dtypes import DTYPES
 from akg.dsl.pipeline import compile_program
 
@@ -65,6 +65,8 @@ MACHINES = {
 @pytest.mark.parametrize("name", CHOSEN)
 def test_a_case_agrees_with_its_twin(name, machine, tmp_path):
     [case], (target, run) = [case for case in cases["CASES"] if case.name == name], MACHINES[machine]
+    if run is natively and (missing := missing_features(target.features)):
+        pytest.skip(f"missing hardware: a processor with {', '.join(missing)}")
     arguments = case.arguments("odd")
     compilation = akg.load(case.file)[case.op].compilation(*arguments)
     module = compile_program(compilation.program, target, compilation.options)

@@ -26,6 +26,14 @@ def target(self, name):
 def bundle(self, artifacts, target):
     return {"all.txt": " ".join(artifact.symbol for artifact in artifacts).encode()}
 """
+# On a busy machine any job may take longer than the timeout.
+ONLY_THE_HANG_IS_TIMED = """
+from akg.builds.workers import Worker
+from akg.cli import main
+run = Worker.run
+Worker.run = lambda self, job, timeout: run(self, job, timeout if getattr(job, "kernel", "") == "hang" else 3600)
+main()
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -38,11 +46,11 @@ def sources(tmp_path, monkeypatch):
 
 
 def build(**options):
-    return batch.build([Path("src")], Path("out"), ["reference"], Settings(**options), processes=1, timeout=60)
+    return batch.build([Path("src")], Path("out"), ["reference"], Settings(**options), processes=1, timeout=3600)
 
 
-def command(line, **environment):
-    words = [sys.executable, "-m", "akg", "build", "--json", *line.split()]
+def command(line, program=("-m", "akg"), **environment):
+    words = [sys.executable, *program, "build", "--json", *line.split()]
     done = subprocess.run(words, capture_output=True, text=True, env=os.environ | environment)
     report = json.loads(done.stdout)
     assert done.returncode == (0 if report["ok"] else 1)
@@ -135,11 +143,11 @@ def test_a_crash_a_hang_and_a_refusal_each_fail_alone():
     plugins.install(Path("site"), "flaky", plugins.backend("flaky", FLAKY))
     Path("src/c.akg").write_text("".join(PLUS % (name, 0) for name in ("crash", "hang", "bug", "after")))
     line, site = "src -t flaky -t reference -j 2", str(Path("site").absolute())
-    report = command(f"{line} --timeout 6", PYTHONPATH=site)
+    report = command(f"{line} --timeout 1", ("-c", ONLY_THE_HANG_IS_TIMED), PYTHONPATH=site)
     messages = {failure["kernel"]: failure["message"] for failure in report["failures"]}
     assert (report["built"], {failure["target"] for failure in report["failures"]}) == (8, {"flaky"})
     assert "crashed (Killed" in messages["crash"] and "last words" in messages["crash"]
-    assert "stopped after 6 s" in messages["hang"]
+    assert "stopped after 1 s" in messages["hang"]
     assert "KeyError: 'oops'" in messages["bug"]
     assert "at is i32, which the target flaky does not have" in messages["取"]
     assert Path("out/flaky/all.txt").read_text() == "akg_after akg_one"

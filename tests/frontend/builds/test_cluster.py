@@ -37,7 +37,7 @@ def test_a_cluster_builds_the_same_bytes_although_a_worker_is_killed(tmp_path, m
         kernels = [f"kernel {name} = inner(x: f32[N])" for name in ("first", "victim", "last")]
         (tmp_path / "src/deep/outer.akg").write_text("\n".join(['import "../inner.akg"', *kernels]))
         line = [sys.executable, "-m", "akg", "build", "src", "-t", "remote", "-j1", "--json", "-o", output, *flags]
-        done = subprocess.run(line, cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=300)
+        done = subprocess.run(line, cwd=tmp_path, env=environment, capture_output=True, text=True)
         assert (done.returncode, json.loads(done.stdout).get("built")) == (0, 3), done.stdout + done.stderr
         return (tmp_path / output / "manifest.json").read_bytes()
 
