@@ -31,7 +31,8 @@ ONLY_THE_HANG_IS_TIMED = """
 from akg.builds.workers import Worker
 from akg.cli import main
 run = Worker.run
-Worker.run = lambda self, job, timeout: run(self, job, timeout if getattr(job, "kernel", "") == "hang" else 3600)
+hangs = lambda job: getattr(job, "kernel", "") == "hang" and job.target.name == "flaky"
+Worker.run = lambda self, job, timeout: run(self, job, timeout if hangs(job) else 3600)
 main()
 """
 
