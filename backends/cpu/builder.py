@@ -6,8 +6,10 @@ import struct
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 
 from akg.dsl.ir.expression import constant
+from akg.dsl.ir.node import remembered
 from akg.dsl.ir.types import Scalar, Type
 
 POINTER = None  # in place of an element type
@@ -15,13 +17,14 @@ POINTER = None  # in place of an element type
 _ELEMENTS = {POINTER: "ptr", Type.BOOL: "i1", Type.F32: "float", Type.F64: "double"}
 
 
+@cache
 def spell(type: Type | None, lanes: int = 1) -> str:
     """LLVM's name for a type. Half-width floats are carried as their bits."""
     element = _ELEMENTS.get(type) or f"i{type and type.bits}"
     return element if lanes == 1 else f"<{lanes} x {element}>"
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Value:
     """A scalar or a vector. Operators emit instructions; a number or a scalar beside a vector is spread over it."""
 
@@ -265,15 +268,13 @@ class Function:
         return Value(self, POINTER, 1, name)
 
     def constant(self, number: Scalar, type: Type, lanes: int = 1) -> Value:
-        assert not type.is_half
-        number = constant(number, type).value
-        text = "0x" + struct.pack(">d", number).hex() if type.is_float else str(number).lower()
-        return Value(self, type, 1, text).spread(lanes)
+        return Value(self, type, 1, _literal(number, type)).spread(lanes)
 
     def vector(self, numbers: Sequence[Scalar], type: Type) -> Value:
         if len(numbers) == 1:
             return self.constant(numbers[0], type)
-        return Value(self, type, len(numbers), f"<{_commas([self.constant(n, type) for n in numbers])}>")
+        literal = _vector_literal if type.is_float else _integer_vector_literal
+        return Value(self, type, len(numbers), literal(tuple(numbers), type))
 
     def align(self, *operands: Operand) -> list[Value]:
         """Numbers take the type of the first Value, and all take the greatest number of lanes."""
@@ -362,6 +363,19 @@ def mangle(value: Value) -> str:
     """The suffix that names a value's type in an overloaded intrinsic."""
     element = {"float": "f32", "double": "f64", "ptr": "p0"}.get(spell(value.element), spell(value.element))
     return element if value.lanes == 1 else f"v{value.lanes}{element}"
+
+
+def _literal(number: Scalar, type: Type) -> str:
+    assert not type.is_half
+    number = constant(number, type).value
+    return "0x" + struct.pack(">d", number).hex() if type.is_float else str(number).lower()
+
+
+def _vector_literal(numbers: tuple[Scalar, ...], type: Type) -> str:
+    return f"<{_commas([f'{spell(type)} {_literal(number, type)}' for number in numbers])}>"
+
+
+_integer_vector_literal = remembered(_vector_literal)  # not for floats, of which 0.0 and -0.0 would be one key
 
 
 def _commas(items: Sequence[object]) -> str:

@@ -8,11 +8,10 @@ from __future__ import annotations
 
 import struct
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Literal
 
 from akg.dsl.ir.index import Data, Index, Symbol, index, volume
-from akg.dsl.ir.node import Node
+from akg.dsl.ir.node import Node, cached_property
 from akg.dsl.ir.types import Scalar, Type
 
 # The operations, by the operands that they take. Each means what docs/language.md says of it.
@@ -40,7 +39,7 @@ class Tensor(Node):
     type: Type
     shape: tuple[Index, ...]
 
-    @property
+    @cached_property
     def bytes(self) -> Index:
         return volume(self.shape) * self.type.bytes
 
@@ -52,7 +51,7 @@ class Axis(Node):
     symbol: Symbol
     extent: Index
 
-    @property
+    @cached_property
     def index(self) -> Index:
         return index(self.symbol)
 

@@ -6,11 +6,10 @@ import hashlib
 import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 from akg.dsl.errors import Span
-from akg.dsl.ir.node import Node, remembered
+from akg.dsl.ir.node import Node, cached_property, remembered
 
 if TYPE_CHECKING:
     from akg.dsl.ir.expression import Expression
@@ -92,12 +91,12 @@ class Index(Node):
     terms: tuple[tuple[Product, int], ...]
     constant: int
 
-    @property
+    @cached_property
     def known(self) -> int | None:
         """The value, if it is a constant."""
         return None if self.terms else self.constant
 
-    @property
+    @cached_property
     def atom(self) -> Atom | None:
         """The atom, if that is all there is."""
         match self.terms, self.constant:
@@ -140,6 +139,7 @@ class Index(Node):
         """The factor of the term that is `variable` alone."""
         return dict(self.terms).get((variable,), 0)
 
+    @remembered
     def slope(self, variable: Symbol) -> int | None:
         """How much this grows with each step of `variable`, if that is a constant."""
         if any(product != (variable,) and variable in _symbols_of(a) for product, _ in self.terms for a in product):
@@ -147,12 +147,19 @@ class Index(Node):
         return self.coefficient(variable)
 
     def map_atoms(self, change: Callable[[Atom], Index]) -> Index:
-        changed = {atom: change(atom) for atom in self.atoms}
+        if self.atom is not None:
+            return change(self.atom)
+        return self._with_atoms(*map(change, self.atoms)) if self.terms else self
+
+    @remembered
+    def _with_atoms(self, *values: Index) -> Index:
+        changed = dict(zip(self.atoms, values, strict=True))
         if all(new.atom is old for old, new in changed.items()):
             return self
         products = (math.prod((changed[atom] for atom in product), start=index(n)) for product, n in self.terms)
         return _sum(index(self.constant), *products)
 
+    @remembered
     def __add__(self, other: Index | int) -> Index:
         if isinstance(other, int):
             return Index(self.terms, self.constant + other)
@@ -174,6 +181,7 @@ class Index(Node):
     def __neg__(self) -> Index:
         return Index(tuple((product, -n) for product, n in self.terms), -self.constant)
 
+    @remembered
     def __sub__(self, other: Index | int) -> Index:
         return self + -other
 
@@ -253,12 +261,14 @@ def ceiling(value: Index, divisor: int) -> Index:
     return (value + (divisor - 1)) // divisor
 
 
+@remembered
 def least(left: Index | int, right: Index | int) -> Index:
     left, right = sorted((index(left), index(right)), key=str)
     gap = (right - left).known
     return index(Least(left, right)) if gap is None else left if gap >= 0 else right
 
 
+@remembered
 def greatest(left: Index | int, right: Index | int) -> Index:
     left, right = sorted((index(left), index(right)), key=str)
     gap = (right - left).known

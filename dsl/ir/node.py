@@ -6,11 +6,11 @@ import threading
 import weakref
 from collections.abc import Callable, Hashable
 from functools import lru_cache
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_REMEMBERED = 2048  # results of each function
+_REMEMBERED = 8192  # results of each function: enough for one pass over a large network
 
 
 class _Entry(weakref.ref[Any]):
@@ -26,8 +26,8 @@ _lock = threading.RLock()
 
 class _Shared(type):
     def __call__(cls, *fields: Any) -> Any:
-        # A float goes by its text, which tells 0.0 from -0.0 and finds a NaN again.
-        key = (cls, *[field.hex() if type(field) is float else field for field in fields])
+        # A float, always a first field, goes by its text, which tells 0.0 from -0.0 and finds a NaN again.
+        key = (cls, fields[0].hex(), fields[1:]) if type(fields[0]) is float else (cls, fields)
         if (entry := _nodes.get(key)) is None or (node := entry()) is None:
             with _lock:
                 _forget_dead_nodes()
@@ -60,3 +60,20 @@ class Node(metaclass=_Shared):
 def remembered(function: Function) -> Function:
     """Keeps a pure function's latest results: the layers of a network ask the same questions again and again."""
     return cast(Function, lru_cache(_REMEMBERED)(function))
+
+
+if TYPE_CHECKING:
+    from functools import cached_property as cached_property
+else:
+
+    class cached_property:
+        """As in functools, but without the lock that makes a first read several times slower before Python 3.12."""
+
+        def __init__(self, function):
+            self.function, self.name, self.__doc__ = function, function.__name__, function.__doc__
+
+        def __get__(self, instance, owner=None):
+            if instance is None:
+                return self
+            value = instance.__dict__[self.name] = self.function(instance)
+            return value

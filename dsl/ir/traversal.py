@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TypeVar, overload
 
 from akg.dsl.ir.expression import (
@@ -10,6 +10,7 @@ from akg.dsl.ir.expression import (
     Apply,
     Axis,
     Cast,
+    Constant,
     Expression,
     IndexValue,
     Load,
@@ -23,6 +24,7 @@ from akg.dsl.ir.expression import (
     value_of,
 )
 from akg.dsl.ir.index import REBUILD, Atom, Checked, Data, Index, Symbol, index
+from akg.dsl.ir.node import remembered
 
 Part = Expression | Index | Atom
 Rebuilt = TypeVar("Rebuilt", Index, Expression)
@@ -34,34 +36,55 @@ def parts_of(node: Part) -> tuple[Part, ...]:
             return node.atoms
         case Symbol():
             return ()
+        case Apply() | Load() | Constant() | Select() | Cast() | IndexValue() | Reduction():
+            return node.parts
         case Data(value):
             return (value,)
         case Checked(position, size):
             return position, size
-        case _ if isinstance(node, Expression):
-            return node.parts
     return node.left, node.right
 
 
 def walk(*roots: Part) -> Iterator[Part]:
     """Every node under the roots, subscripts included, with operands before their users."""
-    seen: set[Part] = set()
-    stack = [(root, False) for root in reversed(roots)]
-    while stack:
-        node, opened = stack.pop()
-        if opened:
-            yield node
-        elif node not in seen:
-            seen.add(node)
-            stack.append((node, True))
-            stack.extend((part, False) for part in reversed(parts_of(node)))
+    return iter(_postorder(parts_of, *roots))
 
 
 def loads(*roots: Part) -> list[Load]:
-    return [node for node in walk(*roots) if isinstance(node, Load)]
+    return list(_loads(*roots))
 
 
-def guarded(*roots: Part) -> Iterator[tuple[Part, tuple[Axis, ...], Expression]]:
+@remembered
+def _loads(*roots: Part) -> tuple[Load, ...]:
+    return tuple([node for node in _postorder(_parts_with_data, *roots) if type(node) is Load])
+
+
+def _parts_with_data(node: Part) -> Sequence[Part]:
+    """Leaves out the indices that read no data, which are most of an expression's nodes."""
+    return [part for part in parts_of(node) if type(part) is not Index or not part.is_pure]
+
+
+@remembered
+def _postorder(children: Callable[[Part], Sequence[Part]], *roots: Part) -> tuple[Part, ...]:
+    done: dict[Part, None] = {}
+    path: list[Part] = []
+    pending = [iter(roots)]
+    while pending:
+        for node in pending[-1]:
+            if node not in done:
+                path.append(node)
+                pending.append(iter(children(node)))
+                break
+        else:
+            pending.pop()
+            if path:
+                done[path.pop()] = None
+    return tuple(done)
+
+
+def guarded(
+    *roots: Part, children: Callable[[Part], Sequence[Part]] = parts_of
+) -> Iterator[tuple[Part, tuple[Axis, ...], Expression]]:
     """Every node, with the reduction axes around it and the condition under which it is evaluated.
 
     A node that stands in several such places comes once for each.
@@ -82,7 +105,14 @@ def guarded(*roots: Part) -> Iterator[tuple[Part, tuple[Axis, ...], Expression]]
                 stack += [(value, axes + inner, both(guard, where)), (where, axes + inner, guard)]
                 stack += [(axis.extent, axes + inner[:n], guard) for n, axis in enumerate(inner)]
             case _:
-                stack += [(part, axes, guard) for part in reversed(parts_of(node))]
+                stack += [(part, axes, guard) for part in reversed(children(node))]
+
+
+@remembered
+def guarded_loads(*roots: Part) -> tuple[tuple[Load, tuple[Axis, ...], Expression], ...]:
+    """The loads among what `guarded` gives."""
+    places = guarded(*roots, children=_parts_with_data)
+    return tuple([(node, axes, guard) for node, axes, guard in places if type(node) is Load])
 
 
 class Rewriter:
@@ -96,11 +126,11 @@ class Rewriter:
     @overload
     def __call__(self, node: Expression) -> Expression: ...
     def __call__(self, node: Expression | Index) -> Expression | Index:
-        if node not in self.done:
+        if (result := self.done.get(node)) is None:
             if self.skips(node):
                 return node
-            self.done[node] = node.map_atoms(self._atom) if isinstance(node, Index) else self.visit(node)
-        return self.done[node]
+            result = self.done[node] = node.map_atoms(self._atom) if type(node) is Index else self.visit(node)
+        return result
 
     def skips(self, node: Expression | Index) -> bool:
         return False
@@ -175,7 +205,12 @@ class Substitution(Rewriter):
 
 
 def substitute(node: Rebuilt, values: Mapping[Symbol, Index]) -> Rebuilt:
-    return Substitution(values)(node)
+    return node if node.symbols.isdisjoint(values) else _substituted(node, *values.items())
+
+
+@remembered
+def _substituted(node: Rebuilt, *values: tuple[Symbol, Index]) -> Rebuilt:
+    return Substitution(dict(values))(node)
 
 
 class Replacement(Rewriter):
@@ -184,6 +219,9 @@ class Replacement(Rewriter):
     def __init__(self, change: Callable[[Expression], Expression]) -> None:
         super().__init__()
         self.change = change
+
+    def skips(self, node: Expression | Index) -> bool:
+        return type(node) is Index and node.is_pure
 
     def expression(self, node: Expression) -> Expression:
         return self.change(node)

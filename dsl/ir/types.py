@@ -23,31 +23,13 @@ class Type(StrEnum):
     F32 = "f32"
     F64 = "f64"
 
-    @property
-    def bytes(self) -> int:
-        """The size in memory; a bool is one byte."""
-        return 1 if self is Type.BOOL else int(self.lstrip("iubf")) // 8
-
-    @property
-    def bits(self) -> int:
-        return 8 * self.bytes
-
-    @property
-    def is_float(self) -> bool:
-        return "f" in self
-
-    @property
-    def is_half(self) -> bool:
-        return self in (Type.F16, Type.BF16)
-
-    @property
-    def is_integer(self) -> bool:
-        return self[0] in "iu"
-
-    @property
-    def is_signed(self) -> bool:
-        """Whether this is a signed integer type."""
-        return self[0] == "i"
+    def __init__(self, name: str) -> None:
+        self.bytes = 1 if name == "bool" else int(name.lstrip("iubf")) // 8  # in memory
+        self.bits = 8 * self.bytes
+        self.is_float = "f" in name
+        self.is_half = name in ("f16", "bf16")
+        self.is_integer = name[0] in "iu"
+        self.is_signed = name[0] == "i"  # only of integers
 
     @property
     def lowest(self) -> Scalar:

@@ -9,7 +9,7 @@ from akg.dsl.ir.expression import Axis, Expression, Load
 from akg.dsl.ir.index import Index, Symbol
 from akg.dsl.ir.program import Assign
 from akg.dsl.ir.ranges import Ranges
-from akg.dsl.ir.traversal import guarded
+from akg.dsl.ir.traversal import guarded_loads
 from akg.dsl.polyhedra import Map, Polyhedra
 
 Access = tuple[Load, tuple[Axis, ...], Expression]
@@ -17,7 +17,7 @@ Access = tuple[Load, tuple[Axis, ...], Expression]
 
 
 def accesses(*roots: Expression | Index) -> Iterator[Access]:
-    return ((node, axes, guard) for node, axes, guard in guarded(*roots) if isinstance(node, Load))
+    return iter(guarded_loads(*roots))
 
 
 def reads_of(statement: Assign) -> list[Access]:
