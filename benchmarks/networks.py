@@ -5,6 +5,7 @@ usage: networks.py [--only eager,inductor,akg] [--rounds 2] [NAME...]
 
 Each contender runs in its own process. Outputs (for `train`, gradients) are checked against eager first,
 and akg fails if PyTorch still ran a matmul, a convolution or attention for it. Compile caches start empty.
+In inference, both compilers are told to freeze the weights.
 """
 
 import argparse
@@ -89,7 +90,10 @@ def work(contender, name):
     want = step(twin, twin)
     torch._inductor.config.freezing = name != "train"
     start = time.perf_counter()
-    function = model if contender == "eager" else torch.compile(model, backend=contender, dynamic=False)
+    options = {"freeze": name != "train", "strict": True} if contender == "akg" else None
+    function = (
+        model if contender == "eager" else torch.compile(model, backend=contender, dynamic=False, options=options)
+    )
     off = float((step(model, function) - want).norm() / want.norm())
     first, times = time.perf_counter() - start, []
     if not off < 1e-4:

@@ -11,7 +11,8 @@ image = torch.randn(1, 3, 224, 224)
 
 with torch.no_grad():
     before = model(image)
-    optimized = akg.optimize(model, image, report=(report := Report()))  # or torch.compile(model, backend="akg")
+    # With freeze, the weights are constants from now on, so they are laid out for the kernels once.
+    optimized = akg.optimize(model, image, freeze=True, report=(report := Report()))
     after = optimized(image)
 
 torch.testing.assert_close(after, before)

@@ -12,7 +12,7 @@ def compiled(model, dynamic=False, **options):
     torch.compiler.reset()
     report = Report()
     return torch.compile(
-        model, backend="akg", dynamic=dynamic, fullgraph=True, options={"report": report, **options}
+        model, backend="akg", dynamic=dynamic, fullgraph=True, options={"report": report, "strict": True, **options}
     ), report
 
 

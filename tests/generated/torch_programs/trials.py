@@ -14,7 +14,7 @@ class FaultOfPyTorch(UserWarning):
 
 def akg_options(program):
     """The options of the backend under test."""
-    return {}
+    return {"strict": True, "freeze": program.freeze}
 
 
 def faults(program, backend, options=None):

@@ -1,19 +1,22 @@
-"""Reading and extending graphs of ATen operators."""
+"""Reading graphs of ATen operators."""
 
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+import re
+from pathlib import Path
 from typing import Any
 
+import sympy
 import torch
-from torch._guards import detect_fake_mode
 from torch.fx import Graph, Node
-from torch.fx.node import map_arg
 
-from akg.pytorch.sizes import shape_of
+from akg.importers.pytorch.sizes import expression_of, symbols_in
 
 aten = torch.ops.aten
+
+_FRAME = re.compile(r'File "(.+)", line (\d+)')
+_PYTORCH = Path(torch.__file__).parent
 
 
 def arguments_of(node: Node) -> list[Any]:
@@ -43,26 +46,31 @@ def computes(node: Node) -> bool:
     return node.op == "call_function" and not (is_idle or is_view(node)) and bool(tensors_of(node))
 
 
-def derive(function: Callable[..., Any], source: Node, *others: Any) -> Node:
-    """A new node at the graph's insertion point, with its stand-in."""
-    examples = map_arg((source, *others), lambda node: node.meta["val"])
-    node = source.graph.call_function(function, (source, *others))
-    with detect_fake_mode(examples):
-        node.meta["val"] = function(*examples)
-    return node
+def place_of(node: Node) -> str:
+    """How errors name a node: with the innermost line of its stack trace that is not PyTorch's own, if there is one."""
+    frames = _FRAME.findall(node.meta.get("stack_trace") or "")
+    frames = [frame for frame in frames if not Path(frame[0]).is_relative_to(_PYTORCH)] or frames
+    line = "{}:{}: ".format(*frames[-1]) if frames else ""
+    return f"{line}node {node.name} ({node.target})"
 
 
-def find_symbols(graph: Graph) -> dict[str, Node]:
-    """For each symbolic size that the graph's arguments give, a node with its value."""
-    found: dict[str, Node] = {}
+def symbols_of(node: Node) -> set[Any]:
+    """The SymPy symbols in a node's number, or in the shapes of its tensors."""
+    return symbols_in(node.meta.get("val"), *(size for tensor in tensors_of(node) for size in tensor.shape))
+
+
+def find_symbols(graph: Graph) -> dict[Any, Node]:
+    """For each symbolic size that the graph's arguments give, a node with its value. It is added if need be."""
+    found: dict[Any, Node] = {}
     placeholders = graph.find_nodes(op="placeholder")
     for node in placeholders:
-        if isinstance(size := node.meta.get("val"), torch.SymInt):
-            if size.node.expr.is_Symbol and size.node.expr.is_nonnegative:
-                found.setdefault(str(size.node.expr), node)
+        if isinstance(size := expression_of(node.meta.get("val")), sympy.Symbol):
+            if size.is_integer and size.is_nonnegative:
+                found.setdefault(size, node)
     for node in placeholders:
-        for axis, size in (pair for tensor in tensors_of(node) for pair in enumerate(shape_of(tensor))):
-            if getattr(size, "is_Symbol", False) and str(size) not in found:
+        for axis, size in (pair for tensor in tensors_of(node) for pair in enumerate(tensor.shape)):
+            if isinstance(symbol := expression_of(size), sympy.Symbol) and symbol not in found:
                 with graph.inserting_after(placeholders[-1]):
-                    found[str(size)] = derive(aten.sym_size.int, node, axis)
+                    found[symbol] = graph.call_function(aten.sym_size.int, (node, axis))
+                found[symbol].meta["val"] = size
     return found

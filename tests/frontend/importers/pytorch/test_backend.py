@@ -36,9 +36,9 @@ def convolutional():
 
 
 @torch.no_grad()
-def test_a_convolutional_network_is_one_call_with_its_batch_norms_folded():
-    report = agrees(convolutional().eval(), [normal(2, 3, 8, 8)])
-    assert (report.ours, report.share, len(report.sources)) == (3, 1, 1)
+def test_a_convolutional_network_is_one_call_whose_batch_norms_are_a_scale_and_a_shift():
+    report = agrees(convolutional().eval(), [normal(2, 3, 8, 8)], freeze=True)
+    assert (report.ours, report.share, len(report.sources)) == (3 + 2 * 2, 1, 1) and report.folded
 
 
 def test_training_updates_the_running_statistics():
@@ -106,6 +106,19 @@ def test_a_result_that_needs_gradients_may_be_updated_in_place():
     assert x.grad.tolist() == [[6, 6]] * 3
 
 
+def test_results_can_be_resized():
+    for result in compiled(lambda x: (x + 1, x.t() + 1))[0](normal(2, 3)):
+        assert torch.cat([normal(40), normal(40)], out=result.resize_(0)).shape == (80,)
+
+
+def test_as_strided_sees_the_whole_storage_of_a_mutated_input():
+    def update(x):
+        x[0] = -1
+        return x.as_strided((2,), (1,), 2) * 1
+
+    assert compiled(update, target="reference")[0](torch.arange(8.0)[2:]).tolist() == [-1, 3]
+
+
 def test_strided_inputs_are_read_rightly_and_permuted_ones_as_they_lie():
     x, y = normal(2, 3, 4, 5).to(memory_format=torch.channels_last), normal(3, 1, 10)[..., ::2].expand(3, 4, 5)
     function, report = compiled(torch.mul)
@@ -152,11 +165,18 @@ def test_optimize_compiles_at_once_and_leaves_no_trace():
 def test_rule_files_apply_to_a_model(tmp_path):
     (rules := tmp_path / "rules.akg").write_text("fuse broken: relu ->")
     with pytest.raises(Exception, match=r"rules\.akg:1"):
-        compiled(torch.relu, rules=[rules])[0](normal(3))
+        compiled(torch.relu, rules=[rules], strict=False)[0](normal(3))
 
 
 @pytest.mark.parametrize(
-    ("options", "message"), [({"fuze": False}, "did you mean fuse"), ({"report": "yes"}, "akg.pytorch.Report")]
+    ("options", "message"),
+    [
+        ({"thread": 1}, "did you mean threads"),
+        ({"frezee": True}, "did you mean freeze"),
+        ({"dynamic": ["B"]}, "no named sizes"),
+        ({"strict": 1}, "True or False"),
+        ({"report": "yes"}, "akg.pytorch.Report"),
+    ],
 )
 def test_bad_options_are_refused(options, message):
     with pytest.raises(akg.CallError, match=message):

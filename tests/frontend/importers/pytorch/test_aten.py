@@ -1,9 +1,12 @@
-"""What is written for each ATen operator means what PyTorch computes. The reference target reads the text."""
+"""What is built for each ATen operator means what PyTorch computes. The reference target runs the Graph."""
 
 import pytest
 import torch
 import torch.nn.functional as F
 from networks import agrees, normal
+
+import akg
+from akg.graph_operators import GraphOperator
 
 
 def moved(x):
@@ -18,7 +21,15 @@ def indexed(x, index):
 
 
 def reduced(x):
-    return x.sum((0, 2)), x.mean(), *x.max(1), x.var(1, correction=0), x.transpose(0, 2).log_softmax(1), x.cumsum(1)
+    return (
+        x.sum((0, 2)),
+        x.mean(),
+        *x.max(1),
+        x.var(1, correction=0),
+        x.transpose(0, 2).log_softmax(1),
+        x.cumsum(1),
+        x.mT.argmin(),
+    )
 
 
 def mixed(x, n):
@@ -29,6 +40,7 @@ def mixed(x, n):
         torch.where(n < 0, x, -x).clamp(max=0.3),
         (x * 3).to(torch.int8) * 100,
         n.any(),
+        n.any(dim=()),
         n + torch.arange(-0.9, 9, 2.2, dtype=torch.int32),
     )
 
@@ -67,7 +79,36 @@ CASES = {
 }
 
 
+@pytest.fixture
+def runs(monkeypatch):
+    """Each call of an operator: its source, its arguments and its results."""
+    found, call = [], GraphOperator.__call__
+
+    def recording(operator, *arguments):
+        found.append((operator.source, arguments, call(operator, *arguments)))
+        return found[-1][-1]
+
+    monkeypatch.setattr(GraphOperator, "__call__", recording)
+    return found
+
+
+def assert_sources_compute_the_same(report, runs):
+    assert [source for source, _, _ in runs] == report.sources
+    for source, arguments, results in runs:
+        with torch.no_grad():
+            torch.testing.assert_close(akg.loads(source, target="reference").graph(*arguments), results, rtol=0, atol=0)
+
+
 @pytest.mark.parametrize("function", CASES, ids=lambda function: function.__name__)
-def test_results_and_gradients_match_pytorch(function):
+def test_results_and_gradients_match_pytorch(function, runs):
     report = agrees(function, CASES[function], target="reference")
     assert report.ours and not report.left
+    assert_sources_compute_the_same(report, runs)
+
+
+def test_a_source_keeps_roundings_and_symbolic_sizes(runs):
+    def function(x):
+        return (F.linear(x[-3:] * 0.3, x, x[:, 0]).softmax(1) / len(x) ** 0.5).float(), F.layer_norm(x, x.shape[1:])
+
+    report = agrees(function, [normal(5, 4, dtype=torch.bfloat16)], dynamic=True, target="reference")
+    assert_sources_compute_the_same(report, runs)

@@ -11,9 +11,9 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch._decomp import core_aten_decompositions, get_decompositions
 
-from akg.pytorch.aten import LOWERINGS
-from akg.pytorch.nodes import aten
-from akg.pytorch.sizes import inverse, order_of
+from akg.importers.pytorch.aten import LOWERINGS
+from akg.importers.pytorch.nodes import aten
+from akg.importers.pytorch.sizes import inverse, order_of
 
 _BEYOND_CORE = """
 _adaptive_avg_pool2d _native_batch_norm_legit _native_batch_norm_legit_functional native_batch_norm_backward

@@ -1,13 +1,13 @@
-"""The table from ATen operators to the functions that write them."""
+"""The table from ATen operators to the functions that add them to a Graph."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from akg.pytorch.nodes import aten
+from akg.importers.pytorch.nodes import aten
 
-Lowering = Callable[..., Any]  # takes the Writer and every argument by position; gives a Value or several
+Lowering = Callable[..., Any]  # takes the Context and every argument by position; gives a Value or several
 _Function = TypeVar("_Function", bound=Lowering)
 
 LOWERINGS: dict[Any, Lowering] = {}

@@ -1,0 +1,1 @@
+"""The backend behind `torch.compile`. Its public names are in `akg.pytorch`."""

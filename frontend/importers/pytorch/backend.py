@@ -1,0 +1,80 @@
+"""Takes a graph from Dynamo through AOTAutograd, which gives us graphs of ATen operators to compile."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Collection, Mapping
+from functools import partial
+from typing import Any
+
+import torch
+from torch._dynamo.backends.common import aot_autograd
+from torch._dynamo.exc import TorchDynamoException, exceptions_allowed_to_be_fallback
+from torch._functorch.aot_autograd import make_boxed_func
+from torch._functorch.partitioners import min_cut_rematerialization_partition
+from torch.fx import GraphModule
+from torch.utils._pytree import tree_map_only
+
+from akg.dsl.errors import CallError, Error
+from akg.importers.pytorch.decompositions import decompositions
+from akg.importers.pytorch.graphs import compile_graph
+from akg.importers.pytorch.options import read_options
+from akg.importers.pytorch.report import Report
+from akg.importers.pytorch.weights import find_weights
+
+_log = logging.getLogger("akg.pytorch")
+
+
+def backend(module: GraphModule, examples: Any, options: Mapping[str, Any] | None = None, mode: Any = None) -> Any:
+    """What `torch.compile` calls for each graph. Its options are `freeze`, `strict`, `report` and `akg.load`'s."""
+    if mode:
+        raise CallError(f"the akg backend has no modes, so leave out mode={mode!r}")
+    chosen = read_options(options or {})
+
+    def leave_to_pytorch(graph: GraphModule, error: Exception) -> Any:
+        if chosen.strict:
+            raise error
+        chosen.report.add(Report(graphs=1))
+        chosen.report.add_failure(graph.graph.nodes, error)
+        return graph.forward
+
+    def compile_one(graph: GraphModule, _: Any, weights: Collection[int] | None = None) -> Any:
+        try:
+            function, found = compile_graph(graph, weights, chosen)
+        except Exception as error:
+            return make_boxed_func(leave_to_pytorch(graph, error))
+        _log.info("%s", found)
+        chosen.report.add(found)
+        return make_boxed_func(function)
+
+    try:
+        return aot_autograd(
+            fw_compiler=compile_one,
+            bw_compiler=compile_one,
+            inference_compiler=partial(compile_one, weights=find_weights(module) if chosen.freeze else None),
+            partition_fn=min_cut_rematerialization_partition,
+            decompositions=decompositions(),
+        )(module, examples)
+    except (Error, TorchDynamoException, *exceptions_allowed_to_be_fallback):
+        raise  # Dynamo answers its own by tracing again, or by breaking the graph.
+    except Exception as error:
+        return leave_to_pytorch(module, error)
+
+
+def optimize(model: Any, /, *example_inputs: Any, **options: Any) -> Any:
+    """A module that shares the model's weights and runs in our kernels.
+
+    Given example inputs, it is compiled now, by a run that leaves them, the buffers and the random state as they were.
+    """
+    if not callable(model):
+        raise CallError(f"optimize takes a torch.nn.Module or a function, not {type(model).__name__}")
+    dynamic = read_options(options).settings.dynamic
+    optimized = torch.compile(model, backend=backend, dynamic=dynamic, options=options or None)
+    if example_inputs:
+        buffers = [(each, each.clone()) for each in model.buffers()] if isinstance(model, torch.nn.Module) else []
+        with torch.random.fork_rng(devices=[]):
+            optimized(*tree_map_only(torch.Tensor, torch.clone, example_inputs))
+        for buffer, before in buffers:
+            if not torch.equal(buffer, before):
+                buffer.detach().copy_(before)
+    return optimized

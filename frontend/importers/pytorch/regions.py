@@ -1,0 +1,123 @@
+"""The call of a Region on PyTorch's tensors: in our kernels, or else, where they fail to compile, in PyTorch."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from torch.fx import Node
+
+from akg.backends.cpu.openmp import OpenMPTeam
+from akg.dsl.errors import BoundsError
+from akg.foreign import converter_to_kind_of
+from akg.graph_operators import GraphOperator
+from akg.importers.pytorch.fallback import run_in_pytorch
+from akg.importers.pytorch.nodes import computes
+from akg.importers.pytorch.options import BackendOptions
+from akg.importers.pytorch.partition import Region
+from akg.importers.pytorch.sizes import inverse, order_of
+from akg.importers.pytorch.translation import translate
+from akg.importers.pytorch.weights import WeightCache, weight_of
+from akg.weights import Weight
+
+Call = Callable[[Sequence[torch.Tensor], Sequence[int]], Any]  # on the Region's inputs and the values of its symbols
+
+_to_tensor: Any = converter_to_kind_of(torch.empty(0))
+_threads = OpenMPTeam(torch._C.__file__)
+
+
+class CompiledRegion:
+    """`constants` are the graph's frozen weights, and the nodes that depend on them alone."""
+
+    def __init__(self, region: Region, constants: Collection[Node], options: BackendOptions) -> None:
+        self._region, self._options = region, options
+        self._translation = translate(region)
+        self._orders = [_permutation(order_of(node.meta["val"])) for node in region.inputs]
+        self._restorers = [_permutation(inverse(order_of(node.meta["val"]))) for node in region.results]
+        positions = {node: position for position, node in enumerate(region.inputs)}
+        tensors = {tensor.name: positions[node] for tensor, node in self._translation.tensors.items()}
+        self._positions = {t.name: tensors[t.name] for t in self._translation.graph.inputs if t.name in tensors}
+        # A result of an earlier Region is a new tensor at each call, even if its values never change.
+        frozen = {positions[node] for node in positions if node in constants and node.op != "call_function"}
+        self._weights = {name: position for name, position in self._positions.items() if position in frozen}
+        self._operators: dict[frozenset[str], GraphOperator] = {}
+        self.source = self._operator(self._weights).source
+        self._calls: WeightCache[Call] = WeightCache()
+        self._failed: set[Hashable] = set()  # the values of the symbols for which PyTorch runs it
+        computing = [node for node in region.nodes if computes(node)]
+        self.folded = sum(node in constants for node in computing)  # these two are its part of the Report
+        self.ours = len(computing) - self.folded
+
+    def run(self, tensors: Sequence[torch.Tensor], sizes: tuple[int, ...]) -> Any:
+        if sizes not in self._failed:
+            try:
+                return self._run_natively(tensors, sizes)
+            except (BoundsError, MemoryError):
+                raise
+            except Exception as error:
+                if self._options.strict:
+                    raise
+                self._give_up(sizes, error)
+        return self._in_pytorch(tensors, sizes)
+
+    def _run_natively(self, tensors: Sequence[torch.Tensor], sizes: Sequence[int]) -> list[torch.Tensor]:
+        weights = [tensors[position] for position in self._weights.values()]
+        call = self._calls.get(weights, lambda: self._bind(tensors))
+        with _threads:
+            results = call(tensors, sizes)
+        results = results if isinstance(results, tuple) else (results,)
+        return [_as_promised(result, back) for result, back in zip(results, self._restorers, strict=True)]
+
+    def _bind(self, tensors: Sequence[torch.Tensor]) -> Call:
+        """For the weights of one module. Dynamo gives the same graph to all the modules that look alike."""
+        found = {name: weight_of(_permuted(tensors[n], self._orders[n])) for name, n in self._weights.items()}
+        weights: dict[str, Weight] = {name: weight for name, weight in found.items() if weight is not None}
+        function = self._operator(weights).with_weights(weights)
+        varying = [(n, self._orders[n]) for name, n in self._positions.items() if name not in weights]
+        carried = [list(self._region.symbols).index(symbol) for symbol in self._translation.sizes.values()]
+
+        def call(tensors: Sequence[torch.Tensor], sizes: Sequence[int]) -> Any:
+            arguments = [tensors[n] if order is None else tensors[n].permute(order) for n, order in varying]
+            return function(*arguments, *[np.empty(sizes[n], bool) for n in carried])
+
+        return call
+
+    def _operator(self, weights: Mapping[str, Any]) -> GraphOperator:
+        """With these inputs last."""
+        if (key := frozenset(weights)) not in self._operators:
+            graph = self._translation.graph
+            inputs = tuple(sorted(graph.inputs, key=lambda tensor: tensor.name in weights))
+            self._operators[key] = GraphOperator(replace(graph, inputs=inputs), self._options.settings)
+        return self._operators[key]
+
+    @cached_property
+    def _in_pytorch(self) -> Call:
+        return run_in_pytorch(self._region)
+
+    def _give_up(self, sizes: Hashable, error: Exception) -> None:
+        report, is_first = self._options.report, not self._failed
+        self._failed.add(sizes)
+        if is_first:
+            report.ours -= self.ours
+            report.folded -= self.folded
+        report.add_failure(self._region.nodes if is_first else [], error)
+
+
+def _permutation(order: Sequence[int]) -> tuple[int, ...] | None:
+    """None for one that moves nothing."""
+    return None if list(order) == sorted(order) else tuple(order)
+
+
+def _permuted(tensor: torch.Tensor, order: Sequence[int] | None) -> torch.Tensor:
+    return tensor if order is None else tensor.permute(order)
+
+
+def _as_promised(result: Any, order: Sequence[int] | None) -> torch.Tensor:
+    """An ordinary tensor with PyTorch's strides. Autograd would forbid writing to one that it knows to be a view."""
+    if isinstance(result, np.ndarray):  # the operator took no tensor
+        result = _to_tensor(result).clone()
+    return result if order is None else result.permute(order).detach()

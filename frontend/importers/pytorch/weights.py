@@ -1,0 +1,101 @@
+"""Frozen weights: which arguments of a graph they are, and one Weight for each tensor across all graphs."""
+
+from __future__ import annotations
+
+import re
+import weakref
+from collections.abc import Callable, Collection, Hashable, Sequence
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+import torch
+from torch._functorch._aot_autograd.descriptors import InputMutationAOTOutput, PlainAOTInput
+from torch.fx import Graph, GraphModule, Node
+
+from akg.backends.dlpack import array_at, host_array
+from akg.importers.pytorch.nodes import symbols_of, tensors_of
+from akg.weights import Weight
+
+_Item = TypeVar("_Item")
+
+_BUFFER = re.compile(r"\._buffers\[[^\]]*\]$")  # how Dynamo says that it found a tensor among a module's buffers
+
+_weights: weakref.WeakKeyDictionary[Any, dict[Hashable, Weight]] = weakref.WeakKeyDictionary()  # by storage and view
+_written: weakref.WeakSet[Any] = weakref.WeakSet()  # the storages that some graph writes
+_caches: weakref.WeakSet[WeightCache[Any]] = weakref.WeakSet()
+
+
+def find_weights(module: GraphModule) -> set[int]:
+    """The positions of the parameters and buffers among the arguments of one of Dynamo's graphs.
+
+    PyTorch's own list of static inputs will not do: it also has those that only keep their address, as a KV cache does.
+    """
+    arguments = [node.meta.get("grapharg") for node in module.graph.find_nodes(op="placeholder")]
+    return {
+        position
+        for position, argument in enumerate(arguments)
+        if argument and (isinstance(argument.example, torch.nn.Parameter) or _is_buffer(argument.source))
+    }
+
+
+def _is_buffer(source: Any) -> bool:
+    return bool(source and _BUFFER.search(source.name))
+
+
+def frozen_inputs(graph: Graph, weights: Collection[int]) -> set[Node]:
+    """In one of AOTAutograd's graphs: its constant tensors, and the weights at these positions of Dynamo's graph."""
+    descriptions = {PlainAOTInput(position) for position in weights}
+    nodes = [node for node in graph.find_nodes(op="placeholder") if node.meta.get("desc") in descriptions]
+    nodes += graph.find_nodes(op="get_attr")
+    return {node for node in nodes if tensors_of(node) and not symbols_of(node)} - set(written_inputs(graph))
+
+
+def written_inputs(graph: Graph) -> list[Node]:
+    """Those that AOTAutograd overwrites after the call, with results of the graph."""
+    results = graph.output_node().meta.get("desc") or ()
+    written = {result.mutated_input for result in results if isinstance(result, InputMutationAOTOutput)}
+    return [node for node in graph.find_nodes(op="placeholder") if node.meta.get("desc") in written]
+
+
+def note_writes(*tensors: torch.Tensor) -> None:
+    """A graph is about to write these, so from now on every graph reads them at each call."""
+    for tensor in tensors:
+        if (storage := tensor.untyped_storage()) not in _written:
+            _written.add(storage)
+            if _weights.pop(storage, None):
+                for cache in list(_caches):
+                    cache.clear()
+
+
+def weight_of(tensor: torch.Tensor) -> Weight | None:
+    """None if some graph writes the tensor. The Weight is for use only while the tensor is at hand."""
+    if (storage := tensor.untyped_storage()) in _written:
+        return None
+    views = _weights.setdefault(storage, {})
+    view = tensor.data_ptr(), tensor.dtype, tensor.shape, tensor.stride(), tensor.is_neg()
+    if view not in views:
+        array = np.require(host_array(tensor), requirements=["C_CONTIGUOUS", "ALIGNED"])
+        if array.ctypes.data == tensor.data_ptr():  # A view that owned the storage would keep it alive for ever.
+            array = array_at(tensor.data_ptr(), None, array.shape, array.dtype)
+        views.setdefault(view, Weight(array))
+    return views[view]
+
+
+class WeightCache(Generic[_Item]):
+    """Keeps what was made for a list of weights, until one of them is freed or written by a graph."""
+
+    def __init__(self) -> None:
+        self._entries: dict[Hashable, tuple[_Item, list[Any]]] = {}
+        _caches.add(self)
+
+    def get(self, weights: Sequence[torch.Tensor], make: Callable[[], _Item]) -> _Item:
+        """Dynamo's guards fix the weights' types, shapes and strides, so their places in memory tell them apart."""
+        key = *map(torch._C._storage_address, weights), *map(torch.Tensor.data_ptr, weights)
+        if (entry := self._entries.get(key)) is None:
+            entries = self._entries
+            watches = [weakref.ref(each.untyped_storage(), lambda _: entries.pop(key, None)) for each in weights]
+            entry = entries[key] = make(), watches
+        return entry[0]
+
+    def clear(self) -> None:
+        self._entries.clear()
