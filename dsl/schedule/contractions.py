@@ -67,7 +67,9 @@ def prepare(statement: Assign, unit: MatrixUnit, sizes: Sizes) -> Prepared | Non
         return None
     axes = iteration_axes(statement)
     options = [
-        c for c in contractions_in(statement.axes, reduction) if _can_copy(c.left, axes) and _can_copy(c.right, axes)
+        _with_narrow_panels(option)
+        for option in contractions_in(statement.axes, reduction)
+        if _can_copy(option.left, axes) and _can_copy(option.right, axes)
     ]
     if not options:
         return None
@@ -88,6 +90,14 @@ def prepare(statement: Assign, unit: MatrixUnit, sizes: Sizes) -> Prepared | Non
         core = define(f"{name}:turned", _last(statement.axes, best.columns), value, origin)
         after = replace(statement, value=core.target)
     return Prepared(tuple(s for s in (left, right, core, after) if s), core, packed, right)
+
+
+def _with_narrow_panels(option: Contraction) -> Contraction:
+    """A weight that was packed ahead is widened as it is read, which costs less than copying it again."""
+    match option.right:
+        case Cast(Load() as load) if _is_in_panels(load, option.columns):
+            return replace(option, right=load)
+    return option
 
 
 def _cost(statement: Assign, reduction: Reduction, option: Contraction, unit: MatrixUnit, sizes: Sizes) -> float:
@@ -150,15 +160,14 @@ def _is_narrow(load: Load, reduction: Reduction) -> bool:
 
 def _right_in_place(option: Contraction, axes: tuple[Axis, ...], reduction: Reduction, unit: MatrixUnit) -> bool:
     """Packing pays only if it is read many times, spreads no window out, and brings distant rows together."""
-    right, has_few_rows = option.right, option.rows.extent.known in range(2 * unit.rows + 1)
-    if any(_is_in_panels(load, option.columns) for load in loads(right)):
-        # A conversion is cheap enough to repeat for each block of rows; more arithmetic is not.
-        return has_few_rows or isinstance(right.value if isinstance(right, Cast) else right, Load)
+    right = option.right
+    if isinstance(right, Load) and _is_in_panels(right, option.columns):
+        return True
     if not (isinstance(right, Load) and _is_plain(right) and _runs_along(right, option.columns)):
         return False
     symbols = {axis.symbol for axis in axes}
     windowed = any(len(subscript.symbols & symbols) > 1 for subscript in right.subscripts)
-    return windowed or _is_narrow(right, reduction) or has_few_rows
+    return windowed or _is_narrow(right, reduction) or option.rows.extent.known in range(2 * unit.rows + 1)
 
 
 def _can_copy(operand: Expression, axes: tuple[Axis, ...]) -> bool:
