@@ -7,11 +7,12 @@ from dataclasses import dataclass, replace
 from itertools import permutations
 
 from akg.dsl.ir.expression import COMBINE, TRUE, Apply, Axis, Cast, Expression, Load, Reduction
-from akg.dsl.ir.index import Remainder, Symbol, volume
+from akg.dsl.ir.index import Symbol, volume
 from akg.dsl.ir.program import Assign
 from akg.dsl.ir.ranges import Ranges
 from akg.dsl.ir.statements import cannot_fault, define, iteration_axes, reduction_of
 from akg.dsl.ir.traversal import Rewriter, loads
+from akg.dsl.schedule.panels import panels_of
 from akg.dsl.schedule.work import Sizes
 from akg.dsl.target import MatrixUnit
 
@@ -130,9 +131,7 @@ def _runs_along(load: Load, axis: Axis) -> bool:
 
 
 def _is_in_panels(load: Load, columns: Axis) -> bool:
-    """Whether the tensor was packed ahead of the call, so that its last subscript is `columns % width`."""
-    last = load.subscripts[-1].atom if load.subscripts else None
-    return isinstance(last, Remainder) and last.left is columns.index and bool(last.right.known)
+    return (panels := panels_of(load)) is not None and panels.columns is columns.symbol
 
 
 def _left_in_place(option: Contraction, reduction: Reduction) -> bool:

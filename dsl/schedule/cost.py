@@ -8,12 +8,13 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from akg.dsl.ir.expression import Apply, Load, Tensor
-from akg.dsl.ir.index import Index, Remainder, Symbol
+from akg.dsl.ir.index import Symbol
 from akg.dsl.ir.program import Assign
 from akg.dsl.ir.statements import reduction_of
 from akg.dsl.ir.traversal import loads, walk
 from akg.dsl.options import Tile
 from akg.dsl.schedule.contractions import Contraction
+from akg.dsl.schedule.panels import panels_of
 from akg.dsl.schedule.region import Region
 from akg.dsl.schedule.work import Sizes
 from akg.dsl.target import Target
@@ -83,6 +84,7 @@ class _Stage:
             self.rows = symbols.index(self.contraction.rows.symbol)
             self.instructions = _combining(statement, self.contraction)
         self.streamed = {load.tensor for load in loads(self.contraction.right)} if self.contraction else set()
+        self.weight_bytes = sum(sizes(load.tensor.bytes) for load in touched if panels_of(load))
         self.block_rows = target.matrix.rows if target.matrix else 1
         self.splits = [n for n, cut in enumerate(region.cuts) if region.splits_reduction(statement, cut)]
 
@@ -114,9 +116,11 @@ def _leaps(access: _Access, axis: int | None) -> bool:
 
 def _describe(load: Load, symbols: list[Symbol], sizes: Sizes) -> _Access:
     steps: list[tuple[tuple[int, float], ...] | None] = []
+    panels = panels_of(load)
     for subscript in load.subscripts:
-        if panel_step := _panel_step(subscript, load, symbols):
-            steps.append((panel_step,))
+        if panels and panels.columns in subscript.symbols and panels.columns in symbols:
+            slope = 1 if subscript is load.subscripts[-1] else 1 / panels.width
+            steps.append(((symbols.index(panels.columns), slope),))
             continue
         slopes = [(n, subscript.slope(symbol)) for n, symbol in enumerate(symbols) if symbol in subscript.symbols]
         regular = all(slope for _, slope in slopes) and all(isinstance(a, Symbol) for a in subscript.atoms)
@@ -125,17 +129,6 @@ def _describe(load: Load, symbols: list[Symbol], sizes: Sizes) -> _Access:
         )
     axes = frozenset(n for n, symbol in enumerate(symbols) if symbol in load.symbols)
     return _Access(load.tensor, tuple(steps), tuple(max(1, sizes(size)) for size in load.tensor.shape), axes)
-
-
-def _panel_step(subscript: Index, load: Load, symbols: list[Symbol]) -> tuple[int, float] | None:
-    """The axis and its slope, if this is one of the two subscripts `j // width` and `j % width` of a packed weight."""
-    last = load.subscripts[-1].atom
-    if not (isinstance(last, Remainder) and isinstance(column := last.left.atom, Symbol) and column in symbols):
-        return None
-    if not (width := last.right.known) or last.left // width not in load.subscripts:
-        return None
-    slopes = {last.left // width: 1 / width, load.subscripts[-1]: 1}
-    return (symbols.index(column), slopes[subscript]) if subscript in slopes else None
 
 
 def _touched(access: _Access, extents: list[int]) -> tuple[float, float]:
@@ -157,6 +150,7 @@ class CostModel:
         self.region, self.target = region, target
         self.totals = tuple(max(1, sizes.extent(cut.axis)) for cut in region.cuts)
         self.stages = [_Stage(statement, region, sizes, target) for statement in region.statements]
+        self.dynamic = tuple(n for n, cut in enumerate(region.cuts) if cut.axis.extent.terms)
         self.whole = {cut.first: 0 for cut in region.uncut} | {
             cut.last: sizes.extent(cut.axis) - 1 for cut in region.uncut
         }
@@ -173,7 +167,7 @@ class CostModel:
         stages = [
             (s.lengths, s.instructions, s.inner, s.row, *s.splits, *map(outline, s.accesses)) for s in self.stages
         ]
-        return self.totals, *self.whole.items(), *stages
+        return self.totals, self.dynamic, *self.whole.items(), *stages
 
     def rate(self, size: float) -> float:
         """Bytes a cycle from the fastest memory that keeps this much, with room to spare for what passes through."""
@@ -229,7 +223,20 @@ class CostModel:
         )
         shared = max(work / self.target.units, longest) + self.target.launch_cycles + _STRAGGLER * longest
         buffers = sum(int(max(level.get(tensor, 0) for level in held.values())) for tensor in self.region.locals)
-        return Cost(min(work, shared), work, arithmetic, buffers)
+        return Cost(min(work, shared) + self._lost_in_small_calls(tasks), work, arithmetic, buffers)
+
+    def _lost_in_small_calls(self, tasks: list[int]) -> float:
+        """With dynamic sizes a call may have one row, and all its time goes in reading the weights.
+
+        This is what it then loses if only the cuts along dynamic axes share that work out.
+        """
+        if not self.dynamic:
+            return 0
+        lost, units = 0.0, self.target.units
+        for stage in self.stages:
+            parts = math.prod(tasks[n] for n in stage.depends if n not in self.dynamic)
+            lost += stage.weight_bytes / self.target.bytes_per_cycle * (-(-parts // units) / parts - 1 / units)
+        return lost
 
     def _streaming(self, size: float, passes: int) -> float:
         """A contraction's `right` passes every block of rows: behind the arithmetic, unless it comes from afar."""

@@ -143,8 +143,9 @@ class Planner:
             if size < model.totals[n]:
                 yield Division.of(cut, size, run)
             elif cut.axis.extent.terms and harmless:
-                # What does not follow the cut, such as packing weights, is done once for a whole run of tiles.
-                shared = tasks >= self.target.units and any(n not in stage.depends for stage in model.stages)
+                # What does not follow the cut, such as packing or fetching weights, is done once for a run of tiles.
+                reuses = any(n not in stage.depends or stage.weight_bytes for stage in model.stages)
+                shared = tasks >= self.target.units and reuses
                 yield Division.of(cut, size, _SHARED_RUN if shared else 1)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from akg.backends.cpu import arithmetic
@@ -25,10 +25,18 @@ _SHORTEST_SLAB = 128  # steps; with fewer, loading and storing the register tile
 
 def emit_contract(scope: Scope, operation: Contract) -> None:
     batch = [axis for axis in operation.axes if axis not in (operation.rows, operation.columns)]
+    prefetch = traffic.prefetch_next_panels(scope, operation, _block_height(scope, operation))
     if depth := _slab_depth(scope, operation):
-        loops.nest(scope, batch, [], lambda inner: _emit_slabs(inner, operation, depth))
+        loops.nest(scope, batch, [], lambda inner: _emit_slabs(inner, operation, depth, prefetch))
     else:
-        loops.nest(scope, batch, [], lambda inner: _emit_tiles(inner, operation))
+        loops.nest(scope, batch, [], lambda inner: _emit_tiles(inner, operation, prefetch))
+
+
+def _block_height(scope: Scope, operation: Contract) -> int:
+    """The rows of a register tile. A few blocks of equal height waste less than full ones and a thin remainder."""
+    unit, most = scope.frame.target.matrix, loops.length(operation.rows, scope.ranges)
+    assert unit
+    return unit.rows if most > 8 * unit.rows else -(-most // -(-most // unit.rows))
 
 
 def _slab_depth(scope: Scope, operation: Contract) -> int | None:
@@ -46,7 +54,7 @@ def _slab_depth(scope: Scope, operation: Contract) -> int | None:
     return depth if length >= 2 * depth else None
 
 
-def _emit_slabs(scope: Scope, operation: Contract, depth: int) -> None:
+def _emit_slabs(scope: Scope, operation: Contract, depth: int, prefetch: Callable[[], None] | None) -> None:
     """Each slab of the reduction is folded into what the ones before it left in the target."""
     [steps] = operation.reduced
     slab = Axis(Symbol(f"slab.{steps.symbol.name}"), greatest(ceiling(steps.extent, depth), 1))
@@ -54,18 +62,18 @@ def _emit_slabs(scope: Scope, operation: Contract, depth: int) -> None:
     inside = Axis(steps.symbol, Simplifier(scope.ranges.inside([slab]))(least(steps.extent - first, depth)))
     fold = rewrite_fold(operation.fold, Substitution({steps.symbol: first + steps.index}))
     part = replace(operation, reduced=(inside,), fold=fold)
-    loops.nest(scope, [slab], [], lambda inner: _emit_tiles(inner, part, compare("lt", 0, slab.index)))
+    loops.nest(scope, [slab], [], lambda inner: _emit_tiles(inner, part, prefetch, compare("lt", 0, slab.index)))
 
 
-def _emit_tiles(scope: Scope, operation: Contract, resumes: Expression | None = None) -> None:
+def _emit_tiles(
+    scope: Scope, operation: Contract, prefetch: Callable[[], None] | None, resumes: Expression | None = None
+) -> None:
     unit, kind, type = scope.frame.target.matrix, operation.fold.kind, operation.fold.value.type
     assert unit
-    # A few blocks of equal height waste less than full ones and a thin remainder.
-    most = loops.length(operation.rows, scope.ranges)
-    height = unit.rows if most > 8 * unit.rows else -(-most // -(-most // unit.rows))
 
     def tiles(block: Scope, folds: Sequence[Fold]) -> None:
-        folding, targets = Folding.of(operation.reduced, folds, block=_BLOCK, unroll=True), [f.target for f in folds]
+        folding = replace(Folding.of(operation.reduced, folds, block=_BLOCK, unroll=True), at_each_step=prefetch)
+        targets = [fold.target for fold in folds]
 
         def tile(lanes: Scope) -> None:
             results = fold_in_registers(lanes, folding)
@@ -76,4 +84,4 @@ def _emit_tiles(scope: Scope, operation: Contract, resumes: Expression | None = 
 
         loops.sweep(block, operation.columns, unit.width(type), tile)
 
-    jam(scope, operation.rows, height, operation.fold, tiles)
+    jam(scope, operation.rows, _block_height(scope, operation), operation.fold, tiles)

@@ -39,6 +39,7 @@ class Folding:
     stores: tuple[Store, ...] = ()
     block: int = _BLOCK
     unroll: bool = False
+    at_each_step: Callable[[], None] | None = None  # emits further code for each point of the reduced axes
 
     @classmethod
     def of(
@@ -99,6 +100,8 @@ class _Run:
         for accumulator in self.accumulators:
             accumulator.add(scope, position, tail, offset)
         emit_stores(scope, self.folding.stores)
+        if self.folding.at_each_step:
+            self.folding.at_each_step()
 
     def loop(self, scope: Scope, visit: loops.Body, flush: Callable[[], None], depth: int = 0) -> None:
         axes, function = self.folding.reduced, scope.function

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from akg.backends.cpu.builder import Value
+from akg.backends.cpu.builder import Value, Variable
 from akg.backends.cpu.codegen import loops
 from akg.backends.cpu.codegen.access import LINE
 from akg.backends.cpu.codegen.addresses import flat, stride
 from akg.backends.cpu.codegen.scope import Scope
 from akg.dsl.ir.expression import FALSE, Axis, Load, Tensor, both, compare
-from akg.dsl.ir.index import total
+from akg.dsl.ir.index import ZERO, ceiling, greatest, total, volume
 from akg.dsl.ir.kernel import Contract, Kernel, Map, Operation, box_of, expressions_of, steps_in
 from akg.dsl.ir.ranges import is_pure
 from akg.dsl.ir.traversal import Substitution, loads
@@ -20,6 +20,7 @@ from akg.dsl.ir.types import Type
 _FAR = 1024  # bytes between rows; hardware prefetchers stay within a page, which holds few such rows
 _LONG_ROW = 2048  # bytes; the partial lines at the ends of a streamed row are slow
 _ROOM = 0.7  # of the last cache: what a kernel can touch and still find there at its next call
+_MOST_PASSES = 64  # over one tile of weights; beyond this, the wait for them hardly shows
 _BUSY = 12  # instructions for each vector; a lighter pass is itself waiting for memory
 
 
@@ -84,12 +85,44 @@ def _comes_from_afar(scope: Scope, load: Load) -> bool:
 
 def emit_fetches(scope: Scope) -> None:
     """Asks for the lines of the scope's lanes in each of its `fetches`. A prefetch never faults."""
-    read, second_level, data = (scope.function.constant(n, Type.I32) for n in (0, 2, 1))
     for load in scope.fetches if scope.across else ():
         step = stride(load.subscripts[0], scope.across, scope.lanes.width)
         if step and step.known == 1 and load.symbols <= scope.symbols.keys():
             for offset in range(0, scope.lanes.width * load.type.bytes, LINE):
-                scope.function.run("llvm.prefetch.p0", scope.address(load).offset(offset), read, second_level, data)
+                _prefetch(scope.address(load).offset(offset))
+
+
+def prefetch_next_panels(scope: Scope, operation: Contract, block_height: int) -> Callable[[], None] | None:
+    """What each step of a contraction emits to fetch the next tile's packed weights, spread over this tile's time.
+
+    Otherwise the first block of rows waits for memory, and the other blocks leave the memory idle.
+    """
+    right, unit, own = operation.right, scope.frame.target.matrix, {axis.symbol: ZERO for axis in box_of(operation)}
+    if not (unit and isinstance(right, Load) and is_pure(right.subscripts[0])):
+        return None
+    width, start = unit.width(operation.fold.value.type), Substitution(own)(right.subscripts[0])
+    sharing = [axis for axis in operation.axes if axis not in (operation.rows, operation.columns)]
+    is_in_panels = loops.step_along(right, operation.reduced[-1]) == width and right.tensor.bytes.known
+    if not (is_in_panels and start.terms) or any(axis.symbol in right.symbols for axis in sharing):
+        return None
+    passes = volume([ceiling(operation.rows.extent, block_height), *(axis.extent for axis in sharing)])
+    if scope.ranges.lowest(passes) > _MOST_PASSES or scope.ranges.highest(passes) <= 1:
+        return None
+    length = volume(axis.extent for axis in (operation.columns, *operation.reduced))
+    step, count = width * right.type.bytes, scope.index(greatest(passes, 1))
+    advance = (count + (step - 1)).binary(count, "udiv")
+    cursor = Variable(scope.address(Load(right.tensor, (start + length,))))
+
+    def emit() -> None:
+        _prefetch(address := cursor.get())
+        cursor.set(address.offset(advance))
+
+    return emit
+
+
+def _prefetch(address: Value) -> None:
+    read, second_level, data = (address.function.constant(n, Type.I32) for n in (0, 2, 1))
+    address.function.run("llvm.prefetch.p0", address, read, second_level, data)
 
 
 def writes_whole_lines(scope: Scope, row: Map) -> bool:
