@@ -74,6 +74,9 @@ def _emit_tiles(
     def tiles(block: Scope, folds: Sequence[Fold]) -> None:
         folding = replace(Folding.of(operation.reduced, folds, block=_BLOCK, unroll=True), at_each_step=prefetch)
         targets = [fold.target for fold in folds]
+        if operation.rows.extent.terms:  # the rows are clamped, so they lie no constant distance apart
+            rows = [load for load in loads(*folding.roots) if operation.rows.symbol in load.symbols]
+            block = block.with_row_starts(load for load in rows if operation.columns.symbol not in load.symbols)
 
         def tile(lanes: Scope) -> None:
             results = fold_in_registers(lanes, folding)

@@ -31,9 +31,9 @@ from akg.dsl.ir.expression import (
     Tensor,
     index_of,
 )
-from akg.dsl.ir.index import Atom, Checked, Data, Greatest, Index, Least, Quotient, Site, Symbol, index
-from akg.dsl.ir.ranges import Ranges, is_index_test
-from akg.dsl.ir.traversal import Part, parts_of, walk
+from akg.dsl.ir.index import ZERO, Atom, Checked, Data, Greatest, Index, Least, Quotient, Site, Symbol, index
+from akg.dsl.ir.ranges import Ranges, is_index_test, is_pure
+from akg.dsl.ir.traversal import Part, parts_of, substitute, walk
 from akg.dsl.ir.types import Type
 from akg.dsl.target import Target
 
@@ -73,6 +73,7 @@ class Scope:
         self.safe: dict[Part, bool] = {}
         self.certain: frozenset[Part] = frozenset()
         self.fetches: Sequence[Load] = ()  # what to prefetch at each vector, for other operations
+        self.row_starts: Mapping[Load, tuple[Value, Index]] = {}  # a pointer, and the offset that is left to add
 
     def child(self) -> Scope:
         """A scope for code that may not run: what it computes is forgotten afterwards."""
@@ -115,6 +116,21 @@ class Scope:
         for node in walk(*roots):
             if isinstance(node, Load | Apply | Cast) and node.symbols <= self.symbols.keys() and self.is_safe(node):
                 self.value(node)
+
+    def with_row_starts(self, rows: Iterable[Load]) -> Scope:
+        """Before a loop, computes the part of each address that is known already.
+
+        LLVM leaves that arithmetic in the loop when there are several rows, and then runs out of registers.
+        """
+        scope = self.child()
+        scope.row_starts = starts = dict(self.row_starts)
+        for load in rows:
+            [offset] = load.subscripts
+            start = substitute(offset, dict.fromkeys(offset.symbols - self.symbols.keys(), ZERO))
+            if is_pure(offset) and not self.varies(load):
+                pointer = self.frame.pointers[load.tensor].offset(self.index(start), stored_type(load.type))
+                starts[load] = pointer, offset - start
+        return scope
 
     def is_safe(self, node: Part) -> bool:
         """Whether it can be evaluated at no risk and at no great cost, even where it is not wanted."""
@@ -265,13 +281,13 @@ class Scope:
 
     def _locate(self, load: Load) -> tuple[Value, Index, int | Value | None]:
         """Makes the load's checks. Returns its tensor's address, its offset, and the step from lane to lane."""
-        [offset] = load.subscripts
+        base, offset = self.row_starts.get(load) or (self.frame.pointers[load.tensor], load.subscripts[0])
         for atom in offset.atoms:
             if isinstance(atom, Checked):
                 self._atom(atom)
         step = stride(offset, self.across, self.lanes.width) if self.across else None
         lanewise = None if step is None else self.index(step) if step.terms else step.constant
-        return self.frame.pointers[load.tensor], unchecked(offset), lanewise
+        return base, unchecked(offset), lanewise
 
     def _load(self, load: Load) -> Value:
         type, lanes = stored_type(load.type), self.lanes
