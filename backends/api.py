@@ -17,7 +17,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Protocol
 
 import pluggy
 
@@ -131,6 +131,14 @@ class Probe(NamedTuple):
     operations: int
 
 
+class CodeCache(Protocol):
+    """Code that earlier compiles made for the same target, with the same versions of akg and the backend."""
+
+    def get(self, key: str) -> bytes | None: ...
+
+    def put(self, key: str, code: bytes) -> None: ...
+
+
 class Backend(ABC):
     """Serves the target `name`, and any `name:variant`."""
 
@@ -150,6 +158,12 @@ class Backend(ABC):
         from akg.dsl.pipeline import compile_program
 
         return self.generate(compile_program(program, target, options), target, symbol)
+
+    def compile_for_loading(
+        self, program: Program, target: Target, options: Options, symbol: str, cache: CodeCache
+    ) -> Artifact:
+        """Like `compile`, for an artifact that only `load` will see. It may be in parts that are cached one by one."""
+        return self.compile(program, target, options, symbol)
 
     def generate(self, module: Module, target: Target, symbol: str) -> Artifact:
         """Emits code. Raises CompileError for what the target cannot take."""

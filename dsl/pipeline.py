@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from akg.dsl import progress
 from akg.dsl.budget import LOCK
 from akg.dsl.fusion.arithmetic import contract_products, unroll_windows, use_reciprocals
 from akg.dsl.fusion.grouping import group_statements
@@ -11,6 +12,7 @@ from akg.dsl.fusion.inlining import inline_producers
 from akg.dsl.fusion.normalise import canonicalise, read_before_writing, separate_reductions
 from akg.dsl.fusion.policy import Policy
 from akg.dsl.fusion.values import Usage, adopt_outputs, drop_dead_code, forward_results, name_versions, share_values
+from akg.dsl.ir.index import ZERO
 from akg.dsl.ir.kernel import For, If, Module, Step
 from akg.dsl.ir.program import Branch, Loop, Program
 from akg.dsl.ir.ranges import Ranges
@@ -18,7 +20,7 @@ from akg.dsl.ir.statements import Block
 from akg.dsl.ir.verifier import verify_module, verify_program
 from akg.dsl.options import Options
 from akg.dsl.schedule.lowering import lower_plan
-from akg.dsl.schedule.memory import place
+from akg.dsl.schedule.memory import plan_workspace
 from akg.dsl.schedule.nests import is_nest
 from akg.dsl.schedule.planner import Plan, Planner
 from akg.dsl.schedule.room import require_room
@@ -31,34 +33,47 @@ def compile_program(program: Program, target: Target, options: Options, trace: T
     trace = trace or Trace()
     with LOCK:
         program = trace("program", verify_program(program))
-        program = trace("normalise", normalise(program))
+        program = normalise(program, trace)
 
         # Rules name the statements as they stand here, before any is unrolled or inlined.
         policy = Policy(program, options, target.name, trace)
-        program = unroll_windows(program)
-        program = inline_producers(program, policy, target, repeating=False)
-        program = trace("inline", drop_dead_code(inline_producers(program, policy, target, repeating=True)))
+        program = trace("unroll", unroll_windows(program))
+        program = trace("inline-once", inline_producers(program, policy, target, repeating=False))
+        program = trace("inline-repeated", inline_producers(program, policy, target, repeating=True))
+        program = trace("inline", drop_dead_code(program))
         # Before FMAs and reciprocals, which hide the masks that the planner looks for.
         planner = Planner(program, target, options)
-        program = trace("arithmetic", program if options.round_each else contract_products(use_reciprocals(program)))
+        program = trace("reciprocals", program if options.round_each else use_reciprocals(program))
+        program = trace("arithmetic", program if options.round_each else contract_products(program))
 
-        steps = tuple(_schedule(program.body, Ranges(), Usage(program), policy, planner))
-        placed = {buffer.tensor for each in trace.kernels for buffer in each.kernel.buffers}
-        buffers, workspace = place(steps, placed | {parameter.tensor for parameter in program.interface.parameters})
-        return trace("kernels", verify_module(require_room(Module(program.interface, buffers, workspace, steps))))
+        module = trace("lower", group_and_lower(program, policy, planner))
+        module = trace("kernels", plan_workspace(module))
+        return verify_module(require_room(module))
 
 
-def normalise(program: Program) -> Program:
-    program = name_versions(canonicalise(program))
+def normalise(program: Program, trace: Trace | None = None) -> Program:
+    trace = trace or Trace()
+    program = trace("canonicalise", canonicalise(program))
+    program = trace("rename", name_versions(program))
+    program = trace("dead-code", drop_dead_code(program))
     # Before copies are added to protect reads, since a result that is computed in place may need one.
-    program = forward_results(drop_dead_code(program))
-    program = separate_reductions(read_before_writing(program))
-    return adopt_outputs(drop_dead_code(share_values(program)))
+    program = trace("forward", forward_results(program))
+    program = trace("protect-reads", read_before_writing(program))
+    program = trace("reductions", separate_reductions(program))
+    program = trace("cse", share_values(program))
+    program = trace("dead-code-after-cse", drop_dead_code(program))
+    return trace("normalise", adopt_outputs(program))
+
+
+def group_and_lower(program: Program, policy: Policy, planner: Planner) -> Module:
+    """The kernels, with no place yet for the tensors that pass between them."""
+    steps = tuple(_schedule(program.body, Ranges(), Usage(program), policy, planner))
+    return Module(program.interface, (), ZERO, steps)
 
 
 def _schedule(block: Block, ranges: Ranges, usage: Usage, policy: Policy, planner: Planner) -> Iterator[Step]:
     """Groups are tiled, nests go to isl whole, and any other loop or branch stays around its own kernels."""
-    for item in group_statements(block, usage, policy, planner):
+    for item in progress.track(group_statements(block, usage, policy, planner), "tiling"):
         match item:
             case Plan():
                 yield from lower_plan(item, planner, ranges, policy.trace)

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TypeVar
 
+from akg.dsl import progress
 from akg.dsl.ir.expression import Tensor
 from akg.dsl.ir.kernel import Kernel, Module
 from akg.dsl.ir.program import Program
@@ -55,6 +56,7 @@ class Trace:
     kernels: list[Scheduled] = field(default_factory=list)
 
     def __call__(self, name: str, result: Stage) -> Stage:
+        progress.report("running passes")
         self.stages[name] = result
         return result
 

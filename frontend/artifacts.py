@@ -6,9 +6,11 @@ import base64
 import re
 from typing import Any
 
+from akg import cache
 from akg.backends.api import Artifact
 from akg.backends.signature import read_signature, write_signature
 from akg.files import digest
+from akg.installation import environment_digest
 
 
 def symbol_for(name: str) -> str:
@@ -35,3 +37,17 @@ def pack_artifact(artifact: Artifact) -> dict[str, Any]:
 def unpack_artifact(packed: dict[str, Any]) -> Artifact:
     files = {name: base64.b64decode(text) for name, text in packed["files"].items()}
     return Artifact(packed["symbol"], read_signature(packed["signature"]), files, packed["metadata"])
+
+
+class DiskCodeCache:
+    """The parts of artifacts in the disk cache, for the backend and target with this identity."""
+
+    def __init__(self, identity: str) -> None:
+        self._prefix = environment_digest(), identity
+
+    def get(self, key: str) -> bytes | None:
+        text = cache.get(digest(*self._prefix, key))
+        return None if text is None else base64.b64decode(text)
+
+    def put(self, key: str, code: bytes) -> None:
+        cache.put(digest(*self._prefix, key), base64.b64encode(code).decode())

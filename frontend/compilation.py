@@ -6,8 +6,8 @@ import dataclasses
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from akg.artifacts import symbol_for
-from akg.backends.api import Artifact, Backend, check_types
+from akg.artifacts import DiskCodeCache, symbol_for
+from akg.backends.api import Artifact, Backend, CodeCache, check_types
 from akg.backends.registry import Provider, installed
 from akg.compiler import compiling
 from akg.dsl.errors import CompileError, Error
@@ -28,13 +28,17 @@ class Compilation:
     options: Options
     backend: Backend
     target: Target
+    code_cache: CodeCache | None = None  # with one, the artifact is only fit for `Backend.load`
 
     def run(self) -> Artifact:
         name = self.program.interface.name
         check_types(self.program, self.target)
         self.check_builds_here()
+        arguments = self.program, self.target, self.options, symbol_for(name)
         with compiling(name):
-            return self.backend.compile(self.program, self.target, self.options, symbol_for(name))
+            if self.code_cache:
+                return self.backend.compile_for_loading(*arguments, self.code_cache)
+            return self.backend.compile(*arguments)
 
     def check_builds_here(self) -> None:
         with compiling(f"the target {self.target.name}"):
@@ -51,6 +55,10 @@ class Compilation:
         check_types(self.program, self.target)
         with compiling(self.program.interface.name):
             return compile_program(self.program, self.target, self.options, trace := Trace()), trace
+
+    def for_loading(self, provider: Provider) -> Compilation:
+        """For a call in this process: the backend may then cache the code of each kernel alone."""
+        return dataclasses.replace(self, code_cache=DiskCodeCache(provider.identity))
 
     def with_options(self, **changes: Any) -> Compilation:
         return dataclasses.replace(self, options=dataclasses.replace(self.options, **changes))

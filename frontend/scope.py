@@ -15,6 +15,7 @@ from akg.dsl.errors import CompileError
 from akg.dsl.weights.recipes import Recipe
 from akg.files import digest
 from akg.plans import Instance
+from akg.progress import showing_progress
 from akg.settings import Settings
 from akg.sources import Source
 from akg.subjects import Subject
@@ -73,7 +74,8 @@ class Scope:
         check_runs_here(self.provider.backend, self.provider.target)
 
         def compile_subject() -> dict[str, Any]:
-            artifact = self.compilation(compiled := subject()).run()
+            with showing_progress(name):
+                artifact = self.compilation(compiled := subject()).for_loading(self.provider).run()
             return {"artifact": pack_artifact(artifact), "recipes": list(map(dataclasses.asdict, compiled.recipes))}
 
         question = [arguments, self.settings.identity, self.provider.identity, repr(self._winners)]

@@ -5,16 +5,20 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from akg.backends.api import Artifact, Backend, Executable, Lacks, Probe, hookimpl
+from akg.backends.api import Artifact, Backend, CodeCache, Executable, Lacks, Probe, hookimpl
 from akg.backends.cpu.targets import VARIANTS, find_target, missing_features
 from akg.dsl.errors import Error
 
 if TYPE_CHECKING:
     from akg.dsl.ir.kernel import Module
+    from akg.dsl.ir.program import Program
     from akg.dsl.ir.types import Type
+    from akg.dsl.options import Options
     from akg.dsl.target import Target
 
 AKG_API_VERSION = 1
+
+_KERNELS_WORTH_SEPARATING = 4  # an object costs about 10 ms to set up, and a kernel about 50 ms to compile
 
 
 class Cpu(Backend):
@@ -41,6 +45,20 @@ class Cpu(Backend):
         code = compile_object(emit_module(module, target, symbol), target)
         metadata = describe(module.interface, list(target.features))
         return Artifact(symbol, module.interface, {f"{symbol}.o": code}, metadata)
+
+    def compile_for_loading(
+        self, program: Program, target: Target, options: Options, symbol: str, cache: CodeCache
+    ) -> Artifact:
+        from akg.backends.cpu.metadata import describe
+        from akg.backends.cpu.objects import compile_separately
+        from akg.dsl.ir.kernel import Kernel, steps_in
+        from akg.dsl.pipeline import compile_program
+
+        module = compile_program(program, target, options)
+        if sum(isinstance(step, Kernel) for step in steps_in(module.steps)) < _KERNELS_WORTH_SEPARATING:
+            return self.generate(module, target, symbol)
+        files = compile_separately(module, target, symbol, cache)
+        return Artifact(symbol, module.interface, files, describe(module.interface, list(target.features)))
 
     def listings(self, module: Module, target: Target) -> Mapping[str, str]:
         from akg.backends.cpu.codegen import emit_module

@@ -28,6 +28,7 @@ sites, `index` and `size` are what it compared, and the result is OUT_OF_BOUNDS.
 from enum import IntEnum
 
 ALIGNMENT = 64
+TASK_PREFIX = "task."  # of the symbol and the file of a task function that is compiled alone
 INTERRUPTED_SITE = -1
 
 

@@ -236,15 +236,18 @@ class Function:
         self.unit, self.name, self.result = unit, name, result
         shapes = [p if isinstance(p, tuple) else (p, 1) for p in parameters]
         self.parameters = [Value(self, element, lanes, f"%a{n}") for n, (element, lanes) in enumerate(shapes)]
-        # Without "no-builtins", a loop may become a call of memset, which a kernel must not import.
-        self.head = f'define {linkage} {result} @{name}({_commas(self.parameters)}) nounwind "no-builtins" {attributes}'
+        self.linkage, self.attributes = linkage, attributes
         self.slots: list[str] = []
         self.lines: list[str] = []
         self.count = 0
         unit.functions[name] = self
 
     def __str__(self) -> str:
-        return "\n".join([self.head + " {", "entry:", *self.slots, *self.lines, "}"])
+        head = f"define {self.linkage} {self.result} @{self.name}({_commas(self.parameters)})"
+        # Without "no-builtins", a loop may become a call of memset, which a kernel must not import.
+        return "\n".join(
+            [f'{head} nounwind "no-builtins" {self.attributes} {{', "entry:", *self.slots, *self.lines, "}"]
+        )
 
     @property
     def address(self) -> Value:

@@ -15,7 +15,7 @@ import numpy as np
 
 from akg.backends.api import Artifact, Executable, Fault
 from akg.backends.cpu import buffers
-from akg.backends.cpu.abi import Status
+from akg.backends.cpu.abi import TASK_PREFIX, Status
 from akg.backends.cpu.machine import Library, compile_object
 from akg.backends.cpu.runtime import entry, launch, pool, signals
 from akg.backends.cpu.runtime.entry import Plan, Slot
@@ -72,8 +72,9 @@ class Loaded(Executable):
     def __init__(self, artifact: Artifact) -> None:
         self._interface = artifact.interface
         names = artifact.symbol, f"{artifact.symbol}_workspace"
+        tasks = [code for name, code in artifact.files.items() if name.startswith(TASK_PREFIX)]
         try:
-            self._library = Library(artifact.files[f"{artifact.symbol}.o"], names)
+            self._library = Library(artifact.files[f"{artifact.symbol}.o"], names, others=tasks)
         except (KeyError, RuntimeError) as error:
             raise Error(f"the code of {self._interface.name} cannot be loaded ({error}); build it again") from None
         self._kernel, self._measure = (self._library[name] for name in names)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import itertools
 import struct
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -10,6 +11,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from llvmlite import binding
+from llvmlite.binding import ffi
 
 from akg.backends.cpu.targets import MODEL, find_target, host_features
 from akg.dsl.errors import InternalError
@@ -23,12 +25,13 @@ if TYPE_CHECKING:
 _PASSES = ("always_inliner", "sroa", "instruction_combine", "simplify_cfg", "global_dead_code_eliminate")
 
 _library_numbers = itertools.count()
+_idle_machines: dict[tuple[str, tuple[str, ...]], list[Any]] = {}  # by a target's name and features
 
 
-def compile_object(unit: Unit, target: Target, imports: Collection[str] = ()) -> bytes:
-    """An object file, which needs no symbol from outside but `imports`."""
+def compile_object(unit: Unit | str, target: Target, imports: Collection[str] = ()) -> bytes:
+    """An object file, which needs no symbol from outside but `imports`. Several threads may compile at once."""
     with _optimised(unit, target) as (module, machine):
-        code: bytes = machine.emit_object(module)
+        code = _emit_object(module, machine)
     if unexpected := [name for name in imported_symbols(code) if name not in imports]:
         raise InternalError(f"the code for {target.name} calls {', '.join(unexpected)}, which it may not")
     return code
@@ -40,10 +43,19 @@ def assembly(unit: Unit, target: Target) -> str:
 
 
 class Library:
-    """An object file, linked into this process for as long as this lives."""
+    """An object file and the `others` that it calls, linked into this process for as long as this lives."""
 
-    def __init__(self, code: bytes, exports: Iterable[str], imports: Mapping[str, int] | None = None) -> None:
-        builder = binding.JITLibraryBuilder().add_object_img(code).add_current_process()
+    def __init__(
+        self,
+        code: bytes,
+        exports: Iterable[str],
+        imports: Mapping[str, int] | None = None,
+        others: Iterable[bytes] = (),
+    ) -> None:
+        builder = binding.JITLibraryBuilder()
+        for image in (code, *others):
+            builder.add_object_img(image)
+        builder.add_current_process()
         for name, address in (imports or {}).items():
             builder.import_symbol(name, address)
         for name in exports:
@@ -72,10 +84,9 @@ def imported_symbols(code: bytes) -> list[str]:
 
 
 @contextmanager
-def _optimised(unit: Unit, target: Target) -> Iterator[tuple[Any, Any]]:
+def _optimised(unit: Unit | str, target: Target) -> Iterator[tuple[Any, Any]]:
     """The module after our passes, in a context of its own so that its constants are freed with it."""
-    machine = _machine(target.name, target.features)
-    with binding.create_context() as context:
+    with _borrowed_machine(target) as machine, binding.create_context() as context:
         header = f'target triple = "{machine.triple}"\ntarget datalayout = "{machine.target_data}"\n'
         try:
             module = binding.parse_assembly(header + str(unit), context)
@@ -89,16 +100,44 @@ def _optimised(unit: Unit, target: Target) -> Iterator[tuple[Any, Any]]:
             yield module, machine
 
 
+def _emit_object(module: Any, machine: Any) -> bytes:
+    """`machine.emit_object`, without the lock that llvmlite holds around every call.
+
+    LLVM needs none between threads that each have their own context and target machine.
+    """
+    locked = ffi.lib.LLVMPY_TargetMachineEmitToMemory
+    with ffi.OutputString() as error:
+        if not (buffer := getattr(locked, "_cfn", locked)(machine, module, 1, error)):
+            raise RuntimeError(str(error))
+    try:
+        return ctypes.string_at(ffi.lib.LLVMPY_GetBufferStart(buffer), ffi.lib.LLVMPY_GetBufferSize(buffer))
+    finally:
+        ffi.lib.LLVMPY_DisposeMemoryBuffer(buffer)
+
+
+@contextmanager
+def _borrowed_machine(target: Target) -> Iterator[Any]:
+    """A target machine that no other thread is using."""
+    idle = _idle_machines.setdefault((target.name, target.features), [])
+    try:
+        machine = idle.pop()
+    except IndexError:
+        machine = _new_machine(target.name, target.features)
+    yield machine
+    idle.append(machine)
+
+
 @cache
-def _machine(name: str, features: tuple[str, ...]) -> Any:
-    return _new_machine(name, features)
-
-
-def _new_machine(name: str, features: tuple[str, ...]) -> Any:
+def initialise() -> None:
+    """Sets LLVM's global state, which must not change while a thread compiles."""
     binding.initialize_all_targets()
     binding.initialize_all_asmprinters()
     # Otherwise every constant of a polynomial is hoisted into a register, and the loop shuffles them around.
     binding.set_option("", "-sink-insts-to-avoid-spills")
+
+
+def _new_machine(name: str, features: tuple[str, ...]) -> Any:
+    initialise()
     model = next(feature for feature in features if feature.startswith(MODEL))
     flags = [f"+{feature}" for feature in features if feature != model]
     if name == "cpu":

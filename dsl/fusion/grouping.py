@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import pairwise
 
+from akg.dsl import progress
 from akg.dsl.fusion.measures import measure
 from akg.dsl.fusion.policy import Edge, Policy
 from akg.dsl.fusion.values import Usage
@@ -18,7 +19,7 @@ from akg.dsl.ir.expression import Tensor
 from akg.dsl.ir.program import Assign, Statement
 from akg.dsl.ir.statements import Block, reads, writes
 from akg.dsl.schedule.nests import is_nest
-from akg.dsl.schedule.planner import Plan, Planner
+from akg.dsl.schedule.planner import Estimate, Plan, Planner
 
 _LARGEST_GROUP = 24  # statements, after inlining; each merge plans the whole group anew
 
@@ -26,17 +27,17 @@ _LARGEST_GROUP = 24  # statements, after inlining; each merge plans the whole gr
 @dataclass(eq=False)
 class _Group:
     positions: list[int]
-    plan: Plan | None = None  # a loop, branch or scatter has none, and stays alone
+    estimate: Estimate | None = None  # a loop, branch or scatter has none, and stays alone
     before: dict[_Group, None] = field(default_factory=dict)
     after: dict[_Group, None] = field(default_factory=dict)
 
 
-def group_statements(block: Block, usage: Usage, policy: Policy, planner: Planner) -> Iterator[Plan | Statement]:
+def group_statements(block: Block, usage: Usage, policy: Policy, planner: Planner) -> list[Plan | Statement]:
     """The plan of each group, and the statements that join none, in an order that keeps their dependences."""
     grouper = _Grouper(block, usage, policy, planner)
-    for first, second in grouper.candidates():
+    for first, second in progress.track(grouper.candidates(), "fusing"):
         grouper.try_merging(first, second)
-    return (group.plan or block[group.positions[0]] for group in grouper.in_order())
+    return [grouper.plan(group) if group.estimate else block[group.positions[0]] for group in grouper.in_order()]
 
 
 class _Grouper:
@@ -44,7 +45,7 @@ class _Grouper:
         self.usage, self.policy, self.planner = usage, policy, planner
         self.tiled = {n: s for n, s in enumerate(block) if isinstance(s, Assign) and not is_nest(s)}
         self.reads = [reads(statement) for statement in block]
-        self.groups = [_Group([n], self._plan([n]) if n in self.tiled else None) for n in range(len(block))]
+        self.groups = [_Group([n], self._estimate([n]) if n in self.tiled else None) for n in range(len(block))]
         self.flows: list[tuple[int, int]] = []
         self.readers: dict[Tensor, list[int]] = {}
         self.tried: set[tuple[_Group, _Group]] = set()
@@ -75,7 +76,16 @@ class _Grouper:
     def _edges(self, producers: list[int], consumers: list[int]) -> list[Edge]:
         return self.policy.edges(self._tensors(producers), self._tensors(consumers))
 
-    def _plan(self, positions: list[int]) -> Plan | None:
+    def plan(self, group: _Group) -> Plan:
+        plan = self.planner.plan(*self._contents(group.positions))
+        assert plan
+        return plan
+
+    def _estimate(self, positions: list[int]) -> Estimate | None:
+        return self.planner.estimate(*self._contents(positions))
+
+    def _contents(self, positions: list[int]) -> tuple[list[Assign], list[Tensor]]:
+        """The statements of a group, and those of their tensors that must go to memory."""
         statements = [self.tiled[n] for n in positions]
         # A read before the write, in a loop, wants the last iteration's value, which only memory keeps.
         places = dict(zip(self._tensors(positions), positions, strict=True))
@@ -85,11 +95,11 @@ class _Grouper:
             for statement, tensor in zip(statements, self._tensors(positions), strict=True)
             if not (self.usage.defines_value(statement) and 0 < inside[tensor] == self.usage.readers[tensor])
         ]
-        return self.planner.plan(statements, stored)
+        return statements, stored
 
     def try_merging(self, source: int, sink: int) -> None:
         first, second = self.groups[source], self.groups[sink]
-        if first is second or (first, second) in self.tried or not (first.plan and second.plan):
+        if first is second or (first, second) in self.tried or not (first.estimate and second.estimate):
             return
         self.tried.add((first, second))
         producer, consumer = self._tensors([source, sink])
@@ -101,16 +111,16 @@ class _Grouper:
         if reason := self._obstacle(first, second, positions):
             self.policy.refuse(edges, reason)
             return
-        plan = self._plan(positions)
-        if plan is None:
+        merged = self._estimate(positions)
+        if merged is None:
             self.policy.refuse(edges, f"no tile's buffers fit the memory limit of {self.planner.limit} bytes")
             return
-        apart = first.plan.cost, second.plan.cost
-        recompute = plan.cost.arithmetic / max(sum(cost.arithmetic for cost in apart), 1e-9)
-        gain = sum(cost.cycles for cost in apart) / plan.cost.cycles
+        apart = first.estimate.cost, second.estimate.cost
+        recompute = merged.cost.arithmetic / max(sum(cost.arithmetic for cost in apart), 1e-9)
+        gain = sum(cost.cycles for cost in apart) / merged.cost.cycles
         uses = len(self.policy.consumers.get(producer, ()))
-        if self.policy.allows(edges, measure(producer, uses, plan.tiling.footprint, max(1, recompute), gain)):
-            self._merge(first, second, _Group(positions, plan))
+        if self.policy.allows(edges, measure(producer, uses, merged.footprint, max(1, recompute), gain)):
+            self._merge(first, second, _Group(positions, merged))
 
     def _obstacle(self, first: _Group, second: _Group, positions: list[int]) -> str | None:
         if len(positions) > _LARGEST_GROUP:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
+from akg.dsl import progress
 from akg.dsl.check import calls
 from akg.dsl.check.arguments import TensorSpec
 from akg.dsl.check.builder import Builder
@@ -66,7 +67,7 @@ class _Expansion:
         inputs = self._guarded(builder.span, self._inputs, shapes)
         for each in graph.preconditions:
             self._guarded(each.origin, builder.require, substitute(each.condition, self.sizes), each.message)
-        for node in graph.nodes:
+        for node in progress.track(graph.nodes, "expanding operators"):
             self._guarded(node.origin, self._node, node)
         outputs = [Tensor(each.name, each.type, self.arrays[each].shape) for each in graph.outputs]
         homes = {inputs[target]: value for target, value in graph.updates.items()}

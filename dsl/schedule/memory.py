@@ -3,15 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from itertools import count
 
 from akg.dsl.ir.expression import Tensor
 from akg.dsl.ir.index import ZERO, Index, ceiling, greatest
-from akg.dsl.ir.kernel import Buffer, For, Step, expressions_of, steps_in
+from akg.dsl.ir.kernel import Buffer, For, Kernel, Module, Step, expressions_of, steps_in
 from akg.dsl.ir.ranges import Ranges, Simplifier
 from akg.dsl.ir.traversal import loads
 
 ALIGNMENT = 64  # a cache line, and the widest vector
+
+
+def plan_workspace(module: Module) -> Module:
+    """Places the tensors that pass between kernels."""
+    outside = {buffer.tensor for step in steps_in(module.steps) if isinstance(step, Kernel) for buffer in step.buffers}
+    buffers, workspace = place(module.steps, outside | {each.tensor for each in module.interface.parameters})
+    return replace(module, buffers=buffers, workspace=workspace)
 
 
 def aligned(size: Index) -> Index:

@@ -5,9 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from akg.dsl.ir.expression import Load, Tensor
-from akg.dsl.ir.index import Quotient, Remainder
+from akg.dsl.ir.index import Index, Quotient, Remainder
 from akg.dsl.ir.program import Assign, Program
 from akg.dsl.ir.ranges import Ranges
 from akg.dsl.ir.statements import Names
@@ -16,6 +17,7 @@ from akg.dsl.options import Options, Tile
 from akg.dsl.schedule.contractions import Prepared, prepare
 from akg.dsl.schedule.cost import Cost, CostModel
 from akg.dsl.schedule.masks import find_supports
+from akg.dsl.schedule.outlines import outline_group
 from akg.dsl.schedule.region import Cut, Region
 from akg.dsl.schedule.tiling import Division, Tiling
 from akg.dsl.schedule.work import Sizes
@@ -34,6 +36,13 @@ class Plan:
     space: TileSpace
 
 
+class Estimate(NamedTuple):
+    """What fusion needs to know of a plan."""
+
+    cost: Cost
+    footprint: Index
+
+
 class Planner:
     def __init__(self, program: Program, target: Target, options: Options) -> None:
         self.tiles = options.tiles
@@ -43,6 +52,14 @@ class Planner:
         self.limit = min((limit for limit in (options.memory_limit, hard) if limit is not None), default=math.inf)
         self.prepared: dict[Assign, Prepared | None] = {}
         self.descents: dict[Hashable, tuple[Tile, Cost]] = {}
+        self.estimates: dict[Hashable, Estimate | None] = {}
+
+    def estimate(self, statements: Sequence[Assign], stored: Collection[Tensor]) -> Estimate | None:
+        """The figures of `plan`, which runs once for all the layers that are equal."""
+        if (key := outline_group(statements, stored, self.supports)) not in self.estimates:
+            plan = self.plan(statements, stored)
+            self.estimates[key] = plan and Estimate(plan.cost, plan.tiling.footprint)
+        return self.estimates[key]
 
     def plan(self, statements: Sequence[Assign], stored: Collection[Tensor]) -> Plan | None:
         """The best tiling whose buffers keep the memory limit, if there is one. A single statement always has one."""

@@ -22,6 +22,8 @@ from akg.samples import typical_sizes
 from akg.subjects import Subject
 from akg.workload import Traffic, bytes_moved, traffic_of
 
+_MAIN_STAGES = ("program", "normalise", "inline", "arithmetic", "kernels", "schedule")
+
 
 class Explanation:
     """Printing it gives the report. `facts` holds the same as plain data."""
@@ -61,10 +63,19 @@ class Explanation:
         return self._listings[name]
 
     def stages(self) -> dict[str, str]:
-        """The text of every stage, in order; with no code if this machine can't generate it."""
+        """The text of the stages, in order; with no code if this machine can't generate it.
+
+        A minor pass is left out if it changed nothing.
+        """
+        earlier = ["", *self._passes.values()]
+        passes = {
+            name: text
+            for (name, text), before in zip(self._passes.items(), earlier, strict=False)
+            if name in _MAIN_STAGES or text != before
+        }
         with contextlib.suppress(CompileError):
-            return self._passes | self._listings
-        return dict(self._passes)
+            return passes | self._listings
+        return passes
 
     def html(self) -> str:
         """One page that needs no other file and no network."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
 from functools import reduce
 
@@ -40,20 +40,24 @@ _LAUNCHES_PER_POLL = 256  # of kernels that poll for themselves, and so may each
 _ROUNDED_EXTENT = 4096  # an extent up to this is counted as its greatest value, which costs nothing at run time
 
 
-def emit_module(module: Module, target: Target, symbol: str) -> Unit:
-    """Exports `symbol` and `symbol_workspace`, as abi.py describes them."""
-    emitter = _Emitter(module, target)
+def emit_module(module: Module, target: Target, symbol: str, export: Callable[[Function], str] | None = None) -> Unit:
+    """Exports `symbol` and `symbol_workspace`, as abi.py describes them.
+
+    With `export`, each task function gets a Unit of its own and is passed to it. It returns the name to call it by.
+    """
+    emitter = _Emitter(module, target, export)
     emitter.workspace_function(f"{symbol}_workspace")
     emitter.entry(symbol)
     return emitter.unit
 
 
 class _Emitter:
-    def __init__(self, module: Module, target: Target) -> None:
+    def __init__(self, module: Module, target: Target, export: Callable[[Function], str] | None) -> None:
+        self.export = export
         self.module, self.target, self.unit = module, target, Unit(frozenset(target.features))
         kernels = [step for step in steps_in(module.steps) if isinstance(step, Kernel)]
         self.scratch = reduce(greatest, dict.fromkeys(kernel.scratch for kernel in kernels), ZERO)
-        self.tasks: dict[Hashable, Function] = {}  # so that kernels that differ only in their tensors share their code
+        self.tasks: dict[Hashable, str] = {}  # so that kernels that differ only in their tensors share their code
 
     def _scope(
         self,
@@ -101,6 +105,7 @@ class _Emitter:
             flat(buffer.tensor): workspace.offset(scope.index(buffer.offset)) for buffer in self.module.buffers
         }
         self.scratch_start = workspace.offset(scope.index(self.module.workspace))
+        self.scratch_stride = scope.index(self.scratch)  # passed to the tasks, so that none depends on the others
         _add_meter(scope, self.module.steps)
         self._steps(scope, self.module.steps)
         function.leave(function.constant(Status.DONE.value, Type.I32))
@@ -138,7 +143,8 @@ class _Emitter:
         function, frame = scope.function, scope.frame
         evaluated = [part for step in steps_in([kernel]) for part in expressions_of(step)]
         tensors = [t for t in dict.fromkeys(flat(load.tensor) for load in loads(*evaluated)) if t in frame.pointers]
-        captured = [frame.call, self.scratch_start, *scope.symbols.values(), *(frame.pointers[t] for t in tensors)]
+        captured = [frame.call, self.scratch_start, self.scratch_stride, *scope.symbols.values()]
+        captured += [frame.pointers[tensor] for tensor in tensors]
         closure = function.allocate(f"[{len(captured)} x i64]")
         for n, value in enumerate(captured):
             closure.offset(n, Type.I64).store(value)
@@ -151,27 +157,36 @@ class _Emitter:
         if kernel.grid and kernel.cycles > 2 * self.target.launch_cycles:
             shared = (count > 1) & (frame.field(CallField.WORKERS).load(Type.I64) > 1)
             with function.when(shared):
-                function.run(frame.field(CallField.PARALLEL).load(POINTER), frame.call, task.address, closure, count)
+                address = Value(function, POINTER, 1, f"@{task}")
+                function.run(frame.field(CallField.PARALLEL).load(POINTER), frame.call, address, closure, count)
         with function.when(~shared):
-            function.run(task.name, closure, zero, count, zero)
+            function.run(task, closure, zero, count, zero)
         work = polling.most_work([kernel], scope.ranges)
         if work > polling.SHORT or any(isinstance(node, Checked) for node in walk(*evaluated)):
             with function.when(frame.field(CallField.SITE).load(Type.I64).differs(0), rare=True):
                 frame.abandon()
         _poll(scope, int(work) if work <= polling.SHORT else polling.QUANTUM // _LAUNCHES_PER_POLL)
 
-    def _task(self, host: Scope, kernel: Kernel, tensors: list[Tensor]) -> Function:
+    def _task(self, host: Scope, kernel: Kernel, tensors: list[Tensor]) -> str:
+        """The name of a new function that runs a range of the kernel's tasks."""
         # Inside a loop of the host, a serial kernel may be a few instructions, which a call would swamp.
         inlining = "alwaysinline" if host.ranges.axes and not kernel.grid else "noinline"
-        function = Function(
-            self.unit, f"task.{len(self.tasks)}", "void", [POINTER, *[Type.I64] * 3], attributes=inlining
-        )
+        parameters = [POINTER, *[Type.I64] * 3]
+        if self.export and inlining == "noinline":
+            function = Function(Unit(self.unit.features), "task", "void", parameters, linkage="")
+            self._task_body(function, host, kernel, tensors)
+            return self.export(function)
+        function = Function(self.unit, f"task.{len(self.tasks)}", "void", parameters, attributes=inlining)
+        self._task_body(function, host, kernel, tensors)
+        return function.name
+
+    def _task_body(self, function: Function, host: Scope, kernel: Kernel, tensors: list[Tensor]) -> None:
         closure, begin, end, worker = function.parameters
-        types = [POINTER, POINTER, *[Type.I64] * len(host.symbols), *[POINTER] * len(tensors)]
-        call, scratch, *captured = (closure.offset(n, Type.I64).load(type) for n, type in enumerate(types))
+        types = [POINTER, POINTER, Type.I64, *[Type.I64] * len(host.symbols), *[POINTER] * len(tensors)]
+        call, scratch, stride, *captured = (closure.offset(n, Type.I64).load(type) for n, type in enumerate(types))
         pointers = dict(zip(tensors, captured[len(host.symbols) :], strict=True))
         scope = self._scope(function, pointers, call, dict(zip(host.symbols, captured, strict=False)), host.ranges)
-        own = scratch.offset(scope.index(self.scratch) * worker)
+        own = scratch.offset(stride * worker)
         pointers |= {flat(buffer.tensor): own.offset(scope.index(buffer.offset)) for buffer in kernel.buffers}
         scope.frame = replace(scope.frame, streamed=traffic.streamed_tensors(scope, kernel, tensors))
         _add_meter(scope, [kernel])
@@ -185,7 +200,6 @@ class _Emitter:
         if scope.frame.streamed:
             function.run("llvm.x86.sse.sfence")  # other threads see such stores only after this
         function.leave()
-        return function
 
 
 def _add_meter(scope: Scope, steps: Iterable[Step]) -> None:
