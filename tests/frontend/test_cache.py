@@ -59,7 +59,7 @@ def test_only_what_changes_an_artifact_compiles_again(monkeypatch, tmp_path, com
 
 
 def test_the_least_recently_used_go_when_it_is_full(directory, monkeypatch):
-    monkeypatch.setenv("AKG_CACHE_MB", "1")
+    monkeypatch.setenv("AKG_CACHE_MB", "4")
     keys = [f"0{number:063}" for number in range(4)]
     for age, key in enumerate(keys[:3]):
         cache.put(key, "x" * 20_000)
