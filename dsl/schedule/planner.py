@@ -7,7 +7,7 @@ from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from akg.dsl.ir.expression import Load, Tensor
+from akg.dsl.ir.expression import Axis, Load, Tensor
 from akg.dsl.ir.index import Index, Quotient, Remainder
 from akg.dsl.ir.program import Assign, Program
 from akg.dsl.ir.ranges import Ranges
@@ -21,7 +21,7 @@ from akg.dsl.schedule.outlines import outline_group
 from akg.dsl.schedule.region import Cut, Region
 from akg.dsl.schedule.tiling import Division, Tiling
 from akg.dsl.schedule.work import Sizes
-from akg.dsl.target import Target
+from akg.dsl.target import MatrixUnit, Target
 from akg.dsl.trace import TileSpace
 
 _PATIENCE = 1.5  # the descent ends once it is this much worse than the best that it has seen
@@ -138,7 +138,7 @@ class Planner:
         for statement in region.statements:
             if axis := region.axis_along(statement, cut):
                 if (contraction := region.contractions.get(statement)) and (unit := self.target.matrix):
-                    rows = unit.rows if axis == contraction.rows else rows
+                    rows = _row_grain(axis, unit) if axis == contraction.rows else rows
                     grain = math.lcm(grain, unit.width(statement.value.type) if axis == contraction.columns else 1)
                 for node in walk(statement.value):
                     if isinstance(node, Load) and len(node.subscripts) > 1 and node.subscripts[-1] is axis.index:
@@ -164,6 +164,12 @@ class Planner:
                 reuses = any(n not in stage.depends or stage.weight_bytes for stage in model.stages)
                 shared = tasks >= self.target.units and reuses
                 yield Division.of(cut, size, _SHARED_RUN if shared else 1)
+
+
+def _row_grain(rows: Axis, unit: MatrixUnit) -> int:
+    """A few rows stay in one tile, where they make blocks of equal height: 7 are 4 and 3, not 6 and a slow 1."""
+    count = rows.extent.known or 0
+    return count if unit.packs and unit.rows < count < 3 * unit.rows and count % unit.rows else unit.rows
 
 
 def _halvings(tile: Tile, grains: list[int]) -> Iterator[Tile]:
