@@ -42,6 +42,7 @@ from akg.dsl.ir.graph import (
     Scatter,
     operands_of,
     results_of,
+    symbols_of,
 )
 from akg.dsl.ir.index import ONE, Symbol, symbol
 from akg.dsl.ir.ranges import is_pure
@@ -295,11 +296,7 @@ class GraphBuilder:
 
     def finish(self) -> Graph:
         """Without the nodes and weights that no result needs."""
-        live, nodes = {*self._outputs, *self._updates.values()}, []
-        for node in reversed(self._nodes):
-            if live.intersection(results_of(node)):
-                nodes.append(node)
-                live.update(operands_of(node))
+        nodes, live = self._needed_for([*self._outputs, *self._updates.values()])
         weights = [tensor for tensor in self._weight_inputs if tensor in live]
         self.weights = {tensor.name: self.weights[tensor.name] for tensor in weights}
         graph = Graph(
@@ -307,11 +304,30 @@ class GraphBuilder:
             tuple(self._sizes),
             (*self._inputs, *weights),
             tuple(self._preconditions.values()),
-            tuple(reversed(nodes)),
+            nodes,
             tuple(self._outputs),
             dict(self._updates),
         )
         return verify_graph(graph)
+
+    def subgraph(self, value: Value) -> Graph:
+        """A Graph that computes only this value, from only the inputs and sizes that it depends on."""
+        output = self.tensor_of(self._copy(value, self._stem))
+        nodes, live = self._needed_for([output])
+        inputs = tuple(tensor for tensor in (*self._inputs, *self._weight_inputs) if tensor in live)
+        symbols = frozenset[Symbol]().union(*map(symbols_of, nodes))
+        return Graph(
+            self.name, tuple(size for size in self._sizes if size in symbols), inputs, (), nodes, (output,), {}
+        )
+
+    def _needed_for(self, results: Sequence[Tensor]) -> tuple[tuple[GraphNode, ...], set[Tensor]]:
+        """The nodes that the results depend on, and the tensors that those read."""
+        live, nodes = set(results), []
+        for node in reversed(self._nodes):
+            if live.intersection(results_of(node)):
+                nodes.append(node)
+                live.update(operands_of(node))
+        return tuple(reversed(nodes)), live
 
     def _copy(self, value: Value, name: str) -> Value:
         return self.define(value.shape, lambda *at: value[at], value.type, name)

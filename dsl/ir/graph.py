@@ -89,12 +89,22 @@ def operands_of(node: GraphNode) -> list[Tensor]:
             return [load.tensor for load in loads(node.value)]
         case Scatter():
             return [node.base, *(load.tensor for load in loads(node.value, *node.subscripts))]
-    return list(_tensors_in((*node.positional, *node.named.values())))
+    return [each for each in _flattened((*node.positional, *node.named.values())) if isinstance(each, Tensor)]
 
 
-def _tensors_in(operand: Operand) -> Iterator[Tensor]:
-    if isinstance(operand, Tensor):
-        yield operand
-    elif isinstance(operand, tuple):
-        for item in operand:
-            yield from _tensors_in(item)
+def symbols_of(node: GraphNode) -> frozenset[Symbol]:
+    """The sizes that a node depends on, and its own axes."""
+    parts: list[Index | Expression] = [size for each in (*results_of(node), *operands_of(node)) for size in each.shape]
+    match node:
+        case Definition():
+            parts.append(node.value)
+        case Scatter():
+            parts += [node.value, *node.subscripts, *(axis.extent for axis in node.axes)]
+        case OperatorCall():
+            parts += [each for each in _flattened((*node.positional, *node.named.values())) if isinstance(each, Index)]
+    return frozenset[Symbol]().union(*(part.symbols for part in parts))
+
+
+def _flattened(operands: tuple[Operand, ...]) -> Iterator[Operand]:
+    for operand in operands:
+        yield from _flattened(operand) if isinstance(operand, tuple) else [operand]
