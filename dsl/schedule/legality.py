@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Iterator
+
 from akg.dsl.budget import answer
 from akg.dsl.errors import InternalError
 from akg.dsl.ir.expression import TRUE, Axis, Expression, Tensor
 from akg.dsl.ir.index import Symbol, index
 from akg.dsl.ir.program import Assign
+from akg.dsl.ir.ranges import Ranges
 from akg.dsl.ir.statements import iteration_axes
 from akg.dsl.polyhedra import Map, Polyhedra
 from akg.dsl.schedule.dependences import Access, relation
@@ -44,11 +48,20 @@ class _Tiles:
         self.boxes = {statement: tiling.box(statement) for statement in tiling.region.statements}
         self.polyhedra = Polyhedra([*self.symbols, *(symbol for box in self.boxes.values() for symbol in box)])
         self.writes: dict[Assign, Map] = {}
-        # Sizes and the counters of loops around the kernel are not negative, and the boxes are simplified by that.
-        used = {symbol for box in self.boxes.values() for interval in box.values() for symbol in interval.symbols}
-        used = used.union(*(counter.extent.symbols for counter in self.counters))
-        outer = sorted(used - self.polyhedra.variables, key=lambda symbol: symbol.name)
-        self.known = [f"0 <= {self.polyhedra.name(index(symbol))}" for symbol in outer]
+        ends = [end for box in self.boxes.values() for each in box.values() for end in (each.first, each.last)]
+        for bound in (*ends, *(counter.extent for counter in self.counters)):
+            self.polyhedra.affine(bound)  # this names the parameters
+        self.known = list(self._parameter_bounds())
+
+    def _parameter_bounds(self) -> Iterator[str]:
+        """What the boxes were simplified by: a size is not negative, and a term such as `6 // N` is at most 6."""
+        ranges = Ranges()
+        for value, name in self.polyhedra.names.items():
+            if value.symbols.isdisjoint(self.polyhedra.variables):
+                if math.isfinite(lowest := ranges.lowest(value)):
+                    yield f"{int(lowest)} <= {name}"
+                if math.isfinite(highest := ranges.highest(value)):
+                    yield f"{name} <= {int(highest)}"
 
     def _domain(self, statement: Assign, count: int | None = None) -> list[str]:
         affine = self.polyhedra.affine

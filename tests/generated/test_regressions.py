@@ -39,6 +39,11 @@ FAILURES = {
         {"R": 5},
         Way(dynamic=True),
     ),
+    "an extent is a number divided by a size": (
+        "op f(x: f32[6], like: f32[N]) -> (y: f32[N, 6 // N]) { y[i, j] = x[j] + like[i] }",
+        {"N": 3},
+        Way(dynamic=True),
+    ),
     "a vector load ends in the padding of shared memory": (
         "op f(x: f32[N]) -> (top: f32, rounded: f32[N]) { top = reduce_max(x); rounded = softmax(x, 0) }",
         {"N": 7},
