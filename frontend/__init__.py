@@ -15,9 +15,9 @@ from akg.dsl.errors import BoundsError, CallError, CompileError, Error, Internal
 if TYPE_CHECKING:
     from akg import ms
     from akg.builds.loading import load_built
+    from akg.importers.onnx import from_onnx
     from akg.loading import Operators, load, loads, ops
     from akg.ms.composites import from_composite
-    from akg.onnx_import import from_onnx
     from akg.operators import Operator
     from akg.pytorch import optimize
 
@@ -43,7 +43,7 @@ _HOMES = {
     "Operator": "akg.operators",
     "Operators": "akg.loading",
     "from_composite": "akg.ms.composites",
-    "from_onnx": "akg.onnx_import",
+    "from_onnx": "akg.importers.onnx",
     "load": "akg.loading",
     "load_built": "akg.builds.loading",
     "loads": "akg.loading",

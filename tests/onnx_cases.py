@@ -8,7 +8,7 @@ import onnx
 from onnx.backend.test.loader import load_model_tests
 
 import akg
-from akg.onnx_import.reading import OPERATORS
+from akg.importers.onnx.table import OPERATORS
 
 
 @functools.cache
@@ -19,16 +19,19 @@ def cases():
     return [case for case in single if case.model.graph.node[0].op_type in OPERATORS]
 
 
-def _array(value):
+def array(value):
     return onnx.numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else np.asarray(value)
 
 
 def check(case, target):
+    compare(case, akg.from_onnx(case.model, target=target))
+
+
+def compare(case, model):
     """With the tolerances of ONNX's own runner, which allows bfloat16 two units in the last place."""
-    model = akg.from_onnx(case.model, target=target)
     for inputs, outputs in case.data_sets:
-        results = model(*map(_array, inputs))
-        for result, expected in zip(results if len(outputs) > 1 else [results], map(_array, outputs), strict=True):
+        results = model(*map(array, inputs))
+        for result, expected in zip(results if len(outputs) > 1 else [results], map(array, outputs), strict=True):
             assert (result.dtype, result.shape) == (expected.dtype, expected.shape), case.name
             if expected.dtype.kind in "biu":
                 np.testing.assert_array_equal(result, expected, case.name)

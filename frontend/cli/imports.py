@@ -17,10 +17,9 @@ def _from_info(path: Path) -> tuple[str, bytes]:
 
 
 def _from_onnx(path: Path) -> tuple[str, bytes]:
-    from akg.onnx_import import read, translate
+    from akg.importers.onnx import export, read
 
-    translation = translate(read(path))
-    return translation.text, translation.archive() if translation.weights else b""
+    return export(read(path))
 
 
 # How a model becomes `.akg` text and an .npz file of any weights, by its suffix.

@@ -9,14 +9,12 @@ from generated.onnx_graphs.draft import FLOATS, INTEGERS, Draft
 
 _FREQUENCIES = operations.FREQUENCIES | shapes.FREQUENCIES | layers.FREQUENCIES
 _CHANGING_SIZES = [(9, 3, 5), (3, 4, 5), (7, 2, 12), (10, 6, 1), (1, 4, 8), (4, 8, 6), (6, 1, 3)]
-_BROADCASTING = "Add And BitwiseAnd BitwiseXor Equal Expand Greater Less LessOrEqual Max Min Mul Or Sub Where Xor"
 
 
 @dataclass
 class Graph:
     model: onnx.ModelProto
     calls: list  # for each call, the inputs by name
-    stretching_calls: set  # those in which a symbolic size is 1 and broadcasts
 
     def __str__(self):
         lines = [onnx.printer.to_text(self.model)]
@@ -41,7 +39,7 @@ def generate(seed):
     model, values = draft.model(results), {each.name: each for each in draft.values}
     onnx.checker.check_model(model, full_check=True)
     calls = [{each.name: values[each.name].examples[call] for each in draft.inputs} for call in range(draft.calls)]
-    return Graph(model, calls, _stretching_calls(draft, values))
+    return Graph(model, calls)
 
 
 def _first_shapes(draft):
@@ -50,16 +48,3 @@ def _first_shapes(draft):
     for _ in range(draft.one_of(1, 2) if draft.calls > 1 else 0):
         axes[draft.random.randrange(rank)] = draft.one_of(*_CHANGING_SIZES)
     return list(zip(*axes, strict=True))
-
-
-def _stretching_calls(draft, values):
-    graph = draft.inferred().graph
-    known = {each.name: each.type.tensor_type.shape.dim for each in [*graph.input, *graph.value_info]}
-    found = set()
-    for node in [node for node in draft.nodes if node.op_type in _BROADCASTING.split()]:
-        for name in [name for name in node.input[: 1 if node.op_type == "Expand" else None] if name in known]:
-            fixed = [dimension.dim_value for dimension in known[name]] or [0] * values[name].rank
-            for call, (own, common) in enumerate(zip(values[name].shapes, values[node.output[0]].shapes, strict=True)):
-                if any(own[-n] == 1 < common[-n] and not fixed[-n] for n in range(1, len(own) + 1)):
-                    found.add(call)
-    return found if draft.calls > 1 else set()

@@ -12,7 +12,7 @@ from generated.seeds import chosen_seeds
 
 import akg
 
-USUAL_SEEDS = [0, 1, 2, 3, 6, 7, 8, 9, 11, 12, 14, 17, 18, 19, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31, 32, 33, 34]
+USUAL_SEEDS = range(28)
 
 
 @pytest.mark.parametrize("seed", chosen_seeds("AKG_TEST_ONNX_GRAPHS", USUAL_SEEDS))
@@ -20,9 +20,9 @@ def test_an_imported_graph_agrees_with_the_reference(seed):
     check(generate(seed))
 
 
-def graph_of(node, type_name, x, stretching_calls=()):
+def graph_of(node, type_name, x):
     text = f'<ir_version: 10, opset_import: ["": 21]> g ({type_name}[n] x) => ({type_name}[m] y) {{ y = {node} }}'
-    return Graph(onnx.parser.parse_model(text), [{"x": x}], set(stretching_calls))
+    return Graph(onnx.parser.parse_model(text), [{"x": x}])
 
 
 @pytest.mark.parametrize(
@@ -42,9 +42,8 @@ def test_a_planted_wrong_result_is_noticed(node, type_name, x, right, wrong):
         check(graph, lambda model: lambda x: wrong(x))
 
 
-def test_a_refusal_is_a_fault_unless_a_symbolic_size_broadcasts():
+def test_a_refusal_is_a_fault():
     def refuse(x):
         raise akg.CallError("the sizes differ")
 
     assert faults(graph_of("Add(x, x)", "float", np.float32([1])), lambda model: refuse)
-    assert not faults(graph_of("Add(x, x)", "float", np.float32([1]), [0]), lambda model: refuse)

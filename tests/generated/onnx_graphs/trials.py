@@ -13,7 +13,7 @@ def _as_arrays(outputs):
 
 
 def faults(graph, load=akg.from_onnx):
-    """What differs from the reference, by its place. A refusal is a fault, unless the manual announces it."""
+    """What differs from the reference, by its place. A refusal is a fault."""
     try:
         function, found = load(graph.model), {}
     except Exception as error:
@@ -27,9 +27,7 @@ def faults(graph, load=akg.from_onnx):
         try:
             outputs = function(**{name: x.copy() for name, x in call.items()})
         except Exception as error:
-            # "Symbolic sizes that meet in a broadcast must be equal at the call."
-            if not (number in graph.stretching_calls and isinstance(error, akg.CallError | akg.CompileError)):
-                found[f"call {number}, {type(error).__name__}"] = str(error)
+            found[f"call {number}, {type(error).__name__}"] = str(error)
             continue
         got = dict(zip(names, outputs if len(names) > 1 else [outputs], strict=True))
         wrong = differences(_as_arrays(got), expected(), expected)

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from akg.onnx_import.sizes import Refused, Shape, ceil_divide, concrete, floor_divide, least
-from akg.onnx_import.values import Value
-from akg.onnx_import.writer import Converter, Writer
+from akg.dsl.graph.builder import Fault, Value
+from akg.dsl.graph.sizes import Shape, least
+from akg.importers.onnx.builder import Converter, OnnxBuilder, concrete
+from akg.importers.onnx.tensors import Unsupported
 
 
 @dataclass(frozen=True)
@@ -28,17 +29,17 @@ def _window(
 ) -> _Window:
     rank = _image_rank(x)
     strides, dilations, pads = strides or [1] * rank, dilations or [1] * rank, list(pads or [0] * 2 * rank)
+    if not len(kernel) == len(strides) == len(dilations) == len(pads) / 2 == rank or min(strides + dilations) < 1:
+        raise Fault(f"it needs a kernel size, two pads, and a positive stride and dilation for each of {rank} axes")
     is_ceiling, image = bool(ceil_mode) and auto_pad == "NOTSET", []
     for axis, (size, stride) in enumerate(zip(x.shape[2:], strides, strict=True)):
         reach = dilations[axis] * (kernel[axis] - 1) + 1
         if auto_pad.startswith("SAME"):
             total = max(concrete(reach) - 1 - (0 if stride == 1 else (concrete(size) - 1) % stride), 0)
-            pads[axis] = total // 2 if auto_pad == "SAME_UPPER" else ceil_divide(total, 2)
+            pads[axis] = total // 2 if auto_pad == "SAME_UPPER" else total - total // 2
             pads[rank + axis] = total - pads[axis]
         spare = size + pads[axis] + pads[rank + axis] - reach
-        image.append(
-            floor_divide(least(spare + stride - 1, size + pads[axis] - 1) if is_ceiling else spare, stride) + 1
-        )
+        image.append((least(spare + stride - 1, size + pads[axis] - 1) if is_ceiling else spare) // stride + 1)
     arguments = {
         "stride": strides,
         "padding": pads[:rank] if any(pads) else None,
@@ -51,20 +52,27 @@ def _window(
 
 def _image_rank(x: Value) -> int:
     if not 3 <= x.rank <= 5:
-        raise Refused(f"the input must have rank 3, 4 or 5, not {x.rank}")
+        raise Unsupported(f"only inputs of rank 3, 4 or 5 are supported, not {x.rank}")
     return x.rank - 2
 
 
 def _conv(
-    writer: Writer, x: Value, weight: Value, bias: Any = None, *, group: int, kernel_shape: Any = None, **layout: Any
+    graph: OnnxBuilder,
+    x: Value,
+    weight: Value,
+    bias: Any = None,
+    *,
+    group: int,
+    kernel_shape: Any = None,
+    **layout: Any,
 ) -> Value:
     window = _window(x, weight.shape[2:], **layout)
     shape, groups = (x.shape[0], weight.shape[0], *window.image), group if group > 1 else None
-    return writer.call(f"conv{x.rank - 2}d", x, weight, bias=bias, groups=groups, shape=shape, **window.arguments)
+    return graph.call(f"conv{x.rank - 2}d", x, weight, bias=bias, groups=groups, shape=shape, **window.arguments)
 
 
 def _conv_transpose(
-    writer: Writer,
+    graph: OnnxBuilder,
     x: Value,
     weight: Value,
     bias: Value | None = None,
@@ -79,7 +87,7 @@ def _conv_transpose(
     output_shape: Any = None,
 ) -> Value:
     if auto_pad.startswith("SAME") or output_shape:
-        raise Refused("padding that follows from the result's shape is not supported")
+        raise Unsupported("padding that follows from the result's shape is not supported")
     rank = _image_rank(x)
     strides, dilations, pads = strides or [1] * rank, dilations or [1] * rank, pads or [0] * 2 * rank
     extra = [more + pads[axis] - pads[rank + axis] for axis, more in enumerate(output_padding or [0] * rank)]
@@ -87,22 +95,24 @@ def _conv_transpose(
         (size - 1) * strides[axis] + dilations[axis] * (weight.shape[2 + axis] - 1) + 1 - 2 * pads[axis] + extra[axis]
         for axis, size in enumerate(x.shape[2:])
     ]
-    layout = {"stride": strides, "padding": pads[:rank], "output_padding": extra, "dilation": dilations}
+    layout: dict[str, Any] = {"stride": strides, "padding": pads[:rank], "output_padding": extra, "dilation": dilations}
     shape = (x.shape[0], weight.shape[1] * group, *image)
-    return writer.call(f"conv_transpose{rank}d", x, weight, bias=bias, groups=group, shape=shape, **layout)
+    return graph.call(f"conv_transpose{rank}d", x, weight, bias=bias, groups=group, shape=shape, **layout)
 
 
-def _max_pool(writer: Writer, x: Value, *, kernel_shape: list[int], storage_order: int = 0, **layout: Any) -> Value:
+def _max_pool(graph: OnnxBuilder, x: Value, *, kernel_shape: list[int], storage_order: int = 0, **layout: Any) -> Value:
     window = _window(x, kernel_shape, **layout)
-    return writer.call(f"max_pool{x.rank - 2}d", x, kernel_shape, shape=x.shape[:2] + window.image, **window.arguments)
+    return graph.call(f"max_pool{x.rank - 2}d", x, kernel_shape, shape=x.shape[:2] + window.image, **window.arguments)
 
 
-def _average_pool(writer: Writer, x: Value, *, kernel_shape: list[int], count_include_pad: int, **layout: Any) -> Value:
+def _average_pool(
+    graph: OnnxBuilder, x: Value, *, kernel_shape: list[int], count_include_pad: int, **layout: Any
+) -> Value:
     window = _window(x, kernel_shape, **layout)
     if window.arguments["dilation"]:
-        raise Refused("dilations are not supported")
-    arguments = window.arguments | {"count_include_pad": bool(count_include_pad)}
-    return writer.call(f"avg_pool{x.rank - 2}d", x, kernel_shape, shape=x.shape[:2] + window.image, **arguments)
+        raise Unsupported("dilations are not supported")
+    arguments: dict[str, Any] = window.arguments | {"count_include_pad": bool(count_include_pad)}
+    return graph.call(f"avg_pool{x.rank - 2}d", x, kernel_shape, shape=x.shape[:2] + window.image, **arguments)
 
 
 CONVERTERS: dict[str, Converter] = {

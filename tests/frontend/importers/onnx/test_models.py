@@ -9,7 +9,7 @@ from onnx.reference import ReferenceEvaluator
 from scheduled import normal
 
 import akg
-from akg.onnx_import import read, translate
+from akg.importers.onnx import export, read, translate
 
 
 def parsed(text, opset=18, **weights):
@@ -58,13 +58,13 @@ def test_a_convolutional_network_takes_any_batch_and_image():
 
 
 def test_shape_arithmetic_becomes_size_expressions():
-    translation = translate(read(model := heads()))
-    assert "[B, L, 2, 4])" in translation.text
-    assert list(translation.weights) == ["table"]
+    network = read(model := heads())
+    assert "[B, L, 2, 4])" in export(network)[0]
+    assert list(translate(network).weights) == ["table"]
     function = akg.from_onnx(model, target="reference")
     for shape in [(1, 1, 8), (2, 5, 8), (3, 16, 8)]:
         assert_matches(model, function, x=normal(*shape))
-    with pytest.raises(akg.CallError):
+    with pytest.raises(akg.CallError, match=r"heads: node 4 \(Add\): the shapes \[1, 17, 8\] and \[16, 8\]"):
         function(normal(1, 17, 8))
 
 
@@ -94,7 +94,7 @@ def test_softmax_of_older_opsets_spans_the_remaining_axes():
     ("body", "message"),
     [
         ("a = Det(x) b = other.Odd(a) c = Det(b) y = NonZero(c)", r"supported: Det \(2\), NonZero \(1\), other.Odd"),
-        ("y = Softmax<axis = 2>(x)", r"node 0 \(Softmax\): there is no axis 2"),
+        ("y = Softmax<axis = 2>(x)", r"node 0 \(Softmax\): error: there is no axis 2"),
         ("t = Transpose(x) y = Add(x, t)", r"\[2, 3\] and \[3, 2\] do not broadcast"),
         ("y = Relu(missing)", "not a valid ONNX model"),
     ],

@@ -7,10 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from akg.dsl.check.values import held
+from akg.dsl.graph.builder import Fault, Value
+from akg.dsl.graph.movement import convert, replaced
+from akg.dsl.graph.terms import Term
 from akg.dsl.ir.types import Type
-from akg.onnx_import.sizes import Refused, concrete
-from akg.onnx_import.values import FLOATS, Value, elements, known
-from akg.onnx_import.writer import Converter, Writer
+from akg.importers.onnx.builder import Converter, OnnxBuilder, axes_in, concrete
+from akg.importers.onnx.tensors import Unsupported
 
 # Where element j lies in the input, given the input's size and the result's before it is rounded down.
 _POSITIONS: dict[str, Callable[[Any, int, float], Any]] = {
@@ -29,7 +32,7 @@ _ROUNDINGS: dict[str, Callable[[Any], Any]] = {
 
 
 def _resize(
-    writer: Writer,
+    graph: OnnxBuilder,
     x: Value,
     roi: Value | None = None,
     scales: Value | None = None,
@@ -45,22 +48,27 @@ def _resize(
     axes: list[int] | None = None,
     keep_aspect_ratio_policy: str = "stretch",
 ) -> Value:
-    if writer.opset < 11 or coordinate_transformation_mode not in _POSITIONS:
-        raise Refused(f"it needs opset 11 and a coordinate mode among {', '.join(_POSITIONS)}")
-    if antialias or keep_aspect_ratio_policy != "stretch" or (mode != "nearest" and x.type not in FLOATS):
-        raise Refused("antialiasing, keeping the aspect ratio and interpolating integers are not supported")
-    for axis, amount in zip(map(x.axis, axes or range(x.rank)), elements(sizes) or elements(scales), strict=True):
-        if amount == (x.shape[axis] if elements(sizes) else 1):
+    if graph.opset < 11 or coordinate_transformation_mode not in _POSITIONS:
+        raise Unsupported(f"it needs opset 11 and a coordinate mode among {', '.join(_POSITIONS)}")
+    if antialias or keep_aspect_ratio_policy != "stretch" or (mode != "nearest" and not x.type.is_float):
+        raise Unsupported("antialiasing, keeping the aspect ratio and interpolating integers are not supported")
+    type, axes, wanted = x.type, axes_in(x.rank, axes or range(x.rank)), graph.elements(sizes)
+    if len(amounts := wanted or graph.elements(scales)) != len(axes):
+        raise Fault(f"it needs a size or a scale for each of {len(axes)} axes")
+    for axis, amount in zip(axes, amounts, strict=True):
+        if amount == (x.shape[axis] if wanted else 1):
             continue
         old = concrete(x.shape[axis])
-        new = concrete(amount) if elements(sizes) else float(np.float32(amount) * np.float32(old))
+        new = concrete(amount) if wanted else float(np.float32(amount) * np.float32(old))
+        if new < 0 or (new and not old):
+            raise Fault(f"an axis of {old} cannot be resized to {int(new)}")
         positions = _POSITIONS[coordinate_transformation_mode](np.arange(int(new)), old, new)
         if mode == "nearest":
-            index = known(_ROUNDINGS[nearest_mode](positions).clip(0, old - 1), Type.I32, "positions")
-            x = writer.call("index_select", x, axis, index, shape=x.resized(axis, int(new)))
+            index = graph.known(_ROUNDINGS[nearest_mode](positions).clip(0, old - 1), Type.I32, "positions")
+            x = graph.call("index_select", x, axis, index, shape=replaced(x.shape, axis, int(new)))
         else:
-            x = _blend(writer, x, axis, *_taps(positions, old, mode, cubic_coeff_a, exclude_outside))
-    return x
+            x = _blend(graph, x, axis, *_taps(positions, old, mode, cubic_coeff_a, exclude_outside))
+    return convert(x, type)
 
 
 def _taps(positions: Any, size: int, mode: str, a: float, exclude_outside: int) -> tuple[Any, Any]:
@@ -74,14 +82,14 @@ def _taps(positions: Any, size: int, mode: str, a: float, exclude_outside: int) 
     return index.clip(0, size - 1), weights
 
 
-def _blend(writer: Writer, x: Value, axis: int, positions: Any, weights: Any) -> Value:
-    index, taps = known(positions, Type.I32, "positions"), known(weights, x.type, "taps")
+def _blend(graph: OnnxBuilder, x: Value, axis: int, positions: Any, weights: Any) -> Value:
+    index, taps = graph.known(positions, Type.I32, "positions"), graph.known(weights, held(x.type), "taps")
 
-    def element(at: list[str]) -> str:
-        sample = writer.at(x, [*at[:axis], writer.at(index, [at[axis], "k"]), *at[axis + 1 :]])
-        return f"sum({sample} * {writer.at(taps, [at[axis], 'k'])} for k)"
+    def element(*at: Term) -> Term:
+        j = at[axis]
+        return graph.reduce("sum", taps.shape[1:], lambda k: x[replaced(at, axis, index[j, k])] * taps[j, k])
 
-    return writer.define(element, x.resized(axis, len(positions)), x.type)
+    return graph.define(replaced(x.shape, axis, len(positions)), element, taps.type)
 
 
 CONVERTERS: dict[str, Converter] = {"Resize": _resize}

@@ -1,0 +1,143 @@
+"""Reads and checks a model, and finds the operators in it that akg lacks."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import onnx
+import onnx.inliner
+from google.protobuf.message import DecodeError
+
+from akg.dsl.errors import CallError, CompileError, Span
+from akg.dsl.graph.builder import Fault
+from akg.dsl.ir.types import Type
+from akg.importers.onnx.table import OPERATORS
+from akg.importers.onnx.tensors import Unsupported, array_of, type_of
+from akg.shapes import Pattern
+from akg.weights import Weight
+
+_STANDARD = ("", "ai.onnx")
+_OLDEST_OPSET = 7  # the first with NumPy's broadcasting
+_PLACEHOLDERS = ("none", "null", "unk", "unknown", "dynamic")  # what exporters write for a dimension without a name
+
+
+@dataclass(frozen=True)
+class Input:
+    name: str
+    type: Type
+    shape: Pattern
+
+
+@dataclass(frozen=True)
+class Network:
+    file: str
+    opset: int
+    inputs: Sequence[Input]
+    weights: Mapping[str, Weight]  # the initializers, and the tensors of Constant nodes
+    nodes: Sequence[onnx.NodeProto]
+    outputs: Sequence[str]
+
+
+def read(source: str | os.PathLike[str] | onnx.ModelProto) -> Network:
+    """Raises CompileError, which lists every unsupported operator."""
+    if isinstance(source, onnx.ModelProto):
+        file, path = source.graph.name or "model", None
+    elif isinstance(source, str | os.PathLike):
+        file, path = os.fspath(source), Path(source)
+    else:
+        raise CallError(f"from_onnx takes a path or an onnx.ModelProto, not {type(source).__name__}")
+    try:
+        whole = onnx.ModelProto.FromString(path.read_bytes()) if path else source
+        model, tensors = _separate_weights(whole)
+        model = onnx.inliner.inline_local_functions(model) if model.functions else model
+        if lacking := Counter(_unsupported(model.graph)):
+            names = ", ".join(f"{name} ({count})" for name, count in sorted(lacking.items()))
+            raise CompileError.at(None, f"{file}: these operators are not supported: {names}")
+        onnx.checker.check_model(model)
+    except OSError as error:
+        raise CompileError.at(None, f"cannot read {file}: {error.strerror}") from None
+    except (DecodeError, RuntimeError, ValueError, onnx.checker.ValidationError) as error:
+        raise CompileError.at(None, f"{file} is not a valid ONNX model: {error}") from None
+    newest = onnx.defs.onnx_opset_version()
+    opset = next((each.version for each in model.opset_import if each.domain in _STANDARD), newest)
+    if not _OLDEST_OPSET <= opset <= newest:
+        raise CompileError.at(None, f"{file}: opset {opset} is not supported, only {_OLDEST_OPSET} to {newest}")
+    inputs, weights = [], {}
+    for info in model.graph.input:
+        if info.name not in tensors:
+            with _at(f"{file}: input {info.name}"):
+                inputs.append(_input(info))
+    for name, tensor in tensors.items():
+        with _at(f"{file}: weight {name}"):
+            weights[name] = Weight(array_of(tensor, path), is_private=True)
+    return Network(file, opset, inputs, weights, model.graph.node, [each.name for each in model.graph.output])
+
+
+@contextmanager
+def _at(place: str) -> Iterator[None]:
+    try:
+        yield
+    except Fault as fault:
+        raise CompileError([fault.at(Span.of_place(place))]) from None
+
+
+def _separate_weights(whole: onnx.ModelProto) -> tuple[onnx.ModelProto, dict[str, onnx.TensorProto]]:
+    """The model without its stored tensors, since ONNX's checker and inliner copy and parse all that they are given."""
+    graph = whole.graph
+    tensors = {tensor.name: tensor for tensor in graph.initializer}
+    if len(tensors) < len(graph.initializer):
+        raise ValueError("two initializers have the same name")
+    if graph.sparse_initializer:
+        raise ValueError("sparse initializers are not supported")
+    model = onnx.ModelProto(ir_version=whole.ir_version, opset_import=whole.opset_import, functions=whole.functions)
+    model.graph.name = graph.name
+    model.graph.input.extend(each for each in graph.input if each.name not in tensors)  # older files list them too
+    model.graph.input.extend(onnx.helper.make_tensor_value_info(k, v.data_type, v.dims) for k, v in tensors.items())
+    model.graph.output.extend(graph.output)
+    for node in graph.node:
+        is_constant = node.op_type == "Constant" and node.domain in _STANDARD and len(node.output) == 1
+        if is_constant and [each.name for each in node.attribute] == ["value"]:
+            tensors[node.output[0]] = node.attribute[0].t
+            # The node stays, with a small tensor, so that the nodes keep their numbers.
+            node = onnx.NodeProto(op_type="Constant", name=node.name, input=node.input, output=node.output)
+            node.attribute.append(_SMALL_VALUE)
+        model.graph.node.append(node)
+    return model, tensors
+
+
+_SMALL_VALUE = onnx.helper.make_attribute("value", onnx.helper.make_tensor("", onnx.TensorProto.FLOAT, [], [0]))
+
+
+def _input(info: onnx.ValueInfoProto) -> Input:
+    if not info.type.HasField("tensor_type"):
+        raise Unsupported("only tensors are supported")
+    shape: list[int | str] = []
+    for axis, dimension in enumerate(info.type.tensor_type.shape.dim):
+        name = dimension.dim_param
+        if dimension.HasField("dim_value") and dimension.dim_value >= 0:
+            shape.append(dimension.dim_value)
+        elif any(map(str.isalpha, name)) and name.lower() not in _PLACEHOLDERS:
+            shape.append(name)
+        else:
+            shape.append(own_name(info.name, axis))
+    return Input(info.name, type_of(info.type.tensor_type.elem_type), tuple(shape))
+
+
+def own_name(input: str, axis: int) -> str:
+    """For a dimension that is not known to equal any other."""
+    return f"{input}:{axis}"
+
+
+def _unsupported(graph: onnx.GraphProto) -> Iterator[str]:
+    for node in graph.node:
+        if node.domain not in _STANDARD:
+            yield f"{node.domain}.{node.op_type}"
+        elif node.op_type not in OPERATORS:
+            yield node.op_type
+        for attribute in node.attribute:
+            yield from _unsupported(attribute.g)

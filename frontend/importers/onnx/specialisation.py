@@ -1,0 +1,49 @@
+"""The shapes for which a model is translated to serve a call."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+
+from akg.dsl.check.faults import listed
+from akg.dsl.errors import CallError
+from akg.importers.onnx.reading import Network
+from akg.importers.onnx.translation import Dimension
+from akg.shapes import Pattern, Shape
+
+
+def check_shapes(network: Network, shapes: Sequence[Shape]) -> None:
+    """Only ranks and numbers bind a call: files use one name for sizes that differ, and runtimes allow that."""
+    for each, shape in zip(network.inputs, shapes, strict=True):
+        pairs = zip(each.shape, shape, strict=False)
+        if len(shape) != len(each.shape) or any(isinstance(wanted, int) and wanted != size for wanted, size in pairs):
+            raise CallError(
+                f"{network.file}: {each.name} must have the shape {listed(each.shape)}, not {listed(shape)}"
+            )
+
+
+def symbolic_patterns(
+    network: Network, shapes: Sequence[Shape], fixed: Collection[Dimension]
+) -> list[tuple[Pattern, ...]]:
+    """What to try before the call's own shapes. The `fixed` dimensions are numbers throughout.
+
+    The first has the file's names. The second makes numbers of 0 and 1, which change what a broadcast or a Reshape
+    means. In both, dimensions that have one name but differ in this call get names of their own.
+    """
+    candidates = dict.fromkeys(_patterns(network, shapes, fixed, numbers) for numbers in ((), (0, 1)))
+    return [patterns for patterns in candidates if patterns != tuple(shapes)]
+
+
+def _patterns(
+    network: Network, shapes: Sequence[Shape], fixed: Collection[Dimension], numbers: Collection[int]
+) -> tuple[Pattern, ...]:
+    sizes_by_name: dict[str, list[int]] = {}
+    patterns = []
+    for number, (each, shape) in enumerate(zip(network.inputs, shapes, strict=True)):
+        pattern: list[int | str] = list(shape)
+        for axis, (name, size) in enumerate(zip(each.shape, shape, strict=True)):
+            if isinstance(name, str) and size not in numbers and (number, axis) not in fixed:
+                sizes = sizes_by_name.setdefault(name, [])
+                sizes += [] if size in sizes else [size]
+                pattern[axis] = name + "'" * sizes.index(size)
+        patterns.append(tuple(pattern))
+    return tuple(patterns)
