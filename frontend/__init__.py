@@ -15,7 +15,7 @@ from akg.dsl.errors import BoundsError, CallError, CompileError, Error, Internal
 if TYPE_CHECKING:
     from akg import ms
     from akg.builds.loading import load_built
-    from akg.importers.onnx import from_onnx
+    from akg.importers.onnx.loading import from_onnx
     from akg.loading import Operators, load, loads, ops
     from akg.ms.composites import from_composite
     from akg.operators import Operator
@@ -43,7 +43,7 @@ _HOMES = {
     "Operator": "akg.operators",
     "Operators": "akg.loading",
     "from_composite": "akg.ms.composites",
-    "from_onnx": "akg.importers.onnx",
+    "from_onnx": "akg.importers.onnx.loading",
     "load": "akg.loading",
     "load_built": "akg.builds.loading",
     "loads": "akg.loading",

@@ -18,10 +18,9 @@ from akg.dsl.ir.index import Index
 from akg.dynamic_sizes import Dimension, sizes_in
 from akg.files import digest
 from akg.operators import Operator
-from akg.scope import Scope
+from akg.scope import library_scope
 from akg.settings import Settings
 from akg.shapes import Pattern
-from akg.sources import Source, absolute
 from akg.subjects import Subject
 
 
@@ -32,7 +31,7 @@ class GraphOperator(Operator):
         self.graph, self.source = graph, format_graph(graph)
         # Errors at run time name the nodes, so their places are part of what is compiled.
         identity = digest(self.source, [each.origin.file for each in (*graph.preconditions, *graph.nodes)])
-        scope = Scope(Source(rules=tuple(map(absolute, settings.rules))), settings, identity)
+        scope = library_scope(settings, identity)
         for doubt in unknown_operators(settings, [scope.survey]):
             warnings.warn(doubt, stacklevel=1)
         super().__init__(scope, graph.name)

@@ -65,6 +65,10 @@ class Operator(Function):
         subject = self._subject(self._bind(positional, named))
         return Explanation(subject, self.scope.compilation(subject), {})
 
+    def instance_for(self, /, *positional: Any, **named: Any) -> Instance:
+        """What a call with these arguments runs."""
+        return self._plan(self._bind(positional, named)).instance
+
     def bind(self, /, **values: Any) -> Operator:
         """The operator without these parameters. Tensors are copied now, and are folded and packed once."""
         for name in values:

@@ -21,6 +21,7 @@ class Instance:
     """A loaded Artifact. Its first inputs may be given here, as `weights`, and then its interface lacks them."""
 
     def __init__(self, artifact: Artifact, backend: Backend, weights: Sequence[Any] = ()) -> None:
+        self.artifact, self.weights = artifact, weights
         self.interface = replace(artifact.interface, parameters=artifact.interface.parameters[len(weights) :])
         with compiling(artifact.interface.name):
             executable = backend.load(artifact)
@@ -32,6 +33,7 @@ class Plan:
 
     def __init__(self, instance: Instance, shapes: Sequence[Shape], threads: int) -> None:
         self.interface, self.executable, self.threads = instance.interface, instance.executable, threads
+        self.instance = instance
         parameters = self.interface.parameters
         sizes = solve_sizes(self.interface, shapes)
         check_sizes(self.interface, sizes)

@@ -17,7 +17,7 @@ from akg.files import digest
 from akg.plans import Instance
 from akg.progress import showing_progress
 from akg.settings import Settings
-from akg.sources import Source
+from akg.sources import Source, absolute
 from akg.subjects import Subject
 from akg.tuning import tiles_for, winners_for
 from akg.weights import Weight, prepared_array
@@ -30,8 +30,7 @@ if TYPE_CHECKING:
 class Scope:
     """The source is parsed only if the cache lacks something. Edits made after loading have no effect."""
 
-    def __init__(self, source: Source, settings: Settings, graph: str = "") -> None:
-        """`graph` is the digest of a Graph that is compiled in this source's scope."""
+    def __init__(self, source: Source, settings: Settings, model: str = "") -> None:
         self.source, self.settings = source, settings
         self.provider = find_provider(settings.target)
         self.threads = settings.thread_count()
@@ -41,7 +40,7 @@ class Scope:
             self._snapshot = survey.snapshot()
         self.survey = survey
         self._winners = winners_for(source.path, settings, self.provider.target.name)
-        self._key = digest(source.key, survey.fingerprint, graph)
+        self._key = digest(source.key, survey.fingerprint, model)
 
     @functools.cached_property
     def unit(self) -> Unit:
@@ -55,12 +54,11 @@ class Scope:
 
     def remember(self, subject: str, question: Any, answer: Callable[[], Any]) -> Any:
         """The answer as JSON, from the disk cache if the same question was put to the same source before."""
-        key = digest(self._key, subject, question)
-        if (value := cache.get(key)) is None:
-            with compiling(subject):
-                value = answer()
-            cache.put(key, value)
-        return value
+        return _remembered(digest(self._key, subject, question), subject, answer)
+
+    def instance_key(self, name: str, arguments: str) -> str:
+        """Covers all that the instance's code depends on. `arguments` tells it from the other instances of `name`."""
+        return digest(self._key, name, arguments, self.settings.identity, self.provider.identity, repr(self._winners))
 
     def compilation(self, subject: Subject) -> Compilation:
         with compiling(subject.program.interface.name):
@@ -70,7 +68,7 @@ class Scope:
     def instance(
         self, name: str, arguments: str, subject: Callable[[], Subject], weights: Mapping[str, Weight] | None = None
     ) -> Instance:
-        """Compiles and loads. `arguments` is a text that tells this instance of `name` from every other."""
+        """Compiles and loads."""
         check_runs_here(self.provider.backend, self.provider.target)
 
         def compile_subject() -> dict[str, Any]:
@@ -78,7 +76,19 @@ class Scope:
                 artifact = self.compilation(compiled := subject()).for_loading(self.provider).run()
             return {"artifact": pack_artifact(artifact), "recipes": list(map(dataclasses.asdict, compiled.recipes))}
 
-        question = [arguments, self.settings.identity, self.provider.identity, repr(self._winners)]
-        stored = self.remember(name, question, compile_subject)
+        stored = _remembered(self.instance_key(name, arguments), name, compile_subject)
         prepared = [prepared_array(Recipe.from_json(recipe), weights or {}) for recipe in stored["recipes"]]
         return Instance(unpack_artifact(stored["artifact"]), self.provider.backend, prepared)
+
+
+def library_scope(settings: Settings, model: str) -> Scope:
+    """The scope in which an imported model is compiled. `model` is a digest that tells it from every other."""
+    return Scope(Source(rules=tuple(map(absolute, settings.rules))), settings, model)
+
+
+def _remembered(key: str, subject: str, answer: Callable[[], Any]) -> Any:
+    if (value := cache.get(key)) is None:
+        with compiling(subject):
+            value = answer()
+        cache.put(key, value)
+    return value

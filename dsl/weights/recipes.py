@@ -19,7 +19,7 @@ from akg.dsl.ir.types import Type
 from akg.dsl.reference import run_program
 from akg.dsl.reference.storage import dump_program, parse_program
 
-_ALIGNMENT = 64  # bytes, so that no vector of a panel straddles two cache lines
+ALIGNMENT = 64  # bytes, so that no vector of a panel straddles two cache lines
 
 
 @dataclass(frozen=True)
@@ -111,5 +111,5 @@ class Recipe:
 
 
 def _aligned_array(shape: Sequence[int], dtype: np.dtype[Any]) -> NDArray[Any]:
-    memory = np.empty(math.prod(shape) * dtype.itemsize + _ALIGNMENT, np.uint8)
-    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % _ALIGNMENT)
+    memory = np.empty(math.prod(shape) * dtype.itemsize + ALIGNMENT, np.uint8)
+    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % ALIGNMENT)

@@ -17,7 +17,11 @@ def _from_info(path: Path) -> tuple[str, bytes]:
 
 
 def _from_onnx(path: Path) -> tuple[str, bytes]:
-    from akg.importers.onnx import export, read
+    from akg.importers.onnx.loading import needing_onnx
+
+    with needing_onnx():
+        from akg.importers.onnx.export import export
+        from akg.importers.onnx.reading import read
 
     return export(read(path))
 

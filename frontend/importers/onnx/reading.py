@@ -41,10 +41,11 @@ class Network:
     weights: Mapping[str, Weight]  # the initializers, and the tensors of Constant nodes
     nodes: Sequence[onnx.NodeProto]
     outputs: Sequence[str]
+    has_external_data: bool
 
 
-def read(source: str | os.PathLike[str] | onnx.ModelProto) -> Network:
-    """Raises CompileError, which lists every unsupported operator."""
+def read(source: str | os.PathLike[str] | onnx.ModelProto, contents: bytes | None = None) -> Network:
+    """`contents` are the file's, if already read. Raises CompileError, which lists every unsupported operator."""
     if isinstance(source, onnx.ModelProto):
         file, path = source.graph.name or "model", None
     elif isinstance(source, str | os.PathLike):
@@ -52,7 +53,7 @@ def read(source: str | os.PathLike[str] | onnx.ModelProto) -> Network:
     else:
         raise CallError(f"from_onnx takes a path or an onnx.ModelProto, not {type(source).__name__}")
     try:
-        whole = onnx.ModelProto.FromString(path.read_bytes()) if path else source
+        whole = onnx.ModelProto.FromString(contents or path.read_bytes()) if path else source
         model, tensors = _separate_weights(whole)
         model = onnx.inliner.inline_local_functions(model) if model.functions else model
         if lacking := Counter(_unsupported(model.graph)):
@@ -75,7 +76,10 @@ def read(source: str | os.PathLike[str] | onnx.ModelProto) -> Network:
     for name, tensor in tensors.items():
         with _at(f"{file}: weight {name}"):
             weights[name] = Weight(array_of(tensor, path), is_private=True)
-    return Network(file, opset, inputs, weights, model.graph.node, [each.name for each in model.graph.output])
+    is_external = any(tensor.data_location == onnx.TensorProto.EXTERNAL for tensor in tensors.values())
+    return Network(
+        file, opset, inputs, weights, model.graph.node, [each.name for each in model.graph.output], is_external
+    )
 
 
 @contextmanager

@@ -9,7 +9,9 @@ from onnx.reference import ReferenceEvaluator
 from scheduled import normal
 
 import akg
-from akg.importers.onnx import export, read, translate
+from akg.importers.onnx.export import export
+from akg.importers.onnx.reading import read
+from akg.importers.onnx.translation import translate
 
 
 def parsed(text, opset=18, **weights):

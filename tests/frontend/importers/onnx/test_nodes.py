@@ -9,7 +9,8 @@ import onnx_cases
 import pytest
 
 import akg
-from akg.importers.onnx import export, read
+from akg.importers.onnx.export import export
+from akg.importers.onnx.reading import read
 from akg.importers.onnx.table import OPERATORS
 from akg.importers.onnx.translation import NeedsArguments
 

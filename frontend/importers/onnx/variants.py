@@ -1,22 +1,22 @@
-"""An ONNX model as a function."""
+"""Chooses the translation of an ONNX model that serves a call."""
 
 from __future__ import annotations
 
-import os
 import threading
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
-import onnx
 
 from akg.dsl.check.faults import kind_of
 from akg.dsl.errors import CallError, CompileError
 from akg.graph_operators import GraphOperator
-from akg.importers.onnx.reading import Network, read
+from akg.importers.onnx.reading import Network
 from akg.importers.onnx.specialisation import check_shapes, symbolic_patterns
 from akg.importers.onnx.tensors import Unsupported
 from akg.importers.onnx.translation import Dimension, Inconclusive, NeedsArguments, translate
+from akg.operators import Operator
+from akg.plans import Instance
 from akg.settings import Settings
 from akg.shapes import Pattern, Shape
 
@@ -24,22 +24,18 @@ _MOST_VARIANTS = 256  # each holds compiled code; one that is dropped comes back
 _MOST_CALLS = 4096
 
 
-class Model:
-    """Takes the inputs by position or by name, and gives the output, or a tuple of several.
-
-    As a rule one translation serves every call. There are further variants where a node needs the value of an input
+class Variants:
+    """As a rule one translation serves every call. There are further variants where a node needs the value of an input
     or a size, and for calls whose sizes break what the first translation assumed.
     """
 
     def __init__(self, network: Network, settings: Settings) -> None:
-        self.inputs = [each.name for each in network.inputs]
-        self.outputs = list(network.outputs)
-        self._network, self._settings = network, settings
+        self.network, self._settings = network, settings
         # What the translations depend on. Both only grow.
         self._fixed_inputs: frozenset[int] = frozenset()
         self._fixed_dimensions: frozenset[Dimension] = frozenset()
-        self._variants: dict[Hashable, Callable[..., Any]] = {}
-        self._by_call: dict[Hashable, Callable[..., Any]] = {}  # the variant that last accepted such a call
+        self._variants: dict[Hashable, Operator] = {}
+        self._by_call: dict[Hashable, Operator] = {}  # the variant that last accepted such a call
         self._lock = threading.Lock()
         try:
             self._variant(tuple(each.shape for each in network.inputs), ())
@@ -48,28 +44,28 @@ class Model:
         except Inconclusive:
             pass  # the sizes of each call will decide
 
-    def __repr__(self) -> str:
-        return f"<akg model ({', '.join(self.inputs)}) -> ({', '.join(self.outputs)})>"
-
-    def __call__(self, /, *positional: Any, **named: Any) -> Any:
-        given = dict(zip(self.inputs, positional, strict=False)) | named
-        if len(positional) + len(named) != len(self.inputs) or set(given) != set(self.inputs):
-            spelt = ", ".join([f"{len(positional)} by position", *named])
-            raise CallError(f"the model takes {', '.join(self.inputs) or 'no inputs'}, but was given {spelt}")
-        arguments = [given[name] for name in self.inputs]
-        shapes = tuple(map(_shape_of, self.inputs, arguments))
+    def __call__(self, arguments: Sequence[Any]) -> Any:
+        shapes = self._shapes(arguments)
         if variant := self._by_call.get((shapes, self._values_key(arguments))):
             return variant(*arguments)
-        check_shapes(self._network, shapes)
+        check_shapes(self.network, shapes)
         while True:
             try:
                 return self._first_call(arguments, shapes)
             except NeedsArguments as need:
                 self._fix(need)
 
+    def instance_for_any_values(self, arguments: Sequence[Any]) -> Instance | None:
+        """The instance that has just served this call, unless it depends on the values of inputs."""
+        variant = None if self._fixed_inputs else self._by_call.get((self._shapes(arguments), ()))
+        return variant.instance_for(*arguments) if variant else None
+
+    def _shapes(self, arguments: Sequence[Any]) -> tuple[Shape, ...]:
+        return tuple(_shape_of(each.name, value) for each, value in zip(self.network.inputs, arguments, strict=True))
+
     def _first_call(self, arguments: Sequence[Any], shapes: tuple[Shape, ...]) -> Any:
         """Tries ever more special variants. The last is for these very shapes, so its verdict stands."""
-        for patterns in symbolic_patterns(self._network, shapes, self._fixed_dimensions):
+        for patterns in symbolic_patterns(self.network, shapes, self._fixed_dimensions):
             try:
                 return self._call(self._variant(patterns, arguments), arguments, shapes)
             except NeedsArguments:
@@ -85,17 +81,17 @@ class Model:
             raise CallError(f"{first.span}: {first.cause}") from None
         return self._call(variant, arguments, shapes)
 
-    def _call(self, variant: Callable[..., Any], arguments: Sequence[Any], shapes: tuple[Shape, ...]) -> Any:
+    def _call(self, variant: Operator, arguments: Sequence[Any], shapes: tuple[Shape, ...]) -> Any:
         result = variant(*arguments)
         with self._lock:
             _keep(self._by_call, (shapes, self._values_key(arguments)), variant, _MOST_CALLS)
         return result
 
-    def _variant(self, patterns: tuple[Pattern, ...], arguments: Sequence[Any]) -> Callable[..., Any]:
+    def _variant(self, patterns: tuple[Pattern, ...], arguments: Sequence[Any]) -> Operator:
         with self._lock:
             if (key := (patterns, self._values_key(arguments))) not in self._variants:
                 values = {number: np.asarray(arguments[number]).copy() for number in self._fixed_inputs}
-                translation = translate(self._network, patterns, values)
+                translation = translate(self.network, patterns, values)
                 variant = GraphOperator(translation.graph, self._settings).with_weights(translation.weights)
                 if len(self._variants) >= _MOST_VARIANTS:
                     self._by_call.clear()
@@ -124,9 +120,3 @@ def _shape_of(name: str, argument: Any) -> Shape:
         return tuple(np.shape(argument))
     except ValueError:
         raise CallError(f"{name} must be an array, or a list whose rows have one length") from None
-
-
-def from_onnx(model: str | os.PathLike[str] | onnx.ModelProto, **options: Any) -> Model:
-    """A model, or the one in a file, with the options of `load`. Raises CompileError if it cannot be translated."""
-    settings = Settings().updated(**options)
-    return Model(read(model), settings)

@@ -1,0 +1,106 @@
+"""`akg.from_onnx`. A file that was compiled before starts from the cache, and is neither translated nor packed."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import threading
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from akg import cache
+from akg.dsl.errors import CallError, Error
+from akg.files import sha256
+from akg.operators import Kernel
+from akg.plans import Instance
+from akg.scope import library_scope
+from akg.settings import Settings
+from akg.stored_instances import load_instance, store_instance
+
+if TYPE_CHECKING:
+    import onnx
+
+    from akg.importers.onnx.variants import Variants
+
+
+class Model:
+    """Takes the inputs by position or by name, and gives the output, or a tuple of several."""
+
+    def __init__(self, source: str | os.PathLike[str] | onnx.ModelProto, settings: Settings) -> None:
+        self._source, self._settings, self._lock = source, settings, threading.Lock()
+        self._contents = _contents_of(source)  # as they are now: the file may change before they are needed
+        self._translated: Variants | None = None
+        self._cached: Kernel | None = None
+        self._key: str | None = None  # where the first instance that serves a call is to be stored
+        if self._contents is not None:
+            scope = library_scope(settings, sha256(self._contents))
+            self._key = scope.instance_key(os.fspath(source), repr(settings.dynamic))
+            if (stored := cache.get(self._key)) and (instance := load_instance(stored["instance"], scope.provider)):
+                self._cached = Kernel(instance, scope.provider.backend, scope.threads)
+                self.inputs, self.outputs = stored["inputs"], stored["outputs"]
+                return
+        network = self._variants().network
+        self.inputs, self.outputs = [each.name for each in network.inputs], list(network.outputs)
+
+    def __repr__(self) -> str:
+        return f"<akg model ({', '.join(self.inputs)}) -> ({', '.join(self.outputs)})>"
+
+    def __call__(self, /, *positional: Any, **named: Any) -> Any:
+        arguments = self._in_order(positional, named)
+        if self._cached:
+            with contextlib.suppress(CallError):  # another variant may take the call, or else say what is wrong
+                result = self._cached(*arguments)
+                self._key = None
+                return result
+        result = self._variants()(arguments)
+        if self._key and (instance := self._variants().instance_for_any_values(arguments)):
+            self._store(instance)
+        return result
+
+    def _in_order(self, positional: Sequence[Any], named: dict[str, Any]) -> list[Any]:
+        given = dict(zip(self.inputs, positional, strict=False)) | named
+        if len(positional) + len(named) != len(self.inputs) or set(given) != set(self.inputs):
+            spelt = ", ".join([f"{len(positional)} by position", *named])
+            raise CallError(f"the model takes {', '.join(self.inputs) or 'no inputs'}, but was given {spelt}")
+        return [given[name] for name in self.inputs]
+
+    def _variants(self) -> Variants:
+        with self._lock:
+            if self._translated is None:
+                with needing_onnx():
+                    from akg.importers.onnx.reading import read
+                    from akg.importers.onnx.variants import Variants
+
+                network = read(self._source, self._contents)
+                self._translated, self._contents, self._source = Variants(network, self._settings), None, ""
+                if network.has_external_data:  # which the key does not cover
+                    self._key = None
+            return self._translated
+
+    def _store(self, instance: Instance) -> None:
+        key, self._key = self._key, None
+        if key and (stored := store_instance(instance, key)):
+            cache.put(key, {"inputs": self.inputs, "outputs": self.outputs, "instance": stored})
+
+
+def from_onnx(model: str | os.PathLike[str] | onnx.ModelProto, **options: Any) -> Model:
+    """A model, or the one in a file, with the options of `load`. Raises CompileError if it cannot be translated."""
+    return Model(model, Settings().updated(**options))
+
+
+@contextlib.contextmanager
+def needing_onnx() -> Iterator[None]:
+    """For imports of the modules that use the optional package."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise Error(f"ONNX models need the package {error.name}: pip install 'akg[onnx]'") from None
+
+
+def _contents_of(source: object) -> bytes | None:
+    """None if it is no readable file; the reader then says why."""
+    if isinstance(source, str | os.PathLike):
+        with contextlib.suppress(OSError, ValueError):
+            return Path(source).read_bytes()
+    return None
