@@ -29,6 +29,8 @@ from akg.dsl.ir.node import remembered
 Part = Expression | Index | Atom
 Rebuilt = TypeVar("Rebuilt", Index, Expression)
 
+_MOST_GUARDS = 32  # of one node
+
 
 def parts_of(node: Part) -> tuple[Part, ...]:
     match node:
@@ -87,16 +89,19 @@ def guarded(
 ) -> Iterator[tuple[Part, tuple[Axis, ...], Expression]]:
     """Every node, with the reduction axes around it and the condition under which it is evaluated.
 
-    A node that stands in several such places comes once for each.
+    A node that stands in several such places comes once for each. A chain of choices can double those at each link,
+    so after many, a node comes one last time as if it were always evaluated.
     """
     stack: list[tuple[Part, tuple[Axis, ...], Expression]] = [(root, (), TRUE) for root in reversed(roots)]
-    seen = set()
+    seen: dict[tuple[Part, tuple[Axis, ...]], set[Expression]] = {}
     while stack:
-        node, axes, guard = place = stack.pop()
-        if place in seen or (node, axes, TRUE) in seen:
+        node, axes, guard = stack.pop()
+        guards = seen.setdefault((node, axes), set())
+        if guard in guards or TRUE in guards:
             continue
-        seen.add(place)
-        yield place
+        guard = guard if len(guards) < _MOST_GUARDS else TRUE
+        guards.add(guard)
+        yield node, axes, guard
         match node:
             case Select(condition, then, otherwise):
                 stack.append((otherwise, axes, both(guard, apply("not", condition))))

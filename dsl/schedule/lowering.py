@@ -125,7 +125,8 @@ def _loop_over_tiles(
     grid = tuple(tasks.get(division, division.counter) for division in tiling.divisions)
     inside = ranges.inside(grid)
     found = answer(lambda: _generated_loops(tasks, levels, inside), None)
-    return grid, *(found or (_plain_loops(list(tasks.items()), levels, {}, inside), None))
+    steps, schedule = found or (_plain_loops(list(tasks.items()), levels, {}, inside), None)
+    return grid, steps, schedule
 
 
 def _plain_loops(
