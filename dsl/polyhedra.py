@@ -7,6 +7,7 @@ What is too large raises OverBudget, so all of this is used within a budget.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 from typing import Any, TypeAlias
@@ -51,7 +52,7 @@ Set: TypeAlias = Any  # islpy's classes, which the type checker does not see
 Map: TypeAlias = Any
 
 # isl reads expressions as trees, and takes long over each operation once a set has many divisions.
-_LARGEST_INDEX, _LONGEST_CONDITION, _MOST_DIVISIONS = 200, 20_000, 16  # atoms; characters; in one set
+_LONGEST_TEXT, _MOST_DIVISIONS = 10_000, 16  # characters of an index or a condition; in one set
 
 _RELATIONS = {"lt": ("<", ">="), "le": ("<=", ">"), "eq": ("=", "!="), "ne": ("!=", "=")}
 
@@ -60,11 +61,12 @@ class Polyhedra:
     """Translates for one family of sets, which agree on the names of their parameters.
 
     `variables` are the symbols that may be dimensions of a set. Any other symbol is a parameter, and so is any term
-    that is not affine but depends on parameters alone, such as `M * N`.
+    that is not affine but depends on parameters alone, such as `M * N`. With `largest`, so is such a term of more
+    atoms than that.
     """
 
-    def __init__(self, variables: Iterable[Symbol] = ()) -> None:
-        self.variables = set(variables)
+    def __init__(self, variables: Iterable[Symbol] = (), largest: float = math.inf) -> None:
+        self.variables, self.largest = set(variables), largest
         self.names: dict[Index, str] = {}
         self.meanings: dict[str, Index] = {}
         self.divisions: dict[str, None] = {}  # the text of each `//` and `%`
@@ -77,18 +79,17 @@ class Polyhedra:
 
     def affine(self, value: Index) -> str | None:
         """`value` in isl's syntax, or None if it is not quasi-affine."""
-        if value.size > _LARGEST_INDEX:
-            raise OverBudget
         parts = [str(value.constant)]
         for product, n in value.terms:
-            text = self._atom(product[0]) if len(product) == 1 else None
+            term = Index(((product, 1),), 0)
+            opaque = len(product) > 1 or (term.size > self.largest and term.symbols.isdisjoint(self.variables))
+            text = None if opaque else self._atom(product[0])
             if text is None:
-                term = Index(((product, 1),), 0)
                 if term.symbols & self.variables or any(isinstance(node, Load) for node in walk(term)):
                     return None
                 text = self.name(term)
             parts.append(f"{n}*({text})")
-        return " + ".join(parts)
+        return _unless_long(" + ".join(parts))
 
     def _atom(self, atom: Atom) -> str | None:
         match atom:
@@ -107,9 +108,7 @@ class Polyhedra:
         """Where `value` may hold (or may fail). With `unknown="false"`, where it surely does."""
 
         def text(part: Expression, wanted: bool = holds) -> str:
-            if len(spelt := self.condition(part, wanted, unknown)) > _LONGEST_CONDITION:
-                raise OverBudget
-            return spelt
+            return _unless_long(self.condition(part, wanted, unknown))
 
         match value:
             case Constant(truth):
@@ -209,6 +208,12 @@ _ARITHMETIC: dict[str, Callable[[Index, Index], Index]] = {
     **dict.fromkeys(("div", "fdiv_q", "pdiv_q"), Index.__floordiv__),
     **dict.fromkeys(("pdiv_r", "zdiv_r"), Index.__mod__),  # isl only ever compares zdiv_r with zero
 }
+
+
+def _unless_long(text: str) -> str:
+    if len(text) > _LONGEST_TEXT:
+        raise OverBudget
+    return text
 
 
 def _open(node: Any) -> tuple[str, list[Any]]:

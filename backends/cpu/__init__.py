@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 from akg.backends.api import Artifact, Backend, CodeCache, Executable, Lacks, Probe, hookimpl
+from akg.backends.cpu.background import interruptibly
 from akg.backends.cpu.targets import VARIANTS, find_target, missing_features
 from akg.dsl.errors import Error
 
@@ -42,7 +44,7 @@ class Cpu(Backend):
         from akg.backends.cpu.machine import compile_object
         from akg.backends.cpu.metadata import describe
 
-        code = compile_object(emit_module(module, target, symbol), target)
+        code = interruptibly(partial(compile_object, emit_module(module, target, symbol), target))
         metadata = describe(module.interface, list(target.features))
         return Artifact(symbol, module.interface, {f"{symbol}.o": code}, metadata)
 

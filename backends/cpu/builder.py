@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -15,6 +16,13 @@ from akg.dsl.ir.types import Scalar, Type
 POINTER = None  # in place of an element type
 
 _ELEMENTS = {POINTER: "ptr", Type.BOOL: "i1", Type.F32: "float", Type.F64: "double"}
+
+_LONGEST_BLOCK = 1500  # instructions; several of LLVM's passes are quadratic in this
+_DIVISIONS = ("sdiv", "udiv", "srem", "urem")  # each lane of these becomes a few instructions
+
+
+class TooLong(Exception):
+    """A function has more instructions than its `longest`."""
 
 
 @cache
@@ -239,7 +247,8 @@ class Function:
         self.linkage, self.attributes = linkage, attributes
         self.slots: list[str] = []
         self.lines: list[str] = []
-        self.count = 0
+        self.count = self.block_length = 0
+        self.longest = math.inf
         unit.functions[name] = self
 
     def __str__(self) -> str:
@@ -254,6 +263,8 @@ class Function:
         return Value(self, POINTER, 1, f"@{self.name}")
 
     def fresh(self, stem: str) -> str:
+        if len(self.lines) > self.longest:
+            raise TooLong(f"the code for this statement is longer than the limit of {self.longest} instructions")
         self.count += 1
         return f"{stem}{self.count}"
 
@@ -261,9 +272,19 @@ class Function:
         self.lines.append("  " + instruction)
 
     def emit(self, element: Type | None, lanes: int, instruction: str) -> Value:
+        if self.block_length > _LONGEST_BLOCK:
+            self._end_block()
+        self.block_length += 4 * lanes if instruction.startswith(_DIVISIONS) else 1
         name = self.fresh("%v")
         self.lines.append(f"  {name} = {instruction}")
         return Value(self, element, lanes, name)
+
+    def _end_block(self) -> None:
+        """By a branch that is never taken, and that LLVM cannot remove."""
+        self.block_length = 0
+        self.unit.declarations["never"] = "@never = internal global i1 false"
+        with self.when(self.emit(Type.BOOL, 1, "load volatile i1, ptr @never"), rare=True):
+            self.run("llvm.trap")
 
     def allocate(self, llvm: str) -> Value:
         name = self.fresh("%s")
@@ -313,6 +334,7 @@ class Function:
 
     def label(self, name: str) -> None:
         self.lines.append(name + ":")
+        self.block_length = 0
 
     def jump(self, name: str) -> None:
         self.do(f"br label %{name}")

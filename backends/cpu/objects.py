@@ -63,4 +63,4 @@ def _threads(target: Target) -> Iterator[ThreadPoolExecutor]:
         yield pool
     finally:
         sys.setswitchinterval(interval)
-        pool.shutdown(cancel_futures=True)
+        pool.shutdown(wait=False, cancel_futures=True)  # only after Ctrl-C or an error is a job still running

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
+from itertools import count
 from typing import Any
 
 from akg.dsl.check import narrowing
@@ -22,6 +23,7 @@ from akg.dsl.ir.types import Type
 
 MAX_STEPS = 200_000  # each statement and call, after expansion, takes a few
 MAX_CALLS = MAX_STEPS // 4
+MAX_REDUCTIONS = 2000  # in one statement, where a shared one counts for each reduction around it
 TOO_LARGE = f"this operator expands to more than the limit of {MAX_STEPS} steps"
 
 
@@ -39,7 +41,8 @@ class Builder:
         self.coverages: dict[Tensor, Coverage] = {}
         self.unfilled: dict[Tensor, Coverage] = {}
         self.last_written: dict[Tensor, int] = {}
-        self.steps = 0
+        self.steps, self.most_steps = 0, MAX_STEPS
+        self.rewrites: list[int] = []  # within a rewrite: how many more may follow from it
         self.names: Counter[str] = Counter()
 
     @contextmanager
@@ -59,7 +62,7 @@ class Builder:
 
     def step(self) -> int:
         self.steps += 1
-        if self.steps > MAX_STEPS:
+        if self.steps > self.most_steps:
             raise OverflowError(TOO_LARGE)
         return self.steps
 
@@ -198,9 +201,9 @@ class Builder:
 class Unshadowing(Rewriter):
     """Renames each reduction's axes that hide a symbol from outside, as one that was built elsewhere may."""
 
-    def __init__(self, taken: set[Symbol]) -> None:
+    def __init__(self, taken: set[Symbol], visits: Iterator[int] | None = None) -> None:
         super().__init__()
-        self.taken = taken
+        self.taken, self.visits = taken, visits or count(1)
 
     def skips(self, node: Expression | Index) -> bool:
         return isinstance(node, Index) and all(isinstance(atom, Symbol) for atom in node.atoms)
@@ -208,14 +211,16 @@ class Unshadowing(Rewriter):
     def visit(self, node: Expression) -> Expression:
         if not isinstance(node, Reduction):
             return self.rebuild(node)
+        if next(self.visits) > MAX_REDUCTIONS:
+            raise OverflowError(f"a statement expands to more than the limit of {MAX_REDUCTIONS} reductions")
         taken, axes = set(self.taken), []
         renamed: dict[Symbol, Index] = {}
         for axis in node.axes:
             fresh = _unused(axis.symbol.name, taken)
-            axes.append(Axis(fresh, Unshadowing(taken)(substitute(axis.extent, renamed))))
+            axes.append(Axis(fresh, Unshadowing(taken, self.visits)(substitute(axis.extent, renamed))))
             taken.add(fresh)
             renamed |= {axis.symbol: index(fresh)} if fresh is not axis.symbol else {}
-        inner = Unshadowing(taken)
+        inner = Unshadowing(taken, self.visits)
         return Reduction(
             node.kind, tuple(axes), *(inner(substitute(part, renamed)) for part in (node.value, node.where))
         )

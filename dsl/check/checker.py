@@ -49,8 +49,8 @@ def _faults(action: Callable[..., object], *arguments: object) -> list[Diagnosti
 
 
 def _check_file(file: Unit, user: Unit) -> Iterator[Diagnostic]:
-    if oversized := list(_oversized(file)):  # their callees are nearly as large, and would take minutes to prove
-        yield from oversized
+    if oversized := _oversized(file):  # their callees are nearly as large, and would take minutes to prove
+        yield oversized
         return
     seen = set()
     for chunk in file.chunks:
@@ -73,16 +73,19 @@ def _check_file(file: Unit, user: Unit) -> Iterator[Diagnostic]:
                 )
 
 
-def _oversized(file: Unit) -> Iterator[Diagnostic]:
-    known: dict[Operator, int] = {}
+def _oversized(file: Unit) -> Diagnostic | None:
+    """The first operator whose calls multiply beyond the limit."""
+    most: dict[Operator, int] = {}
     for chunk in file.chunks:
         with suppress(CompileError):
             for node in file.parsed(chunk):
                 if (
                     isinstance(node, nodes.Operator)
-                    and names.expansion(operator := file.own(node.name), known) > MAX_CALLS
+                    and names.expansion(operator := file.own(node.name), most, arm=max) > MAX_CALLS
                 ):
-                    yield Diagnostic(operator.span, TOO_LARGE)
+                    if names.expansion(operator, {}) > MAX_CALLS or TOO_LARGE in [f.cause for f in _prove(operator)]:
+                        return Diagnostic(operator.span, TOO_LARGE)
+    return None
 
 
 def _check_declaration(file: Unit, user: Unit, node: nodes.Node) -> None:
@@ -127,7 +130,7 @@ def _prove(operator: Operator) -> list[Diagnostic]:
     if (first := next(attempts, None)) is None:
         return []
     faults = _faults(elaborate, operator, first)
-    if not faults or any(kind_of(fault) is Disproof for fault in faults):
+    if not faults or any(kind_of(fault) is Disproof or fault.cause == TOO_LARGE for fault in faults):
         return faults
     for arguments in attempts:
         other = _faults(elaborate, operator, arguments)

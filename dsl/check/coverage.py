@@ -72,8 +72,6 @@ class Coverage:
             self._prove_read(prover, read)
 
     def _prove_read(self, prover: Prover, read: Access) -> None:
-        from akg.dsl.polyhedra import Polyhedra
-
         # A subscript that isl cannot read may be any that is in range.
         anywhere = {
             n: Axis(Symbol(f"subscript {n}"), self.shape[n])
@@ -91,7 +89,7 @@ class Coverage:
 
         fix = f"write `{self.name} = 0` first"
         with proving(f"that every element of `{self.name}` is written", read.span, fix):
-            polyhedra = Polyhedra(place.symbols)
+            polyhedra = prover.polyhedra(place)
             missing = polyhedra.set(place.symbols, [*place.constraints(polyhedra), *prover.facts(polyhedra)])
             for write in self._candidates(read):
                 if missing.is_empty():

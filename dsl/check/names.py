@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 
 from akg.dsl.check import calls, statements
@@ -24,16 +24,18 @@ def callees_in(unit: Unit, root: nodes.Node) -> Iterator[Operator]:
                 yield callee
 
 
-def expansion(operator: Operator, known: dict[Operator, int], depth: int = 0) -> int:
-    """How many calls of users' operators one call surely expands to. Of a branch, the smaller arm counts."""
+def expansion(
+    operator: Operator, known: dict[Operator, int], depth: int = 0, arm: Callable[[Iterable[int]], int] = min
+) -> int:
+    """How many calls of users' operators one call surely expands to. With `arm=max`, how many it may."""
 
     def calls_in(part: nodes.Node) -> int:
         match part:
             case nodes.Branch():
-                return min(sum(map(calls_in, arm)) for arm in (part.then, part.otherwise))
+                return arm(sum(map(calls_in, body)) for body in (part.then, part.otherwise))
             case nodes.Loop():
                 return sum(map(calls_in, part.body))
-        return sum(expansion(callee, known, depth + 1) for callee in callees_in(operator.unit, part))
+        return sum(expansion(callee, known, depth + 1, arm) for callee in callees_in(operator.unit, part))
 
     if operator not in known:
         known[operator] = 1  # Recursion is reported where it happens.

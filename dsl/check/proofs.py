@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import reduce
+from functools import partial, reduce
 from typing import TYPE_CHECKING, Any
 
 from akg.dsl.check.faults import Disproof, Finding, Misfit
@@ -50,6 +50,9 @@ if TYPE_CHECKING:
     from akg.dsl.polyhedra import Polyhedra, Set
 
 Witness = Callable[[Index], Index]
+
+_LARGEST_SIZE = 24  # atoms. isl takes a larger expression of sizes as one unknown number
+_MOST_CASES, _MOST_DIVISIONS = 8, 10  # of all the requirements that a proof assumes; the rest is left for its own claim
 
 
 @dataclass(frozen=True)
@@ -111,18 +114,37 @@ class Prover:
     guarded: set[Symbol] = field(default_factory=set)
     requirements: dict[Expression, Finding] = field(default_factory=dict)
     dimensions: dict[Index, None] = field(default_factory=dict)  # all that the proof assumes not to be empty
+    assumed: tuple[Expression, ...] = ()  # the requirements that are simple enough for proofs to use
+    examined: int = 0  # how many requirements have been considered for that
 
     def interface_requirements(self) -> tuple[Requirement, ...]:
         return tuple(Requirement(condition, why.cause) for condition, why in self.requirements.items())
 
     def facts(self, polyhedra: Polyhedra) -> list[str]:
         natural = [compare("le", 0, index(size)) for size in self.sizes]
-        return [polyhedra.condition(fact) for fact in (*natural, *self.requirements)]
+        return [polyhedra.condition(fact) for fact in (*natural, *self.assumed)]
 
-    def failures(self, condition: Expression, place: Place) -> tuple[Polyhedra, Set]:
+    def polyhedra(self, place: Place) -> Polyhedra:
+        """For a proof about the place, under the requirements so far."""
+        from akg.dsl.budget import answer
         from akg.dsl.polyhedra import Polyhedra
 
-        polyhedra = Polyhedra(place.symbols)
+        def are_simple(facts: Sequence[Expression]) -> bool:
+            trial = Polyhedra((), _LARGEST_SIZE)
+            cases = trial.set((), [trial.condition(fact) for fact in facts]).n_basic_set()
+            return cases <= _MOST_CASES and len(trial.divisions) <= _MOST_DIVISIONS
+
+        new = list(self.requirements)[self.examined :]
+        if new and answer(partial(are_simple, [*self.assumed, *new]), False):
+            self.assumed += tuple(new)
+        else:
+            for fact in new:
+                self.assumed += (fact,) * answer(partial(are_simple, [*self.assumed, fact]), False)
+        self.examined = len(self.requirements)
+        return Polyhedra(place.symbols, _LARGEST_SIZE)
+
+    def failures(self, condition: Expression, place: Place) -> tuple[Polyhedra, Set]:
+        polyhedra = self.polyhedra(place)
         constraints = [*place.constraints(polyhedra), polyhedra.condition(condition, False), *self.facts(polyhedra)]
         return polyhedra, polyhedra.set(place.symbols, constraints)
 
@@ -160,7 +182,12 @@ class Prover:
         filled = [polyhedra.condition(compare("lt", 0, size)) for size in self.dimensions]
         assumed = failures.intersect_params(polyhedra.set((), filled).params())
         guard = self._avoiding(polyhedra, failures)
-        if not assumed.is_empty() and guard.symbols.isdisjoint(self.guarded):
+        # A requirement that the proof could not use may rule these sizes out.
+        if (
+            not assumed.is_empty()
+            and (guard is FALSE or len(self.assumed) == self.examined)
+            and guard.symbols.isdisjoint(self.guarded)
+        ):
             raise CompileError([Disproof(self._example(polyhedra, assumed, claim), claim.fix).at(claim.span)])
         example = self._example(polyhedra, failures, claim)
         if guard is FALSE:
@@ -228,7 +255,7 @@ def _is_natural(atom: Atom) -> bool:
 def _is_transparent(node: Part) -> bool:
     match node:
         case Index(terms):
-            return all(len(product) == 1 for product, _ in terms)
+            return all(len(product) == 1 and index(product[0]).size <= _LARGEST_SIZE for product, _ in terms)
         case Quotient(_, divisor) | Remainder(_, divisor):
             return divisor.known is not None
         case Apply(_, operands, type):

@@ -29,6 +29,8 @@ from akg.dsl.check.values import (
 from akg.dsl.errors import CompileError
 from akg.dsl.syntax import nodes
 
+MAX_REWRITES = 64  # that follow from one call. Rules that feed each other could multiply it for each rule in force
+
 Bindings = dict[str, Value]
 _Match = tuple[Bindings, tuple[tuple[nodes.Node, Value], ...]]  # the variables, and constants still to be compared
 
@@ -80,7 +82,8 @@ def rules_of(unit: Unit) -> tuple[Rule, ...]:
 def made(frame: Frame, name: str, callee: object, operands: tuple[Value, ...], compute: Callable[[], Value]) -> Value:
     """The result of a call, or of the first rewrite that matches it."""
     builder, recipe = frame.builder, Recipe(callee, operands, frame.builder.steps, frame.rules)
-    for rule in frame.rules:
+    allowance = builder.rewrites or [MAX_REWRITES]
+    for rule in frame.rules if allowance[0] else ():
         # A rule is not in force within its own right side, so rewriting ends.
         inner = replace(frame, unit=rule.unit, rules=tuple(other for other in frame.rules if other is not rule))
         for bindings, constants in _match_call(frame, rule, rule.syntax.pattern, recipe, ({}, ())):
@@ -88,7 +91,9 @@ def made(frame: Frame, name: str, callee: object, operands: tuple[Value, ...], c
             if rule.callees.isdisjoint(frame.stack) and _admits(inner, rule.syntax, bindings, constants):
                 if frame.on_rewrite:
                     frame.on_rewrite(rule.syntax.name, builder.span)
-                return expressions.evaluate(inner, rule.syntax.replacement)
+                allowance[0] -= 1
+                with builder.setting(rewrites=allowance):
+                    return expressions.evaluate(inner, rule.syntax.replacement)
     with builder.calling(name):
         result = compute()
     return replace(result, recipe=replace(recipe, time=builder.step())) if is_tensor(result) and frame.rules else result

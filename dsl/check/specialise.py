@@ -17,7 +17,9 @@ from akg.dsl.ir.expression import Load, Tensor, cast
 from akg.dsl.ir.index import Checked, Symbol, index, symbol
 from akg.dsl.ir.program import Assign, Interface, Origin, Parameter, Program, Statement
 from akg.dsl.ir.statements import evaluated
-from akg.dsl.ir.traversal import walk
+from akg.dsl.ir.traversal import tree_size, walk
+
+MAX_SIGNATURE = 100_000  # nodes; a build spells out its shapes and requirements in full
 
 
 def specialise(
@@ -50,6 +52,8 @@ def elaborate(
     try:
         if names.expansion(operator, {}) > MAX_CALLS:
             raise OverflowError(TOO_LARGE)
+        if names.expansion(operator, {}, arm=max) > MAX_CALLS:  # so many steps show that the large arms are taken
+            frame.builder.most_steps //= 20
         name_arguments([parameter.name for parameter in operator.parameters], (), arguments)
         return _elaborate(frame, operator, arguments, name or operator.name)
     except Fault as fault:
@@ -103,6 +107,11 @@ def finished_program(
     parts = [part for statement in body for part in evaluated(statement)]
     sites = dict.fromkeys(node.site for node in walk(*parts) if isinstance(node, Checked))
     requirements = builder.prover.interface_requirements()
+    shapes = [size for parameter in parameters for size in parameter.tensor.shape]
+    if tree_size(*shapes, *(each.condition for each in requirements)) > MAX_SIGNATURE:
+        raise OverflowError(
+            f"the formulas of this operator's shapes are longer than the limit of {MAX_SIGNATURE} terms"
+        )
     return Program(Interface(name, tuple(parameters), tuple(builder.prover.sizes), requirements, tuple(sites)), body)
 
 

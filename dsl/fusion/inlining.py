@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_right
+from collections import Counter
 from dataclasses import replace
 
 from akg.dsl.fusion.measures import measure
@@ -21,6 +22,9 @@ from akg.dsl.target import Target
 
 _LARGEST_EXPRESSION = 120  # nodes; what stays apart for this reason can still share a tile
 _LARGEST_INDEX = 32  # atoms. A reshape or a reflection uses its index several times, so a chain of them multiplies this
+_MOST_COPIES = (
+    8  # of one load, under different conditions. A backend writes each out, so a chain of choices doubles them
+)
 _HIDDEN = 10  # instructions that one pass runs while it waits for memory, and that two passes in turn cannot hide
 
 
@@ -117,6 +121,8 @@ class _Inliner:
         merged = simplify(rewrite_assign(host, Replacement(expand)), self.ranges)
         if _largest_index(merged) > max(_LARGEST_INDEX, _largest_index(host), _largest_index(producer)):
             return None
+        if _most_copies(merged) > max(_MOST_COPIES, _most_copies(host), _most_copies(producer)):
+            return None
         if host.target.tensor in inputs:
             in_place = all(
                 load is merged.target for load, _, _ in reads_of(merged) if load.tensor is host.target.tensor
@@ -135,6 +141,10 @@ class _Inliner:
         for host in hosts.values():
             members = [*trace.members(producer.target.tensor), *trace.inlined.get(host.target.tensor, ())]
             trace.inlined[host.target.tensor] = list(dict.fromkeys(members))
+
+
+def _most_copies(statement: Assign) -> int:
+    return max(Counter(load for load, _, _ in reads_of(statement)).values(), default=0)
 
 
 def _largest_index(statement: Assign) -> int:

@@ -52,6 +52,14 @@ def walk(*roots: Part) -> Iterator[Part]:
     return iter(_postorder(parts_of, *roots))
 
 
+def tree_size(*roots: Part) -> int:
+    """The nodes under the roots, with a shared one counted once for each use."""
+    sizes: dict[Part, int] = {}
+    for node in walk(*roots):
+        sizes[node] = 1 + sum(sizes[part] for part in parts_of(node))
+    return sum(sizes[root] for root in roots)
+
+
 def loads(*roots: Part) -> list[Load]:
     return list(_loads(*roots))
 

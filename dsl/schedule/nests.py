@@ -9,8 +9,8 @@ from functools import cached_property
 import islpy as isl
 
 from akg.dsl.budget import answer
-from akg.dsl.ir.expression import TRUE, Axis, Reduction, Tensor
-from akg.dsl.ir.index import Index, Quotient, Remainder
+from akg.dsl.ir.expression import TRUE, Axis, Load, Reduction, Tensor
+from akg.dsl.ir.index import Index, Quotient, Remainder, Symbol, index
 from akg.dsl.ir.program import Assign, Branch, Loop, Statement, assignments
 from akg.dsl.ir.statements import evaluated, is_box
 from akg.dsl.ir.traversal import walk
@@ -21,6 +21,7 @@ from akg.dsl.schedule.dependences import Access, is_injective, reads_of, relatio
 
 _MOST_STATEMENTS = 12  # dependence analysis is quadratic in this
 _DEEPEST_PLAIN = 6  # loops
+_MOST_STRIDES = 3  # and divisions, in one subscript
 
 Hyperplane = dict[loops.Instances, Index]  # a function of each statement's points
 Pair = tuple[loops.Instances, loops.Instances]
@@ -68,6 +69,14 @@ def _is_affine(statement: Statement, polyhedra: Polyhedra) -> bool:
     return exact and all(_is_affine(inner, polyhedra) for inner in statement.then + statement.otherwise)
 
 
+def _is_tangled(subscript: Index) -> bool:
+    """Whether it is better taken to be anything: ordering such accesses is a knapsack problem, with huge numbers."""
+    sums = [part for part in walk(subscript) if isinstance(part, Index)]
+    strides = [sum(abs(n) > 1 for _, n in part.terms) for part in sums]
+    divisions = sum(isinstance(atom, Quotient | Remainder) for part in sums for atom in part.atoms)
+    return sum(strides) + divisions > _MOST_STRIDES
+
+
 def _has_contraction(statement: Assign) -> bool:
     reductions = (node for node in walk(statement.value) if isinstance(node, Reduction))
     return any(is_box(node, statement.axes) and any(contractions_in(statement.axes, node)) for node in reductions)
@@ -108,8 +117,12 @@ class Nest:
 
     def _relation(self, instances: loops.Instances, access: Access) -> Map:
         labels = instances.label, self.tensors.setdefault(access[0].tensor, f"T{len(self.tensors)}")
+        load, inner, guard = access
+        anywhere = {n: Symbol(f"subscript {n}") for n, at in enumerate(load.subscripts) if _is_tangled(at)}
+        self.polyhedra.variables.update(anywhere.values())
+        load = Load(load.tensor, tuple(index(anywhere.get(n, at)) for n, at in enumerate(load.subscripts)))
         return isl.UnionMap.from_map(
-            relation(self.polyhedra, instances.dimensions, access, instances.constraints, labels)
+            relation(self.polyhedra, instances.dimensions, (load, inner, guard), instances.constraints, labels)
         )
 
     @cached_property
@@ -122,7 +135,7 @@ class Nest:
             reads += [
                 self._relation(instances, access) for access in reads_of(statement) if access[0].tensor in written
             ]
-            exact = all(self.polyhedra.affine(subscript) for subscript in statement.target.subscripts)
+            exact = all(not _is_tangled(at) and self.polyhedra.affine(at) for at in statement.target.subscripts)
             (sure if exact else possible).append(self._relation(instances, (statement.target, (), TRUE)))
 
         def since_last_write(sinks: list[Map], sources: list[Map]) -> Map:

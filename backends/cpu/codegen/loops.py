@@ -21,6 +21,7 @@ Roots = Sequence[Expression | Index]
 
 _LONG = 256  # taken for an extent without a bound
 _LONGEST_BODY = 200  # instructions; more parallelism between them than this only spills registers
+_LARGE_INDEX = 64  # atoms; a smaller one costs little beside the load that it serves
 
 
 def nest(scope: Scope, axes: Sequence[Axis], roots: Roots, body: Body) -> None:
@@ -82,7 +83,8 @@ def vector_width(scope: Scope, axis: Axis, roots: Roots, registers: int = 4) -> 
     lanes, extent = machine_lanes(scope, roots), length(axis, scope.ranges)
     # A partial vector of a dynamic extent does the work of a whole one, so it should be a small share of the row.
     fitting = max(1, extent // (lanes * (1 if axis.extent.known else 8)))
-    registers = min(registers, max(1, _LONGEST_BODY // max(1, weight(roots))), fitting)
+    arithmetic = sum(node.size for node in walk(*roots) if isinstance(node, Index) and node.size > _LARGE_INDEX)
+    registers = min(registers, max(1, _LONGEST_BODY // max(1, weight(roots) + arithmetic)), fitting)
     panels = [panel_width(node, axis.symbol) or 0 for node in walk(*roots) if isinstance(node, Quotient)]
     limits = [width & -width for width in panels if width & -width >= 4]
     return min(lanes << registers.bit_length() - 1, power_of_two(extent), *limits)

@@ -7,13 +7,14 @@ from dataclasses import replace
 from functools import reduce
 
 from akg.backends.cpu.abi import CallField, Status
-from akg.backends.cpu.builder import POINTER, Function, Unit, Value
+from akg.backends.cpu.builder import POINTER, Function, TooLong, Unit, Value
 from akg.backends.cpu.codegen import polling, traffic
 from akg.backends.cpu.codegen.addresses import flat, flatten, flatten_operation
 from akg.backends.cpu.codegen.contractions import emit_contract
 from akg.backends.cpu.codegen.maps import emit_map
 from akg.backends.cpu.codegen.reductions import emit_nested, emit_reduce
 from akg.backends.cpu.codegen.scope import Frame, Scope
+from akg.dsl.errors import CompileError
 from akg.dsl.ir.expression import Axis, Expression, Load, Tensor, compare
 from akg.dsl.ir.index import ZERO, Checked, Index, Symbol, greatest, index
 from akg.dsl.ir.kernel import (
@@ -36,6 +37,7 @@ from akg.dsl.ir.traversal import Replacement, Substitution, loads, walk
 from akg.dsl.ir.types import Type
 from akg.dsl.target import Target
 
+MAX_INSTRUCTIONS = 100_000  # in one kernel
 _LAUNCHES_PER_POLL = 256  # of kernels that poll for themselves, and so may each have been short
 _ROUNDED_EXTENT = 4096  # an extent up to this is counted as its greatest value, which costs nothing at run time
 
@@ -149,7 +151,10 @@ class _Emitter:
         for n, value in enumerate(captured):
             closure.offset(n, Type.I64).store(value)
         if (outline := (scope.ranges.axes, _outline(kernel, tensors))) not in self.tasks:
-            self.tasks[outline] = self._task(scope, kernel, tensors)
+            try:
+                self.tasks[outline] = self._task(scope, kernel, tensors)
+            except TooLong as error:
+                raise CompileError.at(kernel.span, str(error), "store a part of it in a local tensor") from None
         task = self.tasks[outline]
         zero = function.constant(0, Type.I64)
         count = reduce(Value.__mul__, [scope.index(_extent(axis)) for axis in kernel.grid], zero + 1)
@@ -181,6 +186,7 @@ class _Emitter:
         return function.name
 
     def _task_body(self, function: Function, host: Scope, kernel: Kernel, tensors: list[Tensor]) -> None:
+        function.longest = MAX_INSTRUCTIONS
         closure, begin, end, worker = function.parameters
         types = [POINTER, POINTER, Type.I64, *[Type.I64] * len(host.symbols), *[POINTER] * len(tensors)]
         call, scratch, stride, *captured = (closure.offset(n, Type.I64).load(type) for n, type in enumerate(types))

@@ -80,3 +80,22 @@ def test_a_value_that_the_next_iteration_reads_stays_in_memory():
     fuse everything: any -> any"""
     x, w = normal(3, 200, 64), normal(64, 64)
     assert_close(compiled(source, x, w).result, x + np.concatenate([x[:1] * 0, x[:-1].astype(float) @ w]))
+
+
+def test_a_stencil_in_three_dimensions_is_tiled_in_time_with_whole_rows():
+    moves = [
+        tuple({-1: ":-2", 0: "1:-1", 1: "2:"}[step * (axis == moved)] for axis in range(3))
+        for moved in range(3)
+        for step in (-1, 1)
+    ]
+    line = f"B[1:-1, 1:-1, 1:-1] = ({' + '.join('A[' + ', '.join(move) + ']' for move in moves)}) / 6"
+    body = "\n".join(line.replace("A", old).replace("B", new) for old, new in ("ab", "ba"))
+    a, b = normal(45, 45, 45), normal(45, 45, 45, seed=1)
+    want = [a.astype(float), b.astype(float)]
+    for step in range(46):
+        around = sum(np.roll(want[step % 2], shift, axis) for axis in range(3) for shift in (-1, 1))
+        want[1 - step % 2][1:-1, 1:-1, 1:-1] = around[1:-1, 1:-1, 1:-1] / 6
+    found = compiled(f"op f(inout a: f32[N, N, N], inout b: f32[N, N, N]) {{ for t in range(23) {{ {body} }} }}", a, b)
+    assert found.module.steps[0].axis.extent.known == 2  # tiles of time
+    assert {step.axes[-1].extent.known for step in found.steps(Map)} == {43}
+    assert_close([a, b], want)
