@@ -135,7 +135,7 @@ class Prover:
             return cases <= _MOST_CASES and len(trial.divisions) <= _MOST_DIVISIONS
 
         new = list(self.requirements)[self.examined :]
-        if new and answer(partial(are_simple, [*self.assumed, *new]), False):
+        if len(new) > 1 and answer(partial(are_simple, [*self.assumed, *new]), False):
             self.assumed += tuple(new)
         else:
             for fact in new:
