@@ -9,6 +9,14 @@ from akg.settings import Settings
 from akg.sources import Source, Survey
 
 
+def unknown_sizes(settings: Settings, surveys: Iterable[Survey]) -> Iterator[str]:
+    """A complaint for each name in `dynamic` that is in no parameter's shape. The library's sizes are not listed."""
+    known = {name for survey in surveys for name in survey.sizes}
+    for name in settings.dynamic if known and isinstance(settings.dynamic, tuple) else ():
+        if name not in known:
+            yield with_suggestion(f"dynamic names {name}, which is no size of a parameter", name, known)
+
+
 def unknown_operators(settings: Settings, surveys: Iterable[Survey]) -> Iterator[str]:
     """A complaint for each name in `fuse_only` and `fuse_except` that nothing in these sources can be called by."""
     own = {name for survey in surveys for name in survey.names}

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from akg.shapes import Pattern, Shape
+
+if TYPE_CHECKING:
+    from akg.dsl.check import Operator
 
 _PATIENCE = 3  # a dimension becomes dynamic with its third value
 _CROWD = 6  # or with its second, once this many instances have been compiled
@@ -17,6 +20,17 @@ class Dimension(NamedTuple):
     text: str
     sizes: Sequence[str]  # the names in it
     is_variadic: bool
+
+
+def declared_shapes(operator: Operator) -> dict[str, list[Dimension]]:
+    from akg.dsl.syntax import nodes
+
+    def dimension(node: nodes.Node) -> Dimension:
+        if isinstance(node, nodes.Dots):
+            return Dimension(node.name, [node.name], is_variadic=True)
+        return Dimension(nodes.text_of(node), list(nodes.names_in(node)), is_variadic=False)
+
+    return {p.name: list(map(dimension, p.annotation.shape or ())) for p in operator.syntax.parameters if p.annotation}
 
 
 def sizes_in(shapes: Iterable[Sequence[Dimension]]) -> set[str]:

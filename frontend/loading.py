@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from akg.calls import Function
-from akg.doubts import unknown_operators
+from akg.doubts import unknown_operators, unknown_sizes
 from akg.dsl.errors import CallError, CompileError, Diagnostic, Error, with_suggestion
 from akg.operators import Kernel, Operator
 from akg.scope import Scope
@@ -115,7 +115,7 @@ def _find(sources: Sequence[tuple[str | None, str | None]], settings: Settings) 
             homes.setdefault(name, []).append(scope)
     if diagnostics:
         raise CompileError(dict.fromkeys(diagnostics))
-    for doubt in unknown_operators(settings, surveys):
+    for doubt in (*unknown_operators(settings, surveys), *unknown_sizes(settings, surveys)):
         warnings.warn(doubt, stacklevel=1)
     return {name: functools.partial(_make, name, scopes) for name, scopes in homes.items()}
 

@@ -16,7 +16,7 @@ from akg.compilation import Compilation
 from akg.compiler import compiling
 from akg.dsl.errors import CallError, CompileError
 from akg.dsl.ir.dtypes import DTYPES
-from akg.dynamic_sizes import Dimension, generalise, requested_patterns, sizes_in
+from akg.dynamic_sizes import Dimension, declared_shapes, generalise, requested_patterns, sizes_in
 from akg.plans import Instance, Plan
 from akg.scope import Scope
 from akg.shapes import Pattern, Shape
@@ -208,18 +208,9 @@ class BoundOperator(Operator):
 
 def _description(operator: Declaration) -> dict[str, Any]:
     """What calls need to know of a declaration, as JSON, so that a warm start need not parse it."""
-    from akg.dsl.syntax import nodes
-
-    def dimension(node: nodes.Node) -> Dimension:
-        if isinstance(node, nodes.Dots):
-            return Dimension(node.name, [node.name.lstrip("*")], is_variadic=True)
-        return Dimension(nodes.text_of(node), list(nodes.names_in(node)), is_variadic=False)
-
     return {
         "slots": [[p.name, [p.kind == "tensor", p.inout, p.optional]] for p in operator.parameters],
-        "shapes": {
-            p.name: list(map(dimension, p.annotation.shape or ())) for p in operator.syntax.parameters if p.annotation
-        },
+        "shapes": declared_shapes(operator),
         "outputs": [output.name for output in operator.outputs],
         "signature": operator.signature,
         "doc": operator.doc,

@@ -17,6 +17,7 @@ from akg import cache
 from akg.backends.registry import installed
 from akg.compiler import compiling
 from akg.dsl.errors import CompileError, Diagnostic
+from akg.dynamic_sizes import declared_shapes, sizes_in
 from akg.files import digest, file_digest
 from akg.installation import environment_digest
 
@@ -88,6 +89,7 @@ class Survey:
     kernels: list[str]
     warnings: list[str]
     names: list[str]  # of its operators and kernels, and of the operators that it imports
+    sizes: list[str]  # the names in the shapes of its operators' parameters
 
     def snapshot(self) -> dict[str, bytes]:
         """The contents of those files that are still there."""
@@ -170,7 +172,11 @@ class Source:
         with compiling(str(self)):
             kernels = [] if self == Source(rules=self.rules) else [kernel.name for kernel in unit.kernels]
             names = [*kernels, *(name for part in unit.reached for name in part.operators)]
-            survey = Survey(unit.fingerprint, files, list(unit.operators), kernels, list(map(str, diagnostics)), names)
+            shapes = (
+                [] if unit.is_library else [s for op in unit.operators.values() for s in declared_shapes(op).values()]
+            )
+            warnings, sizes = list(map(str, diagnostics)), sorted(sizes_in(shapes))
+            survey = Survey(unit.fingerprint, files, list(unit.operators), kernels, warnings, names, sizes)
         # A file that was written since we began may have one text in the Unit and another in its digest.
         if all(known and Path(path).stat().st_ctime_ns < started for path, known in files.items()):
             cache.put(self.key, dataclasses.asdict(survey))

@@ -62,3 +62,8 @@ def test_false_keeps_every_size_constant(instances):
     for n in range(2, 6):
         plus(count(n), count(n))
     assert [interface.sizes for interface in instances] == [()] * 4
+
+
+def test_an_unknown_size_gets_a_warning():
+    with pytest.warns(UserWarning, match="dynamic names Len, which is no size"):
+        akg.loads(SOURCE, dynamic=["B", "Len"])
