@@ -79,6 +79,9 @@ class Fault(NamedTuple):
 class Executable(ABC):
     """A loaded Artifact. Several threads may call it at once."""
 
+    reads_unaligned = False
+    """Whether an `in` array may start at any address. If not, such an array is copied at every call."""
+
     @abstractmethod
     def run(self, arrays: Sequence[Any], sizes: Sequence[int], threads: int) -> Fault | None:
         """Runs on an array for each of the Interface's parameters, with a value for each of its sizes.

@@ -44,12 +44,12 @@ def element_type(name: str, array: Any) -> Type:
         raise CallError(f"{name} has the element type {array.dtype}, which is none of {', '.join(Type)}") from None
 
 
-def densified(array: Any, type: Type) -> Any:
+def densified(array: Any, type: Type, may_be_unaligned: bool = False) -> Any:
     """The array itself if a kernel can take it, or else a copy. A device's array is its backend's business."""
     if not isinstance(array, np.ndarray):
         return array
     flags = array.flags
-    is_dense = flags.c_contiguous and flags.aligned and array.dtype.isnative
+    is_dense = flags.c_contiguous and (flags.aligned or may_be_unaligned) and array.dtype.isnative
     return array if is_dense else array.astype(DTYPES[type], order="C")
 
 

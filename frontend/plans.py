@@ -68,7 +68,10 @@ class Plan:
         given = [*inputs, *out]
         written = [*self.updated, *range(len(inputs), len(given))]
         self._check_written(given, written)
-        arrays = [densified(array, tensor.type) for array, tensor in zip(inputs, self.inputs, strict=True)]
+        arrays = [
+            densified(array, tensor.type, self.executable.reads_unaligned and position not in self.updated)
+            for position, (array, tensor) in enumerate(zip(inputs, self.inputs, strict=True))
+        ]
         for number, (tensor, shape) in enumerate(self.outputs):
             if fresh:
                 arrays.append(fresh[number])

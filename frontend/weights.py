@@ -46,6 +46,7 @@ class WeightedExecutable(Executable):
 
     def __init__(self, executable: Executable, weights: Sequence[Any]) -> None:
         self._executable, self._weights = executable, weights
+        self.reads_unaligned = executable.reads_unaligned
 
     def run(self, arrays: Sequence[Any], sizes: Sequence[int], threads: int) -> Fault | None:
         return self._executable.run([*self._weights, *arrays], sizes, threads)

@@ -186,7 +186,8 @@ class Value:
         return self.function.emit(POINTER, count.lanes, f"getelementptr {spell(element)}, {self}, {count}")
 
     def load(self, element: Type | None, lanes: int = 1) -> Value:
-        return self.function.emit(element, lanes, f"load {spell(element, lanes)}, {self}, align {_alignment(element)}")
+        """It promises no alignment, since an input may have none. Our processors need no other code for that."""
+        return self.function.emit(element, lanes, f"load {spell(element, lanes)}, {self}, align 1")
 
     def store(self, value: Value) -> None:
         self.function.do(f"store {value}, {self}, align {_alignment(value.element)}")

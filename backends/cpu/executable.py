@@ -69,6 +69,8 @@ def shared_runtime() -> Runtime:
 
 
 class Loaded(Executable):
+    reads_unaligned = True  # as the weights in some safetensors files are
+
     def __init__(self, artifact: Artifact) -> None:
         self._interface = artifact.interface
         names = artifact.symbol, f"{artifact.symbol}_workspace"

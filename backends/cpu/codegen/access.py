@@ -76,7 +76,7 @@ def _masked_load(kind: str, address: Value, type: Type, lanes: Lanes) -> Value:
     if kind == "load":
         mask = _opaque(mask, type)
     function.unit.declarations[name] = f"declare {zeros.llvm} @{name}({address.llvm}, i32, {mask.llvm}, {zeros.llvm})"
-    return function.emit(type, lanes.width, f"call {zeros.llvm} @{name}({address}, i32 {type.bytes}, {mask}, {zeros})")
+    return function.emit(type, lanes.width, f"call {zeros.llvm} @{name}({address}, i32 1, {mask}, {zeros})")
 
 
 def store_contiguous(start: Value, value: Value, lanes: Lanes, bypass: Value | None = None) -> None:

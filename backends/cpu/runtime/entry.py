@@ -24,7 +24,7 @@ IMPORTS = (
     *("PyObject_CallNoArgs", "PyObject_CallOneArg", "PyObject_RichCompareBool"),
 )
 
-DENSE, WRITABLE = 0x101, 0x400  # NumPy's flags: C-contiguous and aligned; writeable
+DENSE, WRITABLE = 0x1, 0x500  # NumPy's flags: C-contiguous; aligned and writeable
 _EQUAL = 2  # Py_EQ
 
 

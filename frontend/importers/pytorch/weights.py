@@ -7,7 +7,6 @@ import weakref
 from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Any, Generic, TypeVar
 
-import numpy as np
 import torch
 from torch._functorch._aot_autograd.descriptors import InputMutationAOTOutput, PlainAOTInput
 from torch.fx import Graph, GraphModule, Node
@@ -74,9 +73,9 @@ def weight_of(tensor: torch.Tensor) -> Weight | None:
     views = _weights.setdefault(storage, {})
     view = tensor.data_ptr(), tensor.dtype, tensor.shape, tensor.stride(), tensor.is_neg()
     if view not in views:
-        array = np.require(host_array(tensor), requirements=["C_CONTIGUOUS", "ALIGNED"])
+        array = host_array(tensor)
         if array.ctypes.data == tensor.data_ptr():  # A view that owned the storage would keep it alive for ever.
-            array = array_at(tensor.data_ptr(), None, array.shape, array.dtype)
+            array = array_at(tensor.data_ptr(), None, array.shape, array.dtype, array.strides)
         views.setdefault(view, Weight(array))
     return views[view]
 

@@ -101,13 +101,21 @@ def test_the_fast_path_returns_none_an_array_or_a_tuple(outputs, kind, size):
 def test_the_fast_path_declines_what_it_cannot_take_as_it_is(kernel):
     call, good, wide = kernel.fast_path([4], 1, fail), np.ones(4, int), np.ones(8, int)
     unaligned = np.zeros(33, np.uint8)[1:].view(int)
-    for x in ([1] * 4, None, wide, wide[::2], good[None], good.astype(float), good.astype(">i8"), unaligned, good):
+    for x in ([1] * 4, None, wide, wide[::2], good[None], good.astype(float), good.astype(">i8"), good):
         assert call(x, good) is NotImplemented
+    assert call(good, unaligned) is NotImplemented
     assert call(np.ma.array(good.copy()), good) is NotImplemented
     assert call(good) is call(good, good, good) is call(wide[:4], wide[3:7]) is NotImplemented
     assert call(good, np.frombuffer(bytes(32), int)) is NotImplemented
     assert good.tolist() == [1] * 4
     assert call(wide[:4], wide[4:]) is not NotImplemented
+
+
+def test_an_unaligned_input_is_read_in_place(kernel):
+    total, unaligned = np.ones(4, int), np.zeros(33, np.uint8)[1:].view(int)
+    unaligned[:] = [1, 2, 3, 4]
+    assert kernel.fast_path([4], 1, fail)(unaligned, total) is not NotImplemented
+    assert total.tolist() == [2, 3, 4, 5]
 
 
 def test_an_artifact_for_another_processor_is_refused():
