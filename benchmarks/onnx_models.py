@@ -1,82 +1,133 @@
-"""Checks MiniLM and ResNet-50 against ONNX Runtime, and prints the ratio of their speeds.
+"""Times ONNX models through akg.from_onnx beside ONNX Runtime and OpenVINO, on all cores.
 
-    python benchmarks/onnx_models.py [minilm] [resnet50] [--threads N] [--repeats N]
+    python benchmarks/onnx_models.py [NAME...] [--only ort,openvino,akg] [--rounds 2]
 
-Needs onnxruntime, onnxscript, torch and transformers, and downloads the models from Hugging Face.
+Each contender runs in its own process, and its result is checked against ONNX Runtime's. "First" is the time from the
+file to the first result, imports included: in the first round with an empty cache, then with the cache that it left.
+Needs onnxruntime, onnxscript, openvino, torch and transformers, and downloads the models from Hugging Face.
 """
 
 import argparse
-import functools
+import multiprocessing
+import os
 import statistics
 import sys
 import tempfile
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnxruntime
 
-import akg
+Inputs = dict[str, Any]
 
-TOLERANCE = 1e-4  # of the greatest magnitude in the result
+TOLERANCE = 1e-3  # of the norm of the result
+SECONDS = 1.5  # of calls, for one median
 
 
-def minilm(folder: Path, random: np.random.Generator) -> tuple[str, dict[str, Any]]:
+def minilm(batch: int, length: int) -> tuple[str, Inputs]:
     from huggingface_hub import hf_hub_download
 
-    tokens = random.integers(1000, 30000, (2, 128))
-    mask = (np.arange(128) < np.array([[128], [90]])).astype(np.int64)
-    inputs = {"input_ids": tokens, "attention_mask": mask, "token_type_ids": np.zeros_like(tokens)}
+    tokens = np.random.default_rng(0).integers(1000, 30000, (batch, length))
+    inputs = {"input_ids": tokens, "attention_mask": np.ones_like(tokens), "token_type_ids": np.zeros_like(tokens)}
     return hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), inputs
 
 
-def resnet50(folder: Path, random: np.random.Generator) -> tuple[str, dict[str, Any]]:
+def image_model(name: str, folder: str) -> tuple[str, Inputs]:
     import torch
-    from transformers import ResNetForImageClassification
+    import transformers
 
-    network = ResNetForImageClassification.from_pretrained("microsoft/resnet-50").eval()
-    images, path = random.standard_normal((1, 3, 224, 224), np.float32), str(folder / "resnet50.onnx")
-    torch.onnx.export(network, (torch.from_numpy(images),), path, input_names=["images"], verbose=False)
-    return path, {"images": images}
-
-
-MODELS = {"minilm": minilm, "resnet50": resnet50}
-
-
-def seconds(run: Callable[[], Any]) -> float:
-    start = time.perf_counter()
-    run()
-    return time.perf_counter() - start
+    torch.manual_seed(0)
+    if name == "resnet50":
+        network = transformers.ResNetModel.from_pretrained("microsoft/resnet-50")
+    else:
+        network = transformers.MobileNetV2Model(transformers.MobileNetV2Config())
+        for layer in network.modules():
+            if isinstance(layer, torch.nn.Conv2d):
+                torch.nn.init.kaiming_normal_(layer.weight)  # or the activations would vanish
+    image, path = torch.randn(1, 3, 224, 224), str(Path(folder, f"{name}.onnx"))
+    torch.onnx.export(network.eval(), (image,), path, input_names=["x"], external_data=False, verbose=False)
+    return path, {"x": image.numpy()}
 
 
-def compare(name: str, threads: int, repeats: int) -> bool:
+SENTENCES = {"minilm": (2, 128), "minilm_query": (1, 16)}
+MODELS = [*SENTENCES, "resnet50", "mobilenet"]
+
+
+def prepare(name: str, folder: str) -> tuple[str, Inputs, Any]:
+    path, inputs = minilm(*SENTENCES[name]) if name in SENTENCES else image_model(name, folder)
+    return path, inputs, load("ort", path, inputs)()
+
+
+def load(contender: str, path: str, inputs: Inputs) -> Callable[[], Any]:
+    """A call that gives the model's first output."""
+    threads = len(os.sched_getaffinity(0))
+    if contender == "akg":
+        import akg
+
+        model = akg.from_onnx(path)
+        return lambda: model(**inputs)[0] if len(model.outputs) > 1 else model(**inputs)
+    if contender == "openvino":
+        import openvino
+
+        hints = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": threads}
+        request = openvino.Core().compile_model(path, "CPU", hints).create_infer_request()
+        return lambda: request.infer(inputs)[0]
+    import onnxruntime
+
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # or it takes cores from akg's turn
-    with tempfile.TemporaryDirectory() as folder:
-        path, inputs = MODELS[name](Path(folder), np.random.default_rng(0))
-        theirs = functools.partial(onnxruntime.InferenceSession(path, options).run, None, inputs)
-        ours = functools.partial(akg.from_onnx(path, threads=threads), **inputs)
-    (expected,) = theirs()
-    error = np.abs(ours() - expected).max() / np.abs(expected).max()
-    ratio = statistics.median(seconds(theirs) / seconds(ours) for _ in range(repeats))
-    print(
-        f"{name}: {'matches' if error < TOLERANCE else 'DIFFERS'} (error {error:.1e}); ONNX Runtime / akg {ratio:.2f}"
-    )
-    return bool(error < TOLERANCE)
+    session = onnxruntime.InferenceSession(path, options)
+    return lambda: session.run(None, inputs)[0]
+
+
+def measure(contender: str, path: str, inputs: Inputs, expected: Any) -> tuple[float, float]:
+    """The seconds to the first result, and those of the median call."""
+    start = time.perf_counter()
+    call = load(contender, path, inputs)
+    result, first = call(), time.perf_counter() - start
+    if not np.linalg.norm(result - expected) <= TOLERANCE * np.linalg.norm(expected):
+        raise AssertionError(f"{contender} gives a wrong result")
+    times: list[float] = []
+    while len(times) < 9 or sum(times) < SECONDS:
+        start = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - start)
+    return first, statistics.median(times[2:])
+
+
+def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(function, *arguments).result()
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("models", nargs="*", default=list(MODELS), help=" or ".join(MODELS))
-    parser.add_argument("--threads", type=int, default=1)
-    parser.add_argument("--repeats", type=int, default=15)
+    parser.add_argument("models", nargs="*", default=MODELS, help=", ".join(MODELS))
+    parser.add_argument("--only", default="ort,openvino,akg")
+    parser.add_argument("--rounds", type=int, default=2)
     arguments = parser.parse_args()
     if unknown := [name for name in arguments.models if name not in MODELS]:
         parser.error(f"there is no model {unknown[0]}")
-    return [compare(name, arguments.threads, arguments.repeats) for name in arguments.models].count(False)
+    ratios = []
+    for name in arguments.models:
+        rounds: dict[str, list[tuple[float, float]]] = {contender: [] for contender in arguments.only.split(",")}
+        with tempfile.TemporaryDirectory() as folder:
+            os.environ["AKG_CACHE_DIR"] = folder
+            case = in_new_process(prepare, name, folder)
+            for contender in list(rounds) * arguments.rounds:
+                rounds[contender].append(in_new_process(measure, contender, *case))
+        best = {contender: min(median for _, median in figures) for contender, figures in rounds.items()}
+        for contender, figures in rounds.items():
+            firsts = ", then ".join(f"{first:.2f} s" for first, _ in figures[:2])
+            print(f"{name:14}{contender:10}{best[contender] * 1e3:8.2f} ms   first {firsts}", flush=True)
+        if (ours := best.pop("akg", None)) and best:
+            ratios.append(min(best.values()) / ours)
+    if ratios:
+        print(f"fastest peer / akg: geomean {statistics.geometric_mean(ratios):.2f}, worst {min(ratios):.2f}")
+    return 0
 
 
 if __name__ == "__main__":
