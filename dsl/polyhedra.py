@@ -79,7 +79,7 @@ class Polyhedra:
 
     def affine(self, value: Index) -> str | None:
         """`value` in isl's syntax, or None if it is not quasi-affine."""
-        parts = [str(value.constant)]
+        parts = [str(value.constant)] if value.constant or not value.terms else []
         for product, n in value.terms:
             term = Index(((product, 1),), 0)
             opaque = len(product) > 1 or (term.size > self.largest and term.symbols.isdisjoint(self.variables))
@@ -88,7 +88,7 @@ class Polyhedra:
                 if term.symbols & self.variables or any(isinstance(node, Load) for node in walk(term)):
                     return None
                 text = self.name(term)
-            parts.append(f"{n}*({text})")
+            parts.append(text if n == 1 and text.isalnum() else f"{n}*({text})")
         return _unless_long(" + ".join(parts))
 
     def _atom(self, atom: Atom) -> str | None:

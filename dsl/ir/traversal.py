@@ -142,7 +142,7 @@ class Rewriter:
         if (result := self.done.get(node)) is None:
             if self.skips(node):
                 return node
-            result = self.done[node] = node.map_atoms(self._atom) if type(node) is Index else self.visit(node)
+            result = self.done[node] = node.map_atoms(self._atom) if isinstance(node, Index) else self.visit(node)
         return result
 
     def skips(self, node: Expression | Index) -> bool:

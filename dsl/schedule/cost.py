@@ -5,10 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Hashable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from akg.dsl.ir.expression import Apply, Load, Tensor
 from akg.dsl.ir.index import Symbol
+from akg.dsl.ir.node import Node, remembered
 from akg.dsl.ir.program import Assign
 from akg.dsl.ir.statements import reduction_of
 from akg.dsl.ir.traversal import loads, walk
@@ -40,8 +42,11 @@ class Cost:
     buffer_bytes: int
 
 
-class _Access(NamedTuple):
-    tensor: Tensor
+@dataclass(frozen=True, eq=False)
+class _Access(Node):
+    """How a statement moves through a tensor. It is interned, so equal statements share their figures."""
+
+    element_bytes: int
     steps: tuple[tuple[tuple[int, float], ...] | None, ...]  # for each dimension, (axis, slope) pairs, if it is affine
     shape: tuple[int, ...]
     axes: frozenset[int]
@@ -50,9 +55,18 @@ class _Access(NamedTuple):
 class _Work(NamedTuple):
     """One statement in one tile."""
 
-    extents: list[int]
+    extents: tuple[int, ...]
     touched: list[tuple[float, float]]  # for each access, the bytes and the contiguous runs that they lie in
     arithmetic: float
+
+
+class _Use(NamedTuple):
+    """What holds for an access in every tile."""
+
+    cuts: set[int]  # along which it moves
+    far_rate: float | None  # of the memory that it comes from, if this is the region's first use of its tensor
+    previous_stage: int  # the last one to use the tensor, or else its own
+    is_streamed: bool
 
 
 class _Stage:
@@ -67,7 +81,9 @@ class _Stage:
         self.depends = {n for cuts in self.cuts for n in cuts}
         self.work: dict[tuple[int, ...], _Work] = {}
         touched = [*(load for load, _, _ in region.reads[statement]), statement.target]
-        self.accesses = list({load.tensor: _describe(load, symbols, sizes) for load in touched}.values())
+        last_loads = {load.tensor: load for load in touched}
+        self.tensors = list(last_loads)
+        self.accesses = [_describe(load, tuple(symbols), sizes) for load in last_loads.values()]
         widest = max(self.accesses, key=lambda access: len(access.axes))
         self.inner = next((steps[-1][0] for steps in reversed(widest.steps) if steps), None)
         self.lanes = max(1, target.vector_bytes // max(4, statement.value.type.bytes))
@@ -91,11 +107,11 @@ class _Stage:
     def in_tile(self, tile: tuple[int, ...], ends: dict[Symbol, int]) -> _Work:
         key = tuple([tile[cut] for cut in self.depends])
         if key not in self.work:
-            extents = [max(1, self.sizes(length, ends)) for length in self.lengths]
+            extents = tuple([max(1, self.sizes(length, ends)) for length in self.lengths])
             self.work[key] = _Work(extents, [_touched(a, extents) for a in self.accesses], self.arithmetic(extents))
         return self.work[key]
 
-    def arithmetic(self, extents: list[int]) -> float:
+    def arithmetic(self, extents: tuple[int, ...]) -> float:
         if self.inner is None:
             return math.prod(extents) * self.instructions * _INSTRUCTION
         rows, vectors = math.prod(extents) / extents[self.inner], -(-extents[self.inner] // self.lanes)
@@ -114,7 +130,8 @@ def _leaps(access: _Access, axis: int | None) -> bool:
     return axis in access.axes and bool(rows) and rows[-1] is not None and axis not in dict(rows[-1])
 
 
-def _describe(load: Load, symbols: list[Symbol], sizes: Sizes) -> _Access:
+@remembered
+def _describe(load: Load, symbols: tuple[Symbol, ...], sizes: Sizes) -> _Access:
     steps: list[tuple[tuple[int, float], ...] | None] = []
     panels = panels_of(load)
     for subscript in load.subscripts:
@@ -128,21 +145,27 @@ def _describe(load: Load, symbols: list[Symbol], sizes: Sizes) -> _Access:
             tuple(sorted(((n, abs(s or 0)) for n, s in slopes), key=lambda p: (-p[1], -p[0]))) if regular else None
         )
     axes = frozenset(n for n, symbol in enumerate(symbols) if symbol in load.symbols)
-    return _Access(load.tensor, tuple(steps), tuple(max(1, sizes(size)) for size in load.tensor.shape), axes)
+    return _Access(load.type.bytes, tuple(steps), tuple(max(1, sizes(size)) for size in load.tensor.shape), axes)
 
 
-def _touched(access: _Access, extents: list[int]) -> tuple[float, float]:
+@remembered
+def _touched(access: _Access, extents: tuple[int, ...]) -> tuple[float, float]:
     """The bytes that a box touches, and the number of contiguous runs that they lie in."""
     elements = run = 1.0
     joined = True
-    for steps, size in zip(reversed(access.steps), reversed(access.shape), strict=True):
-        span = size if steps is None else min(size, 1 + int(sum([slope * (extents[n] - 1) for n, slope in steps])))
+    for steps, size in zip(access.steps[::-1], access.shape[::-1], strict=True):
+        span = size
+        if steps is not None and size > 1:
+            reach = 0.0
+            for n, slope in steps:
+                reach += slope * (extents[n] - 1)
+            span = min(size, 1 + int(reach))
         elements *= span
         if joined:
             run, joined = run * span, span == size
     if None in access.steps:
         elements = min(elements, math.prod([extents[n] for n in access.axes]))
-    return elements * access.tensor.type.bytes, max(1, elements / run)
+    return elements * access.element_bytes, max(1, elements / run)
 
 
 class CostModel:
@@ -154,75 +177,102 @@ class CostModel:
         self.whole = {cut.first: 0 for cut in region.uncut} | {
             cut.last: sizes.extent(cut.axis) - 1 for cut in region.uncut
         }
+        self.rates = [(memory.bytes * 0.6, memory.bytes_per_cycle) for memory in target.memories]
+        self.second_rate = target.second_memory.bytes_per_cycle
 
     @property
     def key(self) -> Hashable:
         """Equal for regions that differ only in the names of their tensors, as the layers of a network do."""
         numbers: dict[Tensor, int] = {}
 
-        def outline(access: _Access) -> Hashable:
-            tensor = access.tensor
-            return numbers.setdefault(tensor, len(numbers)), tensor.type, tensor in self.region.locals, *access[1:]
+        def outline(tensor: Tensor) -> Hashable:
+            return numbers.setdefault(tensor, len(numbers)), tensor.type, tensor in self.region.locals
 
         stages = [
-            (s.lengths, s.instructions, s.inner, s.row, *s.splits, *map(outline, s.accesses)) for s in self.stages
+            (s.lengths, s.instructions, s.inner, s.row, *s.splits, *s.accesses, *map(outline, s.tensors))
+            for s in self.stages
         ]
         return self.totals, self.dynamic, *self.whole.items(), *stages
 
     def rate(self, size: float) -> float:
         """Bytes a cycle from the fastest memory that keeps this much, with room to spare for what passes through."""
-        fitting = (memory.bytes_per_cycle for memory in self.target.memories if size <= memory.bytes * 0.6)
-        return next(fitting, self.target.bytes_per_cycle)
+        for room, rate in self.rates:
+            if size <= room:
+                return rate
+        return self.target.bytes_per_cycle
+
+    @cached_property
+    def uses(self) -> list[list[_Use]]:
+        """For each access of each stage."""
+        uses: list[list[_Use]] = []
+        users: dict[Tensor, int] = {}
+        for number, stage in enumerate(self.stages):
+            uses.append([])
+            for tensor, access in zip(stage.tensors, stage.accesses, strict=True):
+                fresh = tensor not in users and tensor not in self.region.locals
+                far_rate = self.rate(4 * math.prod(access.shape) * access.element_bytes) if fresh else None
+                cuts = {cut for axis in access.axes for cut in stage.cuts[axis]}
+                uses[-1].append(_Use(cuts, far_rate, users.get(tensor, number), tensor in stage.streamed))
+                users[tensor] = number
+        return uses
 
     def __call__(self, tile: Tile) -> Cost:
-        counts = [-(-total // size) for total, size in zip(self.totals, tile.sizes, strict=True)]
-        tasks = [-(-count // run) for count, run in zip(counts, tile.runs, strict=True)]
-        serial = [n for n, run in enumerate(tile.runs) if run > 1]
-        ends = dict(self.whole)
-        for cut, total, length in zip(self.region.cuts, self.totals, tile.sizes, strict=True):
+        """The search spends most of its time here, hence the plain loops."""
+        counts, tasks, serial, ends = [], [], [], dict(self.whole)
+        for n, cut in enumerate(self.region.cuts):
+            total, length, run = self.totals[n], tile.sizes[n], tile.runs[n]
+            counts.append(-(-total // length))
+            tasks.append(-(-counts[n] // run))
+            if run > 1:
+                serial.append(n)
             ends[cut.first], ends[cut.last] = (total - length) // 2, (total + length) // 2 - 1
 
-        works = [stage.in_tile(tile.sizes, ends) for stage in self.stages]
-        depths = [max((n for n in serial if n in stage.depends), default=-1) for stage in self.stages]
+        works, depths = [], []
         held: dict[int, dict[Tensor, float]] = {depth: {} for depth in (-1, *serial)}
-        for stage, (_, touched, _), depth in zip(self.stages, works, depths, strict=True):
-            for access, (size, _) in zip(stage.accesses, touched, strict=True):
-                held[depth][access.tensor] = max(held[depth].get(access.tensor, 0), size)
+        for stage in self.stages:
+            depth = -1
+            for n in serial:
+                if n in stage.depends:
+                    depth = n
+            works.append(stage.in_tile(tile.sizes, ends))
+            depths.append(depth)
+            level = held[depth]
+            for tensor, (size, _) in zip(stage.tensors, works[-1].touched, strict=True):
+                if size > level.get(tensor, 0):
+                    level[tensor] = size
         # What the statements inside a loop over tiles touch stays near, if it fits.
-        near = {d: self.rate(sum(sum(held[inner].values()) for inner in held if inner >= d)) for d in held}
+        near, inside = {}, 0.0
+        for depth in reversed(held):
+            inside += sum(held[depth].values())
+            near[depth] = self.rate(inside)
 
         arithmetic = overhead = 0.0
-        seen: dict[Tensor, int] = {}
-        for stage, (box, touched, computing), depth in zip(self.stages, works, depths, strict=True):
+        for stage, (box, touched, computing), depth, uses in zip(self.stages, works, depths, self.uses, strict=True):
             # A partial tile costs its share along the cuts that the statement follows, and in full along the others.
-            times = math.prod(
-                self.totals[n] / tile.sizes[n] if n in stage.depends else counts[n] if n <= depth else tasks[n]
-                for n in range(len(counts))
-            )
+            times = 1.0
+            for n, total in enumerate(self.totals):
+                times *= total / tile.sizes[n] if n in stage.depends else counts[n] if n <= depth else tasks[n]
             arithmetic += times * computing
             overhead += times * self.target.operation_cycles
-            for access, (size, runs) in zip(stage.accesses, touched, strict=True):
-                moves = depth < 0 or any(depth in stage.cuts[axis] for axis in access.axes)
-                fresh = access.tensor not in seen and access.tensor not in self.region.locals
-                if fresh:
-                    far = self.rate(4 * math.prod(access.shape) * access.tensor.type.bytes)
+            for (cuts, far_rate, previous, is_streamed), (size, runs) in zip(uses, touched, strict=True):
+                moves = depth < 0 or depth in cuts
+                if far_rate:
                     fetches = times if moves else times / tile.runs[depth]
-                    overhead += fetches * (size + runs * (_LINE + _RAMP)) / min(far, near[depth])
-                if access.tensor in stage.streamed:
+                    overhead += fetches * (size + runs * (_LINE + _RAMP)) / min(far_rate, near[depth])
+                if is_streamed:
                     overhead += times * self._streaming(size, -(-box[stage.rows] // stage.block_rows))
-                elif not (fresh and moves):
-                    overhead += times * size / near[min(depth, seen.get(access.tensor, depth)) if moves else depth]
-                seen[access.tensor] = depth
-            if any(counts[n] > 1 for n in stage.splits):
+                elif not (far_rate and moves):
+                    overhead += times * size / near[depths[previous] if moves and depths[previous] < depth else depth]
+            if stage.splits and any(counts[n] > 1 for n in stage.splits):
                 overhead += _KERNEL + times * 3 * (touched[-1][0] + _RAMP) / self.target.bytes_per_cycle
 
-        count = math.prod(tasks)
-        work = _KERNEL + count * _TASK + (arithmetic + overhead) * (1 + _CUT * sum(n > 1 for n in counts))
+        cuts_made = len(counts) - counts.count(1)
+        work = _KERNEL + math.prod(tasks) * _TASK + (arithmetic + overhead) * (1 + _CUT * cuts_made)
         longest = work * math.prod(
-            min(1, s * r / total) for s, r, total in zip(tile.sizes, tile.runs, self.totals, strict=True)
+            [min(1, s * r / total) for s, r, total in zip(tile.sizes, tile.runs, self.totals, strict=True)]
         )
         shared = max(work / self.target.units, longest) + self.target.launch_cycles + _STRAGGLER * longest
-        buffers = sum(int(max(level.get(tensor, 0) for level in held.values())) for tensor in self.region.locals)
+        buffers = sum([int(max([level.get(tensor, 0) for level in held.values()])) for tensor in self.region.locals])
         return Cost(min(work, shared) + self._lost_in_small_calls(tasks), work, arithmetic, buffers)
 
     def _lost_in_small_calls(self, tasks: list[int]) -> float:
@@ -234,11 +284,11 @@ class CostModel:
             return 0
         lost, units = 0.0, self.target.units
         for stage in self.stages:
-            parts = math.prod(tasks[n] for n in stage.depends if n not in self.dynamic)
-            lost += stage.weight_bytes / self.target.bytes_per_cycle * (-(-parts // units) / parts - 1 / units)
+            if stage.weight_bytes:
+                parts = math.prod([tasks[n] for n in stage.depends if n not in self.dynamic])
+                lost += stage.weight_bytes / self.target.bytes_per_cycle * (-(-parts // units) / parts - 1 / units)
         return lost
 
     def _streaming(self, size: float, passes: int) -> float:
         """A contraction's `right` passes every block of rows: behind the arithmetic, unless it comes from afar."""
-        second = self.target.second_memory.bytes_per_cycle
-        return passes * size * max(0, 1 / self.rate(size) - 1 / second)
+        return passes * size * max(0, 1 / self.rate(size) - 1 / self.second_rate)

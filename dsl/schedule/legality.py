@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 
 from akg.dsl.budget import answer
 from akg.dsl.errors import InternalError
@@ -14,12 +14,22 @@ from akg.dsl.ir.ranges import Ranges
 from akg.dsl.ir.statements import iteration_axes
 from akg.dsl.polyhedra import Map, Polyhedra
 from akg.dsl.schedule.dependences import Access, relation
+from akg.dsl.schedule.outlines import outline_group
 from akg.dsl.schedule.tiling import Tiling
 
 
-def check_tiling(tiling: Tiling) -> None:
-    """A tiling is legal by construction and this is a second opinion, so it ends where isl's budget does."""
-    answer(lambda: _check(tiling), None)
+def check_tiling(tiling: Tiling, checked: set[Hashable]) -> None:
+    """A tiling is legal by construction and this is a second opinion, so it ends where isl's budget does.
+
+    `checked` holds the tilings that have passed, in a form that leaves out only the names of their tensors.
+    """
+    region = tiling.region
+    supports = {statement.target.tensor: support for statement, support in region.supports.items()}
+    outline = outline_group(region.statements, [result.target.tensor for result in region.results], supports)
+    boxes = [tuple(tiling.box(statement).items()) for statement in region.statements]
+    if (key := (outline, *boxes, *(division.counter for division in tiling.divisions))) not in checked:
+        answer(lambda: _check(tiling), None)
+        checked.add(key)
 
 
 def _check(tiling: Tiling) -> None:
@@ -69,13 +79,17 @@ class _Tiles:
         bounds = [f"{affine(i.first)} <= {affine(index(symbol))} <= {affine(i.last)}" for symbol, i in box]
         return [*self.known, *self.polyhedra.within(self.counters), *bounds]
 
+    def _points(self, statement: Assign) -> Map:
+        """The points that it runs in each tile. The text is slow to parse, so all its accesses share this one."""
+        return self.polyhedra.map(self.symbols, list(map(index, self.boxes[statement])), self._domain(statement))
+
     def _elements(self, tensor: Tensor) -> Map:
         axes = [Axis(Symbol(f"element {n}"), size) for n, size in enumerate(tensor.shape)]
         self.polyhedra.variables.update(axis.symbol for axis in axes)
         return self.polyhedra.set([axis.symbol for axis in axes], self.polyhedra.within(axes))
 
     def touched(self, statement: Assign, access: Access) -> Map:
-        reached = relation(self.polyhedra, self.symbols, access, self._domain(statement))
+        reached = self._points(statement).apply_range(relation(self.polyhedra, list(self.boxes[statement]), access, []))
         return reached.intersect_range(self._elements(access[0].tensor))
 
     def written(self, statement: Assign) -> Map:
@@ -91,7 +105,7 @@ class _Tiles:
     def run_each_point_once(self, statement: Assign, support: Expression) -> bool:
         """Points outside the support may be left out."""
         axes = iteration_axes(statement)
-        points = self.polyhedra.map(self.symbols, [axis.index for axis in axes], self._domain(statement))
+        points = self._points(statement)
         every = self.polyhedra.set([axis.symbol for axis in axes], [*self.known, *self.polyhedra.within(axes)])
         needed = self.polyhedra.set([axis.symbol for axis in axes], [self.polyhedra.condition(support)]).intersect(
             every

@@ -29,7 +29,7 @@ def lower_plan(plan: Plan, planner: Planner, ranges: Ranges, trace: Trace) -> It
     """The region's kernel, and one more for each result that its tiles reduce in parts."""
     plan = planner.retiled(plan)
     tiling, region = plan.tiling, plan.tiling.region
-    check_tiling(tiling)
+    check_tiling(tiling, planner.checked)
     serial = [division for division in tiling.divisions if division.run > 1]
     levels: list[list[Operation]] = [[] for _ in range(len(serial) + 1)]
     depths: dict[Tensor, int] = {}

@@ -52,6 +52,7 @@ class Planner:
         self.limit = min((limit for limit in (options.memory_limit, hard) if limit is not None), default=math.inf)
         self.prepared: dict[Assign, Prepared | None] = {}
         self.descents: dict[Hashable, tuple[Tile, Cost]] = {}
+        self.checked: set[Hashable] = set()  # for `check_tiling`
         self.estimates: dict[Hashable, Estimate | None] = {}
 
     def estimate(self, statements: Sequence[Assign], stored: Collection[Tensor]) -> Estimate | None:

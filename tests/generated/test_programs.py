@@ -81,7 +81,7 @@ def whole_tiles_only(cut, size, run, divide=tiling.Division.of):
 PLANTED = {
     "a partial tile is dropped": [
         (tiling.Division, "of", whole_tiles_only),
-        (lowering, "check_tiling", lambda tiling: None),  # which would catch it before it ran
+        (lowering, "check_tiling", lambda *_: None),  # which would catch it before it ran
     ],
     "dependences are ignored": [(nests.Nest, "is_parallel", lambda self, rows: True)],
     "a partial vector is dropped": [(loops, "is_multiple", lambda extent, width: True)],
