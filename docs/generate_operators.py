@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from akg.dsl.check import Unit, load_library
+from akg.dsl.check import SourceUnit, load_library
 
 PAGE = Path(__file__).with_name("operators.md")
 INTRODUCTION = """\
@@ -27,11 +27,11 @@ Names and mathematics follow PyTorch where it has the operator. The differences 
 """
 
 
-def title_of(family: Unit) -> str:
+def title_of(family: SourceUnit) -> str:
     return Path(family.name).stem.replace("_", " ").capitalize()
 
 
-def examples_of(family: Unit) -> dict[str, str]:
+def examples_of(family: SourceUnit) -> dict[str, str]:
     """The source of each operator's example. One goes on for as long as its lines are indented."""
     found = re.finditer(r"^example ((\w+).*(\n .*)*)", family.text, re.MULTILINE)
     return {match[2]: match[1] for match in found}
@@ -41,7 +41,7 @@ def one_line(text: str) -> str:
     return " ".join(text.split())
 
 
-def section(family: Unit) -> Iterator[str]:
+def section(family: SourceUnit) -> Iterator[str]:
     header, examples = family.text.partition("\n\n")[0], examples_of(family)
     yield f"## {title_of(family)}\n"
     yield re.sub(r"^# ", "", header, flags=re.MULTILINE) + "\n"

@@ -22,7 +22,7 @@ def unknown_operators(settings: Settings, surveys: Iterable[Survey]) -> Iterator
     own = {name for survey in surveys for name in survey.names}
     for option in ("fuse_only", "fuse_except"):
         if others := [name for name in getattr(settings, option) or () if name not in own]:
-            from akg.dsl.check.fusion_rules import call_names
+            from akg.dsl.elaborate.fusion_rules import call_names
 
             known = [*own, *call_names(Source().parse())]
             for name in (name for name in others if name not in known):

@@ -6,8 +6,8 @@ import keyword
 import re
 from collections.abc import Iterable, Sequence
 
-from akg.dsl.check.calls import builtin_names
 from akg.dsl.ir.types import Type
+from akg.dsl.sema.builtin_names import BUILTIN_NAMES
 
 _WORDS = {"true", "false", "inf", "nan", "pi", "inout", "require", "range"}
 _INDEX = re.compile(r"[ijk]\d*")  # the names that element statements use
@@ -17,7 +17,7 @@ class Draft:
     """The statements of an operator, and the names in use there."""
 
     def __init__(self) -> None:
-        self._taken = {*_WORDS, *keyword.kwlist, *builtin_names()}
+        self._taken = {*_WORDS, *keyword.kwlist, *BUILTIN_NAMES}
         self._statements: list[tuple[str, str]] = []  # each with the tensor that it writes
 
     def fresh(self, wanted: str) -> str:

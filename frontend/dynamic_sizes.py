@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from akg.shapes import Pattern, Shape
 
 if TYPE_CHECKING:
-    from akg.dsl.check import Operator
+    from akg.dsl.check import DeclaredOperator
 
 _PATIENCE = 3  # a dimension becomes dynamic with its third value
 _CROWD = 6  # or with its second, once this many instances have been compiled
@@ -22,7 +22,7 @@ class Dimension(NamedTuple):
     is_variadic: bool
 
 
-def declared_shapes(operator: Operator) -> dict[str, list[Dimension]]:
+def declared_shapes(operator: DeclaredOperator) -> dict[str, list[Dimension]]:
     from akg.dsl.syntax import nodes
 
     def dimension(node: nodes.Node) -> Dimension:

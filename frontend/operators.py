@@ -24,7 +24,7 @@ from akg.subjects import Subject, subject_of
 from akg.weights import Weight
 
 if TYPE_CHECKING:
-    from akg.dsl.check import Operator as Declaration
+    from akg.dsl.check import DeclaredOperator as Declaration
     from akg.explain.explanation import Explanation
 
 

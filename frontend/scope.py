@@ -23,8 +23,8 @@ from akg.tuning import tiles_for, winners_for
 from akg.weights import Weight, prepared_array
 
 if TYPE_CHECKING:
-    from akg.dsl.check import Operator as Declaration
-    from akg.dsl.check import Unit
+    from akg.dsl.check import DeclaredOperator as Declaration
+    from akg.dsl.check import SourceUnit
 
 
 class Scope:
@@ -43,7 +43,7 @@ class Scope:
         self._key = digest(source.key, survey.fingerprint, model)
 
     @functools.cached_property
-    def unit(self) -> Unit:
+    def unit(self) -> SourceUnit:
         return self.source.parse_as_surveyed(self.survey.fingerprint, self._snapshot)
 
     def declaration(self, name: str) -> Declaration:
@@ -61,8 +61,10 @@ class Scope:
         return digest(self._key, name, arguments, self.settings.identity, self.provider.identity, repr(self._winners))
 
     def compilation(self, subject: Subject) -> Compilation:
+        from akg.dsl.check import fusion_rules_of
+
         with compiling(subject.program.interface.name):
-            options = self.settings.options(self.unit.fusion_rules, tiles_for(self._winners, subject.label))
+            options = self.settings.options(fusion_rules_of(self.unit), tiles_for(self._winners, subject.label))
         return Compilation(subject.program, options, self.provider.backend, self.provider.target)
 
     def instance(

@@ -22,18 +22,18 @@ from akg.files import digest, file_digest
 from akg.installation import environment_digest
 
 if TYPE_CHECKING:
-    from akg.dsl.check import Unit
+    from akg.dsl.check import SourceUnit
 
 SNAPSHOT = "akg-snapshot-"  # starts the name of a temporary directory that mirrors source files
 
 
-def _read_akg(path: str, **context: Any) -> Unit:
+def _read_akg(path: str, **context: Any) -> SourceUnit:
     from akg.dsl.check import load_file
 
     return load_file(path, **context)
 
 
-def _read_info(path: str, **context: Any) -> Unit:
+def _read_info(path: str, **context: Any) -> SourceUnit:
     from akg.composite import read, translate
     from akg.dsl.check import load_text
 
@@ -41,12 +41,12 @@ def _read_info(path: str, **context: Any) -> Unit:
         return load_text(translate(read(Path(path)), path).text, f"{path} (imported)", **context)
     except CompileError as error:
         unit = load_text("", path, **context)
-        unit.load_faults += error.diagnostics
+        unit.load_errors += error.diagnostics
         return unit
 
 
-# How a file becomes a Unit, by its suffix. A reader of another format hands `.akg` text to `load_text`.
-READERS: dict[str, Callable[..., Unit]] = {".akg": _read_akg, ".info": _read_info}
+# How a file becomes a SourceUnit, by its suffix. A reader of another format hands `.akg` text to `load_text`.
+READERS: dict[str, Callable[..., SourceUnit]] = {".akg": _read_akg, ".info": _read_info}
 
 
 def find_sources(paths: Iterable[str | Path]) -> dict[Path, str]:
@@ -117,7 +117,7 @@ class Source:
         anchored = self.text is None and all(Path(path).is_absolute() for path in (self.path or "/", *self.rules))
         return digest(environment_digest(), self.path, self.text, self.rules, anchored or str(Path.cwd()))
 
-    def parse(self) -> Unit:
+    def parse(self) -> SourceUnit:
         with compiling(str(self)):
             from akg.dsl.check import load_library, load_text
 
@@ -130,7 +130,7 @@ class Source:
                 return load_text(self.text, rules=rules, libraries=libraries)
             return load_library(rules=rules, libraries=libraries)
 
-    def parse_as_surveyed(self, fingerprint: str, snapshot: Mapping[str, bytes]) -> Unit:
+    def parse_as_surveyed(self, fingerprint: str, snapshot: Mapping[str, bytes]) -> SourceUnit:
         """Falls back on copies of the files, if the originals have changed since or lie on another machine."""
         if (unit := self.parse()).fingerprint == fingerprint:
             return unit
@@ -161,8 +161,10 @@ class Source:
         survey = Survey(**stored)
         return survey if all(file_digest(path) == known for path, known in survey.files.items()) else None
 
-    def survey(self) -> tuple[Survey, Unit]:
+    def survey(self) -> tuple[Survey, SourceUnit]:
         """Parses and checks. Raises CompileError with every error."""
+        from akg.dsl.check import kernels_of
+
         started, unit = time.time_ns(), self.parse()
         paths = [absolute(part.name) for part in unit.sources if part.path and not part.is_library]
         files = {path: file_digest(path) for path in [*paths, *map(absolute, filter(None, [self.path]))]}
@@ -170,19 +172,19 @@ class Source:
         if errors := [diagnostic for diagnostic in diagnostics if diagnostic.severity == "error"]:
             raise CompileError(errors)
         with compiling(str(self)):
-            kernels = [] if self == Source(rules=self.rules) else [kernel.name for kernel in unit.kernels]
+            kernels = [] if self == Source(rules=self.rules) else [kernel.name for kernel in kernels_of(unit)]
             names = [*kernels, *(name for part in unit.reached for name in part.operators)]
             shapes = (
                 [] if unit.is_library else [s for op in unit.operators.values() for s in declared_shapes(op).values()]
             )
             warnings, sizes = list(map(str, diagnostics)), sorted(sizes_in(shapes))
             survey = Survey(unit.fingerprint, files, list(unit.operators), kernels, warnings, names, sizes)
-        # A file that was written since we began may have one text in the Unit and another in its digest.
+        # A file that was written since we began may have one text in the SourceUnit and another in its digest.
         if all(known and Path(path).stat().st_ctime_ns < started for path, known in files.items()):
             cache.put(self.key, dataclasses.asdict(survey))
         return survey, unit
 
-    def check(self, unit: Unit) -> list[Diagnostic]:
+    def check(self, unit: SourceUnit) -> list[Diagnostic]:
         from akg.dsl.check import check
 
         with compiling(str(self)):

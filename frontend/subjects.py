@@ -13,7 +13,7 @@ from akg.dsl.ir.program import Program
 from akg.dsl.weights.recipes import Recipe
 
 if TYPE_CHECKING:
-    from akg.dsl.check import Argument, Operator, Unit
+    from akg.dsl.check import Argument, DeclaredOperator, SourceUnit
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,10 @@ class Subject:
 
 
 def subject_of(
-    operator: Operator, arguments: Mapping[str, Argument], guarded: Collection[str] = (), name: str | None = None
+    operator: DeclaredOperator,
+    arguments: Mapping[str, Argument],
+    guarded: Collection[str] = (),
+    name: str | None = None,
 ) -> Subject:
     from akg.dsl.check import specialise
 
@@ -46,18 +49,20 @@ def _spelt(name: str, argument: Argument) -> str:
     return f"{name} = {json.dumps(argument, ensure_ascii=False, default=str)}"
 
 
-def named_subject(unit: Unit, name: str) -> Subject:
+def named_subject(unit: SourceUnit, name: str) -> Subject:
     """The kernel of this name; or else the operator, at its first kernel or example, be that in another file."""
+    from akg.dsl.check import examples_of, kernels_of
+
     with compiling(name):
-        if kernel := next((kernel for kernel in unit.kernels if kernel.name == name), None):
+        if kernel := next((kernel for kernel in kernels_of(unit) if kernel.name == name), None):
             return subject_of(kernel.operator, kernel.arguments, name=name)
         if (operator := unit.find(name)) is None:
-            hint = suggestion(name, [*(kernel.name for kernel in unit.kernels), *unit.operators], quote="")
+            hint = suggestion(name, [*(kernel.name for kernel in kernels_of(unit)), *unit.operators], quote="")
             raise CompileError.at(None, f"there is no operator or kernel {name} in {unit.name}", hint)
         for home in (unit, operator.unit):
-            if kernel := next((kernel for kernel in home.kernels if kernel.operator is operator), None):
+            if kernel := next((kernel for kernel in kernels_of(home) if kernel.operator is operator), None):
                 return subject_of(operator, kernel.arguments, name=kernel.name)
-            if example := next((example for example in home.examples if example.operator is operator), None):
+            if example := next((example for example in examples_of(home) if example.operator is operator), None):
                 return subject_of(operator, example.specs)
     fix = f"add a line such as `kernel {name}_f32 = {name}(...)`"
     raise CompileError.at(operator.span, f"no kernel or example gives types and sizes for {name}", fix)

@@ -20,7 +20,7 @@ from akg.samples import random_arguments, random_sizes, with_zero_integers
 from akg.scope import Scope
 
 if TYPE_CHECKING:
-    from akg.dsl.check import Example
+    from akg.dsl.check import ExampleInstance
 
 # Relative to an element's size plus the mean size: room for a reordered sum, or a few roundings to a half-width type.
 TOLERANCES = {Type.F64: 1e-10, Type.F32: 1e-4, Type.F16: 1e-2, Type.BF16: 6e-2}
@@ -33,8 +33,10 @@ class Mismatch(Error):
 
 def checks_of(scope: Scope, seed: int) -> Iterator[tuple[str, Callable[[], None]]]:
     """Each check's name, and a function that raises an Error if it fails."""
+    from akg.dsl.check import examples_of
+
     operator = functools.cache(lambda name: Operator(scope, name))
-    for example in scope.unit.examples:
+    for example in examples_of(scope.unit):
         yield f"example {example.operator.name} at {example.span}", functools.partial(_run_example, operator, example)
     reference = Scope(scope.source, dataclasses.replace(scope.settings, target="reference"))
     for name in scope.survey.kernels:
@@ -78,7 +80,7 @@ def compare_all(got: Mapping[str, NDArray[Any]], want: Sequence[NDArray[Any]], a
         compare(name, array, np.asarray(expected), tolerance)
 
 
-def _run_example(operator: Callable[[str], Operator], example: Example) -> None:
+def _run_example(operator: Callable[[str], Operator], example: ExampleInstance) -> None:
     got = named_results(operator(example.operator.name), example.arguments)
     compare_all(got, example.expected, example.arguments)
 

@@ -15,7 +15,7 @@ from akg.backends.api import Backend, Executable, Fault, check_types
 from akg.backends.reference import Interpreted
 from akg.backends.testing.cases import Case
 from akg.backends.testing.guards import guarded
-from akg.dsl.check import TensorSpec, load_text, specialise
+from akg.dsl.check import TensorSpec, fusion_rules_of, kernels_of, load_text, specialise
 from akg.dsl.errors import CompileError
 from akg.dsl.ir.dtypes import DTYPES, TYPES
 from akg.dsl.ir.expression import Tensor
@@ -44,7 +44,7 @@ def check_case(
 ) -> None:
     """Raises AssertionError unless the backend gives the reference's results, or refuses as it has declared."""
     unit = load_text(case.source, f"{case.name}.akg")
-    [kernel] = unit.kernels
+    [kernel] = kernels_of(unit)
     program = specialise(kernel.operator, kernel.arguments)
     if not case.dynamic:
         inputs = [p.tensor for p in program.interface.parameters if p.role != "out"]
@@ -53,7 +53,7 @@ def check_case(
     declared = needs & {*refuses, *(set(Type) - set(target.types))}
     try:
         check_types(program, target)
-        artifact = backend.compile(program, target, Options(rules=unit.fusion_rules), "akg_case")
+        artifact = backend.compile(program, target, Options(rules=fusion_rules_of(unit)), "akg_case")
     except CompileError as error:
         if declared:
             return

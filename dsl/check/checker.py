@@ -1,4 +1,4 @@
-"""Everything that `akg check` reports about a Unit."""
+"""Everything that `akg check` reports about a SourceUnit."""
 
 from __future__ import annotations
 
@@ -7,31 +7,35 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 
-from akg.dsl.check import expressions, fusion_rules, instances, names, trials
-from akg.dsl.check.arguments import Argument
-from akg.dsl.check.builder import MAX_CALLS, TOO_LARGE, Builder
-from akg.dsl.check.declarations import faults_of
-from akg.dsl.check.faults import Disproof, Fault, Misfit, Unmet, kind_of, listed
-from akg.dsl.check.frame import Frame
-from akg.dsl.check.instances import Example
-from akg.dsl.check.operator import Operator, has_dots, is_attribute
-from akg.dsl.check.specialise import elaborate
-from akg.dsl.check.unit import Unit
-from akg.dsl.check.values import from_index
+from akg.dsl.check import trials
+from akg.dsl.elaborate import fusion_rules, instances
+from akg.dsl.elaborate.builder import MAX_CALLS, TOO_LARGE, ProgramBuilder
+from akg.dsl.elaborate.frame import CallFrame
+from akg.dsl.elaborate.instances import ExampleInstance, kernels_of
+from akg.dsl.elaborate.specialise import elaborate
+from akg.dsl.elaborate.walker import expressions
+from akg.dsl.elaborate.walker.rewrites import rewrites_of
 from akg.dsl.errors import CompileError, Diagnostic
 from akg.dsl.ir.index import index, symbol
 from akg.dsl.ir.types import Type
+from akg.dsl.sema import names
+from akg.dsl.sema.arguments import Argument
+from akg.dsl.sema.declarations import signature_errors
+from akg.dsl.sema.diagnostics import ArgumentMismatch, Counterexample, FailedPrecondition, SourceError, kind_of, listed
+from akg.dsl.sema.parameters import has_dots, is_attribute
+from akg.dsl.sema.units import DeclaredOperator, SourceUnit
+from akg.dsl.sema.values import from_index
 from akg.dsl.syntax import nodes
 
 _STAND_INS = {"float": 0.5, "bool": True}  # for attributes with no default
 
 
-def check(unit: Unit) -> list[Diagnostic]:
+def check(unit: SourceUnit) -> list[Diagnostic]:
     """The errors and warnings of the unit, its imports and the rule files, in the order of the source."""
-    found = [fault for source in unit.sources for fault in source.load_faults]
+    found = [problem for source in unit.sources for problem in source.load_errors]
     for file in dict.fromkeys([*unit.members, *(source for source in unit.sources if not source.is_library)]):
         found += sorted(_check_file(file, unit), key=lambda d: (d.span.file, d.span.line) if d.span else ("", 0))
-    # A fault that several instances or passes find is told once.
+    # A problem that several instances or passes find is told once.
     unique: dict[object, Diagnostic] = {}
     for diagnostic in found:
         span = diagnostic.span
@@ -40,7 +44,7 @@ def check(unit: Unit) -> list[Diagnostic]:
     return list(unique.values())
 
 
-def _faults(action: Callable[..., object], *arguments: object) -> list[Diagnostic]:
+def _errors(action: Callable[..., object], *arguments: object) -> list[Diagnostic]:
     try:
         action(*arguments)
     except CompileError as error:
@@ -48,14 +52,14 @@ def _faults(action: Callable[..., object], *arguments: object) -> list[Diagnosti
     return []
 
 
-def _check_file(file: Unit, user: Unit) -> Iterator[Diagnostic]:
+def _check_file(file: SourceUnit, user: SourceUnit) -> Iterator[Diagnostic]:
     if oversized := _oversized(file):  # their callees are nearly as large, and would take minutes to prove
         yield oversized
         return
     seen = set()
     for chunk in file.chunks:
-        if faults := _faults(file.parsed, chunk):
-            yield from faults
+        if errors := _errors(file.parsed, chunk):
+            yield from errors
             continue
         for node in file.parsed(chunk):
             if isinstance(node, nodes.Operator | nodes.Kernel | nodes.Rewrite | nodes.Fusion):
@@ -63,19 +67,19 @@ def _check_file(file: Unit, user: Unit) -> Iterator[Diagnostic]:
                     yield Diagnostic(node.span, f"`{node.name}` is defined twice", "rename one")
                     continue
                 seen.add((type(node), node.name))
-            yield from _faults(expressions.located, node, _check_declaration, file, user, node)
+            yield from _errors(expressions.located, node, _check_declaration, file, user, node)
     with suppress(CompileError):
-        kernels = Counter(kernel.name for kernel in file.kernels)
-        for kernel in file.kernels:
+        kernels = Counter(kernel.name for kernel in kernels_of(file))
+        for kernel in kernels_of(file):
             if kernels[kernel.name] > 1 and kernel.span == kernel.operator.span:
                 yield Diagnostic(
                     kernel.span, f"`{kernel.name}` is its own kernel, and also the name of another", "rename one"
                 )
 
 
-def _oversized(file: Unit) -> Diagnostic | None:
+def _oversized(file: SourceUnit) -> Diagnostic | None:
     """The first operator whose calls multiply beyond the limit."""
-    most: dict[Operator, int] = {}
+    most: dict[DeclaredOperator, int] = {}
     for chunk in file.chunks:
         with suppress(CompileError):
             for node in file.parsed(chunk):
@@ -88,62 +92,64 @@ def _oversized(file: Unit) -> Diagnostic | None:
     return None
 
 
-def _check_declaration(file: Unit, user: Unit, node: nodes.Node) -> None:
+def _check_declaration(file: SourceUnit, user: SourceUnit, node: nodes.Node) -> None:
     match node:
         case nodes.Operator(name=name):
             operator = file.own(name)
-            if found := [*_prove(operator), *names.faults_in(file, node), *names.warnings(node)]:
+            if found := [*_prove(operator), *names.errors_in(file, node), *names.warnings(node)]:
                 raise CompileError(found)
         case nodes.Kernel() | nodes.Example():
             _check_instance(file, node)
         case nodes.Fusion():
             fusion_rules.fusion_rule(file, node, user)
         case nodes.Rewrite():
-            if found := faults_of(node) or list(names.faults_in(file, node)):
+            if found := signature_errors(node) or list(names.errors_in(file, node)):
                 raise CompileError(found)
             trials.try_rewrite(file, node)
 
 
-def _check_instance(file: Unit, node: nodes.Kernel | nodes.Example) -> None:
+def _check_instance(file: SourceUnit, node: nodes.Kernel | nodes.Example) -> None:
     instance = instances.kernel(file, node, "") if isinstance(node, nodes.Kernel) else instances.example(file, node)
     operator = instance.operator
-    frame = Frame(Builder(operator.span), operator.unit, rules=operator.unit.rewrites)
+    frame = CallFrame(ProgramBuilder(operator.span), operator.unit, rules=rewrites_of(operator.unit))
     try:
-        program = elaborate(operator, instance.specs if isinstance(instance, Example) else instance.arguments, frame)
+        program = elaborate(
+            operator, instance.specs if isinstance(instance, ExampleInstance) else instance.arguments, frame
+        )
     except CompileError as error:
         raise CompileError(
-            replace(fault, span=node.span, notes=(*fault.notes, f"at {fault.span}"))
-            if issubclass(kind_of(fault), Misfit)
-            else fault
-            for fault in error.diagnostics
+            replace(problem, span=node.span, notes=(*problem.notes, f"at {problem.span}"))
+            if issubclass(kind_of(problem), ArgumentMismatch)
+            else problem
+            for problem in error.diagnostics
         ) from None
-    if isinstance(instance, Example):
+    if isinstance(instance, ExampleInstance):
         results = [parameter.tensor for parameter in program.interface.parameters if parameter.role != "in"]
         for tensor, expected in zip(results, instance.expected, strict=True):
             if tensor.shape != tuple(map(index, expected.shape)):
-                raise Fault(f"`{tensor.name}` has the shape {listed(tensor.shape)}, not {listed(expected.shape)}")
+                raise SourceError(f"`{tensor.name}` has the shape {listed(tensor.shape)}, not {listed(expected.shape)}")
 
 
-def _prove(operator: Operator) -> list[Diagnostic]:
-    """The faults of the most general instance. There are none if the operator plainly is not meant for that one."""
+def _prove(operator: DeclaredOperator) -> list[Diagnostic]:
+    """The errors of the most general instance. There are none if the operator plainly is not meant for that one."""
     attempts = _general_instances(operator)
     if (first := next(attempts, None)) is None:
         return []
-    faults = _faults(elaborate, operator, first)
-    if not faults or any(kind_of(fault) is Disproof or fault.cause == TOO_LARGE for fault in faults):
-        return faults
+    errors = _errors(elaborate, operator, first)
+    if not errors or any(kind_of(problem) is Counterexample or problem.cause == TOO_LARGE for problem in errors):
+        return errors
     for arguments in attempts:
-        other = _faults(elaborate, operator, arguments)
-        if all(kind_of(fault) is Disproof for fault in other):
+        other = _errors(elaborate, operator, arguments)
+        if all(kind_of(problem) is Counterexample for problem in other):
             return other
     syntax = operator.syntax
     varies = syntax.generics or any(is_attribute(p) for p in syntax.parameters) or has_dots(syntax)
-    if varies and (kind_of(faults[0]) is Unmet or _has_sound_instance(operator)):
+    if varies and (kind_of(errors[0]) is FailedPrecondition or _has_sound_instance(operator)):
         return []
-    return faults
+    return errors
 
 
-def _general_instances(operator: Operator) -> Iterator[dict[str, Argument]]:
+def _general_instances(operator: DeclaredOperator) -> Iterator[dict[str, Argument]]:
     """The instance that is proven, then those of other ranks and types to fall back on."""
     syntax, given = operator.syntax, {}
     used = nodes.names_in(*syntax.body)
@@ -161,10 +167,10 @@ def _general_instances(operator: Operator) -> Iterator[dict[str, Argument]]:
                 yield arguments
 
 
-def _has_sound_instance(operator: Operator) -> bool:
+def _has_sound_instance(operator: DeclaredOperator) -> bool:
     unit = operator.unit
     lines: list[nodes.Kernel | nodes.Example] = []
     lines += [node for node, _ in unit.declarations(nodes.Kernel, "kernel") if node.operator.name == operator.name]
     for node, _ in unit.declarations(nodes.Example, "example"):
         lines += [node] if any(isinstance(p, nodes.Call) and p.name == operator.name for p in nodes.walk(node)) else []
-    return any(not _faults(expressions.located, node, _check_instance, unit, node) for node in lines)
+    return any(not _errors(expressions.located, node, _check_instance, unit, node) for node in lines)

@@ -8,26 +8,26 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from akg.dsl.check.faults import Unmet, kind_of
-from akg.dsl.check.instances import general_arguments, leading_size
-from akg.dsl.check.operator import Operator, is_attribute
-from akg.dsl.check.rewrites import priority_of
-from akg.dsl.check.specialise import elaborate
-from akg.dsl.check.unit import Unit
-from akg.dsl.check.values import Value
+from akg.dsl.elaborate.instances import general_arguments, leading_size
+from akg.dsl.elaborate.specialise import elaborate
+from akg.dsl.elaborate.walker.rewrites import priority_of
 from akg.dsl.errors import CompileError, Diagnostic
 from akg.dsl.ir.dtypes import DTYPES
 from akg.dsl.ir.index import volume
 from akg.dsl.ir.program import Program
 from akg.dsl.ir.types import Type
 from akg.dsl.reference import OutOfBounds, run_program
+from akg.dsl.sema.diagnostics import FailedPrecondition, kind_of
+from akg.dsl.sema.parameters import is_attribute
+from akg.dsl.sema.units import DeclaredOperator, SourceUnit
+from akg.dsl.sema.values import SourceValue
 from akg.dsl.syntax import nodes
 
 TRIALS, ATTEMPTS = 8, 80
 MAX_ELEMENTS = 1 << 18  # of a tensor in a trial
 
 
-def try_rewrite(unit: Unit, rule: nodes.Rewrite) -> None:
+def try_rewrite(unit: SourceUnit, rule: nodes.Rewrite) -> None:
     """Raises a CompileError for a rule that is wrong, or with a warning for one that no trial fits."""
     _check_pattern(unit, rule)
     random, passed = np.random.default_rng(0), 0
@@ -37,7 +37,7 @@ def try_rewrite(unit: Unit, rule: nodes.Rewrite) -> None:
             given = _choices(rule, random, is_late=attempt >= ATTEMPTS // 2)
             left = _side(unit, rule, rule.pattern, given)
         except CompileError as error:
-            refusal = refusal if refusal and kind_of(refusal) is not Unmet else error.diagnostics[0]
+            refusal = refusal if refusal and kind_of(refusal) is not FailedPrecondition else error.diagnostics[0]
             continue
         if all((volume(parameter.tensor.shape).known or 0) <= MAX_ELEMENTS for parameter in left.interface.parameters):
             with suppress(OutOfBounds):
@@ -45,7 +45,7 @@ def try_rewrite(unit: Unit, rule: nodes.Rewrite) -> None:
                 passed += 1
         if passed == TRIALS:
             return
-    if not passed and refusal and kind_of(refusal) is not Unmet:
+    if not passed and refusal and kind_of(refusal) is not FailedPrecondition:
         raise CompileError([refusal])
     if not passed:
         raise CompileError(
@@ -53,12 +53,14 @@ def try_rewrite(unit: Unit, rule: nodes.Rewrite) -> None:
         )
 
 
-def _side(unit: Unit, rule: nodes.Rewrite, side: nodes.Node, given: dict[str, Value]) -> Program:
+def _side(unit: SourceUnit, rule: nodes.Rewrite, side: nodes.Node, given: dict[str, SourceValue]) -> Program:
     """One side as an operator of its own, which requires the guard."""
     output = nodes.Parameter(side.span, "result.", False, None, None)
     guard = [nodes.Require(rule.guard.span, rule.guard, None)] if rule.guard else []
     body = (*guard, nodes.Assignment(side.span, (nodes.Name(side.span, output.name),), None, side))
-    operator = Operator(nodes.Operator(rule.span, rule.name, rule.generics, rule.parameters, (output,), body), "", unit)
+    operator = DeclaredOperator(
+        nodes.Operator(rule.span, rule.name, rule.generics, rule.parameters, (output,), body), "", unit
+    )
     return elaborate(operator, general_arguments(unit, rule, given) or {})
 
 
@@ -80,7 +82,7 @@ def _close(wanted: NDArray[Any], got: NDArray[Any]) -> bool:
     return bool(np.allclose(wanted.astype(float), got.astype(float), tolerance, tolerance * scale, equal_nan=True))
 
 
-def _check_pattern(unit: Unit, rule: nodes.Rewrite) -> None:
+def _check_pattern(unit: SourceUnit, rule: nodes.Rewrite) -> None:
     priority_of(unit, rule.priority)
     if not isinstance(rule.pattern, nodes.Call | nodes.Operation):
         raise CompileError.at(rule.pattern.span, "a pattern must be a call or a sign with its operands")
@@ -94,18 +96,18 @@ def _check_pattern(unit: Unit, rule: nodes.Rewrite) -> None:
             )
 
 
-def _choices(rule: nodes.Rewrite, random: np.random.Generator, is_late: bool) -> dict[str, Value]:
+def _choices(rule: nodes.Rewrite, random: np.random.Generator, is_late: bool) -> dict[str, SourceValue]:
     """Random sizes, attributes and types. Larger sizes get a turn late, for guards that small ones do not meet."""
 
     def size() -> int:
         return int(2 ** random.integers(13) + random.integers(2) if is_late else random.integers(1, 6))
 
     dots = [leading_size(part.name, 0) for part in nodes.walk(*rule.parameters) if isinstance(part, nodes.Dots)]
-    given: dict[str, Value] = {name: size() for name in [*nodes.names_in(*rule.parameters), *dots]}
+    given: dict[str, SourceValue] = {name: size() for name in [*nodes.names_in(*rule.parameters), *dots]}
     texts = [part.value for part in nodes.walk(rule) if isinstance(part, nodes.Literal) and isinstance(part.value, str)]
     for parameter in rule.parameters:
         if parameter.annotation and is_attribute(parameter) and parameter.name in nodes.names_in(rule.pattern):
-            options: dict[str, list[Value]] = {"int": [size(), -1, 0], "ints": [size(), 0], "bool": [True, False]}
+            options: dict[str, list[SourceValue]] = {"int": [size(), -1, 0], "ints": [size(), 0], "bool": [True, False]}
             options |= {"float": [float(random.normal()), float(random.random())], "str": texts or [""]}
             values = options[parameter.annotation.name]
             given[parameter.name] = values[random.integers(len(values))]

@@ -7,7 +7,8 @@
         y = graph.define((x.shape[0], 10), lambda i, j: graph.reduce("sum", [64], lambda k: x[i, k] * w[k, j]))
         graph.output("p", graph.call("softmax", y, 1))
 
-The builder owns broadcasting and the equalities between sizes that it implies. It raises Fault for what can never be
+The builder owns broadcasting and the equalities between sizes that it implies. It raises SourceError for what can never
+be
 right, which `at` turns into a CompileError that names the place.
 """
 
@@ -22,10 +23,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from akg.dsl.check.calls import builtin_names
-from akg.dsl.check.faults import Fault, listed
-from akg.dsl.check.reductions import fold
-from akg.dsl.check.values import Element, from_index, held
 from akg.dsl.errors import CompileError, Span
 from akg.dsl.graph.sizes import Shape, Size, SymbolicSize, decide, index_of_size, size_of
 from akg.dsl.graph.terms import Term, TermLike, term
@@ -47,8 +44,12 @@ from akg.dsl.ir.graph import (
 from akg.dsl.ir.index import ONE, Symbol, symbol
 from akg.dsl.ir.ranges import is_pure
 from akg.dsl.ir.types import Type
+from akg.dsl.sema.builtin_names import BUILTIN_NAMES
+from akg.dsl.sema.diagnostics import SourceError, listed
+from akg.dsl.sema.reductions import fold
+from akg.dsl.sema.values import Element, compute_type, from_index
 
-__all__ = ["Fault", "GraphBuilder", "Value"]
+__all__ = ["GraphBuilder", "SourceError", "Value"]
 
 ElementFunction = Callable[..., TermLike]  # from a Term for each axis to the element there
 
@@ -78,12 +79,12 @@ class Value:
         """One element: `x[i, j]`, `x[at]` for a list of subscripts, or `x[()]` at rank 0."""
         at = [term(each) for each in (subscripts if isinstance(subscripts, Sequence) else [subscripts])]
         if len(at) != self.rank:
-            raise Fault(f"a tensor of rank {self.rank} cannot take {len(at)} subscripts")
+            raise SourceError(f"a tensor of rank {self.rank} cannot take {len(at)} subscripts")
         positions = tuple(each.index for each in at)
         # A subscript from data is checked against this tensor's own size, not that of a tensor behind the view.
         if self.view and all(map(is_pure, positions)):
             return term(self.view(*at)).to(self.type)
-        return Term(Element(cast(Load(self.graph.tensor_of(self), positions), held(self.type)), self.type))
+        return Term(Element(cast(Load(self.graph.tensor_of(self), positions), compute_type(self.type)), self.type))
 
     def broadcast_at(self, subscripts: Sequence[TermLike]) -> Term:
         """The element that broadcasting pairs with a point of a larger shape."""
@@ -93,7 +94,7 @@ class Value:
 
 class GraphBuilder:
     def __init__(self, name: str) -> None:
-        self._taken = {*_RESERVED, *builtin_names()}
+        self._taken = {*_RESERVED, *BUILTIN_NAMES}
         self._counts: Counter[str] = Counter()
         self.name = self._fresh(name)
         self.weights: dict[str, Any] = {}  # the arrays given to `weight`, by the name of their input
@@ -114,7 +115,7 @@ class GraphBuilder:
         self._origin, self._stem = Span.of_place(place), stem
         try:
             yield
-        except Fault as fault:
+        except SourceError as fault:
             raise CompileError([fault.at(self._origin)]) from None
         finally:
             self._origin, self._stem = before
@@ -139,7 +140,7 @@ class GraphBuilder:
     def require(self, condition: TermLike, message: str) -> None:
         """Demands a condition on the sizes. Calls that break it are refused, and the proofs assume it."""
         if (holds := decide(condition)) is False:
-            raise Fault(message)
+            raise SourceError(message)
         if holds is None:
             test = term(condition).expression
             self._preconditions.setdefault(test, Precondition(test, message, self._origin))
@@ -346,7 +347,7 @@ class GraphBuilder:
 
     def _tensor(self, name: str | None, type: Type, shape: Sequence[Size]) -> Tensor:
         if any(isinstance(size, int) and size < 0 for size in shape):
-            raise Fault(f"the shape {listed(shape)} has a negative dimension")
+            raise SourceError(f"the shape {listed(shape)} has a negative dimension")
         return Tensor(self._fresh(self._stem if name is None else name), type, tuple(map(index_of_size, shape)))
 
     def _stored(self, tensor: Tensor) -> Value:
@@ -374,7 +375,7 @@ class GraphBuilder:
             case list() | tuple():
                 return tuple(map(self._operand, argument))
             case str() if not re.fullmatch(r"[\w+-]*", argument):
-                raise Fault(f"the attribute {argument!r} is no plain word")
+                raise SourceError(f"the attribute {argument!r} is no plain word")
             case bool() | int() | float() | str() | None:
                 return argument
         raise TypeError(f"a call cannot take {argument!r}")

@@ -6,16 +6,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from akg.dsl import progress
-from akg.dsl.check import calls
-from akg.dsl.check.arguments import TensorSpec
-from akg.dsl.check.builder import Builder
-from akg.dsl.check.faults import Fault, Misfit, kind_of, listed
-from akg.dsl.check.frame import Frame
-from akg.dsl.check.numbers import as_array, casted
-from akg.dsl.check.proofs import Witness
-from akg.dsl.check.specialise import finished_program, shape_in, widened_view
-from akg.dsl.check.unit import Unit
-from akg.dsl.check.values import Array, Element, Value, as_tuple, from_index, held, settled, view_of
+from akg.dsl.elaborate.builder import ProgramBuilder
+from akg.dsl.elaborate.frame import CallFrame
+from akg.dsl.elaborate.specialise import finished_program, shape_in, widened_view
+from akg.dsl.elaborate.walker import calls
+from akg.dsl.elaborate.walker.rewrites import rewrites_of
 from akg.dsl.errors import CallError, CompileError, Span
 from akg.dsl.graph.unification import unify_sizes
 from akg.dsl.ir.expression import (
@@ -36,27 +31,35 @@ from akg.dsl.ir.graph import Definition, Graph, GraphNode, Operand, OperatorCall
 from akg.dsl.ir.index import Atom, Index, Site, Symbol, index
 from akg.dsl.ir.program import Parameter, Program, assignments
 from akg.dsl.ir.traversal import Rewriter, substitute
+from akg.dsl.prove.prover import Witness
+from akg.dsl.sema.arguments import TensorSpec
+from akg.dsl.sema.diagnostics import ArgumentMismatch, SourceError, kind_of, listed
+from akg.dsl.sema.numbers import as_array, casted
+from akg.dsl.sema.units import SourceUnit
+from akg.dsl.sema.values import Array, Element, SourceValue, as_tuple, compute_type, from_index, settled, view_of
 
 
 def expand_graph(
     graph: Graph,
     shapes: Sequence[Sequence[int | str]],
-    library: Unit,
+    library: SourceUnit,
     on_rewrite: Callable[[str, Span], None] | None = None,
 ) -> Program:
     """`shapes` are the inputs', where a name is a dynamic size. Raises CallError if they do not fit the graph."""
-    frame = Frame(Builder(Span.of_place(graph.name)), library, rules=library.rewrites, on_rewrite=on_rewrite)
+    frame = CallFrame(
+        ProgramBuilder(Span.of_place(graph.name)), library, rules=rewrites_of(library), on_rewrite=on_rewrite
+    )
     try:
         return _Expansion(graph, frame).run(shapes)
     except CompileError as error:
         first = error.diagnostics[0]
-        if not issubclass(kind_of(first), Misfit):
+        if not issubclass(kind_of(first), ArgumentMismatch):
             raise
         raise CallError(f"{first.span}: {first.cause}") from None
 
 
 class _Expansion:
-    def __init__(self, graph: Graph, frame: Frame) -> None:
+    def __init__(self, graph: Graph, frame: CallFrame) -> None:
         self.graph, self.frame, self.builder = graph, frame, frame.builder
         self.sizes: Mapping[Symbol, Index] = {}
         self.arrays: dict[Tensor, Array] = {}
@@ -80,12 +83,12 @@ class _Expansion:
         parameters += [Parameter(tensor, "out") for tensor in outputs]
         return finished_program(builder, graph.name, parameters, tuple(builder.statements))
 
-    def _guarded(self, origin: Span, action: Callable[..., Value], *arguments: object) -> Value:
+    def _guarded(self, origin: Span, action: Callable[..., SourceValue], *arguments: object) -> SourceValue:
         """Runs one step, and places its errors at the node."""
         try:
             with self.builder.setting(span=origin):
                 return action(*arguments)
-        except Fault as fault:
+        except SourceError as fault:
             raise CompileError([fault.at(origin)]) from None
         except OverflowError as error:
             raise CompileError.at(origin, str(error)) from None
@@ -126,7 +129,7 @@ class _Expansion:
 
     def _local(self, tensor: Tensor) -> Array:
         shape = tuple(self.builder.dimension(size, "the result") for size in self._shape(tensor))
-        return view_of(self.builder.tensor(tensor.name, held(tensor.type), shape), tensor.type, shape)
+        return view_of(self.builder.tensor(tensor.name, compute_type(tensor.type), shape), tensor.type, shape)
 
     def _axes(self, axes: Sequence[Axis]) -> tuple[Axis, ...]:
         return tuple(Axis(axis.symbol, substitute(axis.extent, self.sizes)) for axis in axes)
@@ -134,7 +137,7 @@ class _Expansion:
     def _definition(self, node: Definition) -> Array:
         result, axes = self._local(node.result), self._axes(node.axes)
         with self.builder.within(axes):
-            value = _Reads(self)(cast(node.value, held(node.result.type)))
+            value = _Reads(self)(cast(node.value, compute_type(node.result.type)))
         self.builder.emit(axes, result.at(tuple(axis.index for axis in axes)), value)
         return result
 
@@ -144,11 +147,11 @@ class _Expansion:
         with builder.within(axes):
             reads = _Reads(self)
             target = result.at(reads.in_bounds(node.base, node.subscripts))
-            value = reads(cast(node.value, held(type)))
+            value = reads(cast(node.value, compute_type(type)))
         builder.emit(axes, target, value, node.combine)
         return self._converted(result, node.result) if node.combine and type.is_half else result
 
-    def _call_result(self, result: Tensor, value: Value) -> Array:
+    def _call_result(self, result: Tensor, value: SourceValue) -> Array:
         array, shape = as_array(value), self._shape(result)
         message = f"the result has the shape {listed(array.shape)}, but it must be {listed(shape)}"
         for first, second in [(index(len(shape)), index(len(array.shape))), *zip(shape, array.shape, strict=False)]:
@@ -158,8 +161,8 @@ class _Expansion:
         if is_ready:
             return array
         converted = self._converted(array, result)
-        if array.recipe and array.type is result.type:  # rewrites see through the rounding
-            return replace(converted, recipe=replace(array.recipe, time=self.builder.step()))
+        if array.defining_op and array.type is result.type:  # rewrites see through the rounding
+            return replace(converted, defining_op=replace(array.defining_op, time=self.builder.step()))
         return converted
 
     def _converted(self, array: Array, result: Tensor) -> Array:
@@ -169,7 +172,7 @@ class _Expansion:
         )
         return self.builder.store(converted, result.name)
 
-    def _operand(self, operand: Operand) -> Value:
+    def _operand(self, operand: Operand) -> SourceValue:
         match operand:
             case Tensor():
                 return settled(self.arrays[operand])

@@ -6,11 +6,11 @@ import math
 from collections.abc import Sequence
 from typing import TypeVar
 
-from akg.dsl.check.faults import Fault, listed
 from akg.dsl.graph.builder import GraphBuilder, Value
 from akg.dsl.graph.sizes import Size
 from akg.dsl.graph.terms import Term, TermLike, all_of, in_range, term, where
 from akg.dsl.ir.types import Type
+from akg.dsl.sema.diagnostics import SourceError, listed
 
 _Item = TypeVar("_Item")
 
@@ -31,7 +31,7 @@ def convert(x: Value, type: Type) -> Value:
 def transpose(x: Value, order: Sequence[int]) -> Value:
     """Axis `n` of the result is axis `order[n]` of x."""
     if sorted(order) != list(range(x.rank)):
-        raise Fault(f"{listed(order)} is not a permutation of {x.rank} axes")
+        raise SourceError(f"{listed(order)} is not a permutation of {x.rank} axes")
     if list(order) == sorted(order):
         return x
     back = [order.index(axis) for axis in range(x.rank)]
@@ -47,7 +47,7 @@ def reshape(x: Value, shape: Sequence[Size]) -> Value:
         return x.graph.view(shape, lambda *at: x[[at[moved[n]] if n in moved else 0 for n in range(x.rank)]], x.type)
     volumes = math.prod(x.shape), math.prod(shape)
     if all(isinstance(volume, int) for volume in volumes) and volumes[0] != volumes[1]:
-        raise Fault(f"{listed(x.shape)} cannot be reshaped to {listed(shape)}")
+        raise SourceError(f"{listed(x.shape)} cannot be reshaped to {listed(shape)}")
     return x.graph.call("reshape", x, shape, shape=shape)
 
 
@@ -56,7 +56,7 @@ def broadcast_to(x: Value, shape: Sequence[Size]) -> Value:
         return x
     message = f"the shape {listed(x.shape)} does not broadcast to {listed(shape)}"
     if x.rank > len(shape):
-        raise Fault(message)
+        raise SourceError(message)
     for size, wanted in zip(reversed(x.shape), reversed(shape), strict=False):
         if size != 1:
             x.graph.require_equal(size, wanted, message)
@@ -92,7 +92,7 @@ def concatenate(parts: Sequence[Value], axis: int) -> Value:
     for part in parts[1:]:
         message = f"{listed(parts[0].shape)} and {listed(part.shape)} cannot be joined along axis {axis}"
         if part.rank != len(shape):
-            raise Fault(message)
+            raise SourceError(message)
         for n, size in enumerate(part.shape):
             shape[n] = shape[n] + size if n == axis else graph.require_equal(shape[n], size, message)
     filled = [part for part in parts if part.shape[axis] != 0] or parts[:1]

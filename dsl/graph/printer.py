@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from akg.dsl.check.numbers import PREFIXES, SIGNS
 from akg.dsl.graph.source import source_of, source_of_index, source_of_number
 from akg.dsl.ir.expression import Axis, Load, Tensor
 from akg.dsl.ir.graph import Definition, Graph, GraphNode, Operand, OperatorCall, Scatter
 from akg.dsl.ir.index import ONE, ZERO, Index
 from akg.dsl.ir.printer import SIGNS as SPELLINGS
+from akg.dsl.sema.numbers import INFIX_OPERATORS, PREFIX_OPERATORS
 
 _WIDTH = 120
 
@@ -80,9 +80,9 @@ def _scatter(node: Scatter, outputs: Sequence[Tensor]) -> Iterator[str]:
 
 def _call(node: OperatorCall) -> str:
     positional = [_operand(operand) for operand in node.positional]
-    if node.callee in PREFIXES and len(positional) == 1:
+    if node.callee in PREFIX_OPERATORS and len(positional) == 1:
         return node.callee + " " * node.callee.isalpha() + positional[0]
-    if node.callee in SIGNS:
+    if node.callee in INFIX_OPERATORS:
         return f" {node.callee} ".join(f"({text})" if " " in text or text[0] == "-" else text for text in positional)
     return f"{node.callee}({_commas([*positional, *(f'{k} = {_operand(v)}' for k, v in node.named.items())])})"
 

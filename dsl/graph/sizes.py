@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from functools import reduce
 from typing import Any, TypeAlias
 
-from akg.dsl.check.builtins import quotient
-from akg.dsl.check.values import from_index
 from akg.dsl.graph.terms import Term, TermLike, term
 from akg.dsl.ir import index as indices
 from akg.dsl.ir.expression import Constant
 from akg.dsl.ir.index import Index
 from akg.dsl.ir.ranges import Ranges, Simplifier
+from akg.dsl.sema.numbers import quotient
+from akg.dsl.sema.values import from_index
 
 
 def _arithmetic(operation: Callable[[Index, Index], Index], reflected: bool = False) -> Callable[[Any, Any], Any]:

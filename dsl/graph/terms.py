@@ -12,11 +12,11 @@ from collections.abc import Callable
 from functools import reduce
 from typing import Any, Protocol, TypeAlias
 
-from akg.dsl.check import values
-from akg.dsl.check.numbers import casted, choose, operate, truth
 from akg.dsl.ir.expression import Expression
 from akg.dsl.ir.index import Index
 from akg.dsl.ir.types import Type
+from akg.dsl.sema import values
+from akg.dsl.sema.numbers import casted, choose, operate, truth
 
 
 class _HasTerm(Protocol):
@@ -38,7 +38,7 @@ class Term:
     __slots__ = ("value",)
     __array_ufunc__ = None  # a NumPy scalar on the left leaves the operation to the Term
 
-    def __init__(self, value: values.Value) -> None:
+    def __init__(self, value: values.SourceValue) -> None:
         self.value = value
 
     def as_term(self) -> Term:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from akg.dsl.check.faults import Misfit, listed
 from akg.dsl.ir.expression import Apply, index_of, is_index
 from akg.dsl.ir.graph import Graph
 from akg.dsl.ir.index import ZERO, Index, Symbol, index, symbol
 from akg.dsl.ir.traversal import substitute
+from akg.dsl.sema.diagnostics import ArgumentMismatch, listed
 
 
 def unify_sizes(
@@ -22,7 +22,7 @@ def unify_sizes(
     equations: list[tuple[Index, Index]] = []
     for tensor, shape in zip(graph.inputs, given, strict=True):
         if len(shape) != len(tensor.shape):
-            raise Misfit(f"{tensor.name} must have the shape {listed(tensor.shape)}, not {listed(shape)}")
+            raise ArgumentMismatch(f"{tensor.name} must have the shape {listed(tensor.shape)}, not {listed(shape)}")
         equations += zip(tensor.shape, shape, strict=True)
     sizes = _solve(graph.sizes, equations)
     dynamic: dict[Symbol, Index] = {}
@@ -52,7 +52,7 @@ def _solve(unknowns: Sequence[Symbol], equations: Sequence[tuple[Index, Index]])
             if slope := (form := substitute(declared, sizes)).slope(size):
                 sizes[size] = (actual - substitute(form, {size: ZERO})) // slope
     if unsolved := [size.name for size in unknowns if size not in sizes]:
-        raise Misfit(f"the size {unsolved[0]} does not follow from the arguments' shapes")
+        raise ArgumentMismatch(f"the size {unsolved[0]} does not follow from the arguments' shapes")
     return sizes
 
 

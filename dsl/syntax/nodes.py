@@ -51,9 +51,9 @@ class Sequence(Node):
 
 @node
 class Operation(Node):
-    """A sign with its operands. A conditional has the sign `if` and the operands (condition, then, otherwise)."""
+    """An operator with its operands. A conditional is `if` with the operands (condition, then, otherwise)."""
 
-    sign: str
+    operator: str
     operands: tuple[Expression, ...]
 
 
@@ -107,7 +107,7 @@ class Annotation(Node):
 @node
 class Assignment(Node):
     targets: tuple[Expression, ...]
-    sign: str | None  # the `+` of `+=`
+    operator: str | None  # the `+` of `+=`
     value: Expression
 
 
@@ -227,7 +227,7 @@ def choice_of(part: Node) -> tuple[Node, ...]:
     """The condition and the arms, if this is `a if c else b` or `where(c, a, b)`."""
     if isinstance(part, Call) and part.name == "where" and len(part.arguments) == 3:
         return part.arguments
-    return part.operands if isinstance(part, Operation) and part.sign == "if" else ()
+    return part.operands if isinstance(part, Operation) and part.operator == "if" else ()
 
 
 def base_of(part: Node) -> Node:

@@ -224,4 +224,4 @@ class _Tree(Transformer[Terminal, Node]):
     def group(self, opening: Terminal, inner: Node) -> Node:
         if not isinstance(inner, nodes.Operation):
             return inner
-        return nodes.Operation(_join(opening.value.span, inner.span, ")"), inner.sign, inner.operands)
+        return nodes.Operation(_join(opening.value.span, inner.span, ")"), inner.operator, inner.operands)

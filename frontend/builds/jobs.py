@@ -23,9 +23,10 @@ from akg.subjects import named_subject
 from akg.tuning import Winners, tiles_for
 
 if TYPE_CHECKING:
-    from akg.dsl.check import Unit
+    from akg.dsl.check import SourceUnit
 
-_latest: dict[tuple[Source, str], Unit] = {}  # a file's kernels arrive one after another, so a worker parses it once
+# A file's kernels arrive one after another, so a worker parses it once.
+_latest: dict[tuple[Source, str], SourceUnit] = {}
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,8 @@ class CompileJob:
     snapshot: dict[str, bytes] = field(default_factory=dict)
 
     def run(self) -> Artifact:
+        from akg.dsl.check import fusion_rules_of
+
         provider = find_provider(self.target.name)
         if self.toolchain not in (None, toolchain(provider)):
             raise Error("the worker has another version of akg or of a plugin; install the same ones everywhere")
@@ -58,7 +61,7 @@ class CompileJob:
             self.source, self.fingerprint, lambda: self.source.parse_as_surveyed(self.fingerprint, self.snapshot)
         )
         subject = named_subject(unit, self.kernel)
-        options = self.settings.options(unit.fusion_rules, tiles_for(self.winners, subject.label))
+        options = self.settings.options(fusion_rules_of(unit), tiles_for(self.winners, subject.label))
         artifact = Compilation(subject.program, options, provider.backend, self.target).run()
         sites = tuple(map(_without_directory, artifact.interface.sites))
         return dataclasses.replace(artifact, interface=dataclasses.replace(artifact.interface, sites=sites))
@@ -85,7 +88,7 @@ def toolchain(provider: Provider) -> str:
     return digest(environment_digest(), str(provider.plugin), provider.backend.version)
 
 
-def _unit(source: Source, fingerprint: str, parse: Callable[[], Unit]) -> Unit:
+def _unit(source: Source, fingerprint: str, parse: Callable[[], SourceUnit]) -> SourceUnit:
     if (source, fingerprint) not in _latest:
         _latest.clear()
         _latest[source, fingerprint] = parse()

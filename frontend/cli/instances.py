@@ -42,9 +42,10 @@ def open_source(file: Path, settings: Settings) -> "Scope":
 
 def subjects_in(scope: "Scope", name: str | None) -> list["Subject"]:
     """The one that is named; or else the file's kernels, or for lack of any the operators of its examples."""
+    from akg.dsl.check import examples_of
     from akg.subjects import named_subject
 
-    names = [name] if name else scope.survey.kernels or [example.operator.name for example in scope.unit.examples]
+    names = [name] if name else scope.survey.kernels or [example.operator.name for example in examples_of(scope.unit)]
     if not names:
         raise Error(f"{scope.source} has no kernel or example to give types and sizes; add a `kernel` line")
     return [named_subject(scope.unit, each) for each in dict.fromkeys(names)]

@@ -8,8 +8,8 @@ from functools import partial
 from akg.composite.calls import Call, Primitive
 from akg.composite.layouts import beside_fractal
 from akg.composite.terms import Term, common_shape, zero
-from akg.dsl.check.numbers import widened
 from akg.dsl.ir.types import Type
+from akg.dsl.sema.numbers import widened
 
 _SIGNS = {"Add": "+", "TensorAdd": "+", "Sub": "-", "Mul": "*", "FloorDiv": "//", "FloorMod": "%"}
 _ARITHMETIC = {

@@ -10,8 +10,8 @@ from akg.composite.calls import Call, Primitive
 from akg.composite.schema import Malformed
 from akg.composite.terms import Term, common_shape, scaled, zero
 from akg.drafts import indices, subscripted
-from akg.dsl.check.numbers import widened
 from akg.dsl.ir.types import Type
+from akg.dsl.sema.numbers import widened
 
 
 def _reduced_axes(call: Call, x: Term) -> list[int]:

@@ -1,7 +1,7 @@
 import json
 
 from akg.backends.signature import read_signature, write_signature
-from akg.dsl.check import load_text, specialise
+from akg.dsl.check import kernels_of, load_text, specialise
 
 SOURCE = """
 op f(x: f32[2 * H, W], inout at: i64[H]) -> (y: f32[(H * W - 3) // 2 + W % H, max(H, 4)]) {
@@ -13,7 +13,7 @@ op f(x: f32[2 * H, W], inout at: i64[H]) -> (y: f32[(H * W - 3) // 2 + W % H, ma
 
 
 def test_an_interface_survives_json():
-    [kernel] = load_text(SOURCE).kernels
+    [kernel] = kernels_of(load_text(SOURCE))
     interface = specialise(kernel.operator, kernel.arguments).interface
     assert interface.sites and interface.requirements
     stored = json.loads(json.dumps(write_signature(interface), allow_nan=False))

@@ -22,7 +22,7 @@ from infos import Info, literal
 
 import akg
 from akg.backends import testing
-from akg.dsl.check import load_text, specialise
+from akg.dsl.check import examples_of, fusion_rules_of, kernels_of, load_text, specialise
 from akg.dsl.check.checker import _general_instances
 from akg.dsl.reference import evaluate_on_sizes
 
@@ -71,10 +71,10 @@ def refused_or_right(what):
 
 def instances(unit):
     """The Program of each kernel and example, of each generic operator at its general instance, and sizes for it."""
-    programs = [specialise(kernel.operator, kernel.arguments) for kernel in unit.kernels]
-    programs += [specialise(example.operator, example.specs) for example in unit.examples]
+    programs = [specialise(kernel.operator, kernel.arguments) for kernel in kernels_of(unit)]
+    programs += [specialise(example.operator, example.specs) for example in examples_of(unit)]
     for operator in unit.operators.values():
-        if not any(kernel.operator is operator for kernel in unit.kernels):
+        if not any(kernel.operator is operator for kernel in kernels_of(unit)):
             with contextlib.suppress(StopIteration, akg.CallError):  # it needs attributes, or another rank
                 programs.append(specialise(operator, next(_general_instances(operator))))
     for program in programs:
@@ -89,7 +89,7 @@ def run_mutant(text):
     """Runs all that the source defines, and gives how many Programs that was."""
     unit, random, count = load_text(text), np.random.default_rng(0), 0
     for program, sizes in instances(unit):
-        executable, shapes = compiled(program, Way(), unit.fusion_rules), input_shapes(program, sizes)
+        executable, shapes = compiled(program, Way(), fusion_rules_of(unit)), input_shapes(program, sizes)
         for draw in (inputs.small, inputs.ordinary):
             # An integer may bound a loop, so it stays small.
             arguments = {t.name: (draw if t.type.is_float else inputs.small)(t.type, shapes[t], random) for t in shapes}

@@ -6,7 +6,7 @@ from generated import trials
 from generated.programs import Generated
 from generated.trials import Way, check
 
-from akg.dsl.check import load_text, specialise
+from akg.dsl.check import kernels_of, load_text, specialise
 
 # A program, and what a faulty compiler makes of it.
 MISTRANSLATIONS = {
@@ -31,7 +31,7 @@ def source(type, value):
 
 
 def compile_instead(monkeypatch, text):
-    [kernel], compiled = load_text(text).kernels, trials.compiled
+    [kernel], compiled = kernels_of(load_text(text)), trials.compiled
     wrong = specialise(kernel.operator, kernel.arguments)
     monkeypatch.setattr(trials, "compiled", lambda _, *rest: compiled(wrong, *rest))
 
@@ -59,7 +59,7 @@ def test_a_fault_that_no_result_depends_on_may_be_left_out(monkeypatch):
 
 
 def test_a_sum_is_enclosed_by_its_error_bound():
-    [kernel] = load_text("op f(a: f32[3]) -> (y: f32) { y = sum(a[i] for i) }").kernels
+    [kernel] = kernels_of(load_text("op f(a: f32[3]) -> (y: f32) { y = sum(a[i] for i) }"))
     program = specialise(kernel.operator, kernel.arguments)
 
     def holds(terms, total):

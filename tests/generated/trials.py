@@ -16,7 +16,7 @@ from akg.backends.cpu import Cpu
 from akg.backends.reference import Interpreted
 from akg.backends.testing.runs import compare_outcomes, run, shape_of
 from akg.compilation import find_provider
-from akg.dsl.check import TensorSpec, load_text, specialise
+from akg.dsl.check import TensorSpec, fusion_rules_of, kernels_of, load_text, specialise
 from akg.dsl.options import Options, Tile
 from akg.dsl.schedule import planner, sequential, wavefronts
 from akg.dsl.target import MatrixUnit, Memory
@@ -38,12 +38,12 @@ class Way:
 def check(generated, way):
     """Gives, for each kind of input, how many elements of the results were pinned down and how many there were."""
     unit = load_text(generated.source + FUSE_ALL * (way.fusion == "all"))
-    [kernel] = unit.kernels
+    [kernel] = kernels_of(unit)
     general = specialise(kernel.operator, kernel.arguments)
     shapes = input_shapes(general, generated.sizes)
     fixed = specialise(kernel.operator, {t.name: TensorSpec(t.type, shape) for t, shape in shapes.items()})
     program = general if way.dynamic else fixed
-    executable = compiled(program, way, unit.fusion_rules)
+    executable = compiled(program, way, fusion_rules_of(unit))
     random, counts = np.random.default_rng(zlib.crc32(generated.source.encode())), {}
     for draw in (inputs.small, inputs.ordinary, inputs.extreme):
         arguments = {tensor.name: draw(tensor.type, shape, random) for tensor, shape in shapes.items()}

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import akg.opdefs
-from akg.dsl.check import check, load_library
+from akg.dsl.check import check, examples_of, load_library
 from akg.dsl.syntax.formatter import format_text
 from akg.verification import named_results
 
@@ -38,7 +38,7 @@ def test_no_two_files_define_one_name(library):
 def test_every_operator_has_a_comment_an_example_and_a_kernel(library):
     names = set(library.operators)
     assert {name for name in names if library.operators[name].doc} == names
-    assert {example.operator.name for example in library.examples} == names
+    assert {example.operator.name for example in examples_of(library)} == names
     lines = re.findall(r"^kernel \w+ = (\w+)", "\n".join(family.text for family in library.members), re.MULTILINE)
     assert set(lines) == names
 
@@ -50,7 +50,7 @@ def test_the_page_is_current():
 
 def test_the_examples_hold(library):
     operators = akg.ops(target="reference")
-    for example in library.examples:
+    for example in examples_of(library):
         results = named_results(operators[example.operator.name], example.arguments)
         for got, want in zip(results.values(), example.expected, strict=True):
             np.testing.assert_allclose(got, want, rtol=1e-5, atol=1e-5, err_msg=str(example.span))

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from akg.dsl.check.values import held
 from akg.dsl.graph import movement
-from akg.dsl.graph.builder import Fault, GraphBuilder, Value
+from akg.dsl.graph.builder import GraphBuilder, SourceError, Value
 from akg.dsl.graph.sizes import Shape, Size, SymbolicSize, decide, index_of_size
 from akg.dsl.graph.terms import Term, TermLike, term, where
 from akg.dsl.ir.dtypes import DTYPES, TYPES
 from akg.dsl.ir.types import Type
+from akg.dsl.sema.values import compute_type
 from akg.graph_operators import GraphOperator
 from akg.settings import Settings
 from akg.weights import Weight
@@ -131,7 +131,7 @@ class OnnxBuilder(GraphBuilder):
     def require_equal(self, first: Size, second: Size, message: str) -> Size:
         try:
             return super().require_equal(first, second, message)
-        except Fault:
+        except SourceError:
             # A symbolic size may be a 1 that broadcasts, or have a name that the file also uses for another size.
             self.is_inconclusive |= isinstance(first, SymbolicSize) or isinstance(second, SymbolicSize)
             raise
@@ -149,7 +149,7 @@ class OnnxBuilder(GraphBuilder):
     def apply(self, callee: str, *operands: Any, type: Type | None = None) -> Value:
         """An elementwise call. Unless `type` says so, a half float's result stays an unrounded `f32`."""
         tensors = [each for each in operands if isinstance(each, Value)]
-        type = type or held(tensors[0].type)
+        type = type or compute_type(tensors[0].type)
         # Rules match `x * 0.5`, so a known float is passed as a number, if a tensor remains to give it its type.
         if others := [each.type for each in tensors if literal(each) is each]:
             operands = tuple(literal(x) if isinstance(x, Value) and x.type in others else x for x in operands)
@@ -169,7 +169,7 @@ def literal(x: Value) -> Value | float:
 
 def widened(x: Value) -> Value:
     """A half float as `f32`, so that the steps within one node do not round."""
-    return movement.convert(x, held(x.type))
+    return movement.convert(x, compute_type(x.type))
 
 
 def is_small(shape: Shape) -> bool:
@@ -186,12 +186,12 @@ def concrete(size: Size) -> int:
 def axis_in(rank: int, axis: int) -> int:
     """Counted from the start."""
     if not -rank <= axis < rank:
-        raise Fault(f"there is no axis {axis} in a tensor of rank {rank}")
+        raise SourceError(f"there is no axis {axis} in a tensor of rank {rank}")
     return axis % rank
 
 
 def axes_in(rank: int, axes: Iterable[int]) -> list[int]:
     counted = [axis_in(rank, axis) for axis in axes]
     if len(set(counted)) < len(counted):
-        raise Fault("an axis is listed twice")
+        raise SourceError("an axis is listed twice")
     return counted

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from akg.dsl.check.faults import listed
-from akg.dsl.graph.builder import Fault, Value
+from akg.dsl.graph.builder import SourceError, Value
 from akg.dsl.graph.movement import replaced
 from akg.dsl.graph.sizes import Size
 from akg.dsl.graph.terms import Term, all_of, where
 from akg.dsl.ir.types import Type
+from akg.dsl.sema.diagnostics import listed
 from akg.importers.onnx.builder import Converter, Known, OnnxBuilder, axis_in, concrete
 from akg.importers.onnx.tensors import Unsupported
 
@@ -24,7 +24,7 @@ def _wrapped(index: Term, size: Size) -> Term:
 def _from_start(graph: OnnxBuilder, index: Value, size: Size) -> Value:
     """The result is data, which is checked when it is used, or else it is known to be in range."""
     if not index.type.is_integer:
-        raise Fault(f"the indices must be integers, not {index.type}")
+        raise SourceError(f"the indices must be integers, not {index.type}")
     if isinstance(index, Known) and index.data.size and (index.rank == 0 or not index.is_symbolic):
         ends = graph.elements(index) if index.rank == 0 else [int(index.data.min()), int(index.data.max())]
         for end in ends:
@@ -49,7 +49,7 @@ def _gather(graph: OnnxBuilder, x: Value, index: Value, *, axis: int) -> Value:
 def _element_positions(graph: OnnxBuilder, x: Value, index: Value, axis: int) -> Value:
     message = f"indices of the shape {listed(index.shape)} do not fit a tensor of the shape {listed(x.shape)}"
     if index.rank != x.rank:
-        raise Fault(message)
+        raise SourceError(message)
     for count, size in zip(replaced(index.shape, axis), replaced(x.shape, axis), strict=True):
         graph.require(count <= size, message)
     return _from_start(graph, index, x.shape[axis])
@@ -63,7 +63,7 @@ def _gather_elements(graph: OnnxBuilder, x: Value, index: Value, *, axis: int) -
 def _gather_nd(graph: OnnxBuilder, x: Value, index: Value, *, batch_dims: int = 0) -> Value:
     message = f"indices of the shape {listed(index.shape)} do not fit a tensor of the shape {listed(x.shape)}"
     if not 0 <= batch_dims < index.rank or batch_dims + (depth := concrete(index.shape[-1])) > x.rank:
-        raise Fault(message)
+        raise SourceError(message)
     for axis in range(batch_dims):
         graph.require_equal(x.shape[axis], index.shape[axis], message)
     lead = index.rank - 1
@@ -88,7 +88,7 @@ def _scatter(
     positions = _element_positions(graph, x, index, axis := axis_in(x.rank, axis))
     message = f"the indices have the shape {listed(index.shape)}, but the updates {listed(updates.shape)}"
     if updates.rank != index.rank:
-        raise Fault(message)
+        raise SourceError(message)
     for first, second in zip(index.shape, updates.shape, strict=True):
         graph.require_equal(first, second, message)
     if replaced(index.shape, axis) == replaced(x.shape, axis) and x.type is not Type.BOOL:

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from akg.dsl.check.faults import listed
 from akg.dsl.graph import movement
-from akg.dsl.graph.builder import Fault, Value
+from akg.dsl.graph.builder import SourceError, Value
 from akg.dsl.graph.movement import replaced
 from akg.dsl.graph.sizes import Size, SymbolicSize, ceil_divide, decide, exact_quotient, greatest
 from akg.dsl.graph.terms import Term, term, where
 from akg.dsl.ir.types import Type
+from akg.dsl.sema.diagnostics import listed
 from akg.importers.onnx.builder import Converter, Known, OnnxBuilder, axes_in, axis_in, concrete, is_small
 
 
@@ -48,7 +48,7 @@ def _reshape(graph: OnnxBuilder, x: Value, shape: Value, *, allowzero: int = 0) 
             least = 0 if allowzero or x.shape[axis : axis + 1] == (size,) else 1
             graph.assume(size >= least, f"{size} is at least {least}")
         elif size < -1 or (size == 0 and not allowzero and axis >= x.rank) or new.count(-1) > 1:
-            raise Fault(message)
+            raise SourceError(message)
         elif size == 0 and not allowzero:
             new[axis] = x.shape[axis]
     if -1 in new:
@@ -118,7 +118,7 @@ def _constant_of_shape(graph: OnnxBuilder, shape: Value, *, value: Value | None 
 def _range(graph: OnnxBuilder, start: Value, limit: Value, delta: Value, *, stash_type: int = 1) -> Value:
     (first,), (last,), (step,) = map(graph.elements, (start, limit, delta))
     if (step := concrete(step)) == 0:
-        raise Fault("the step must not be 0")
+        raise SourceError("the step must not be 0")
     if start.type.is_float:
         length = max(math.ceil((last - first) / step), 0)
         return graph.view([length], lambda i: i.to(Type.F64) * step + first, start.type)
@@ -130,7 +130,7 @@ def _range(graph: OnnxBuilder, start: Value, limit: Value, delta: Value, *, stas
 
 def _tile(graph: OnnxBuilder, x: Value, repeats: Value) -> Value:
     if len(counts := _dimensions(graph, repeats)) != x.rank:
-        raise Fault(f"a tensor of rank {x.rank} cannot be repeated by {listed(counts)}")
+        raise SourceError(f"a tensor of rank {x.rank} cannot be repeated by {listed(counts)}")
     if is_small((*x.shape, *counts)) and (
         folded := graph.fold(lambda data: np.tile(data, graph.integers(counts)), x.type, x)
     ):
@@ -143,7 +143,7 @@ def _tile(graph: OnnxBuilder, x: Value, repeats: Value) -> Value:
 
 def _triangle(graph: OnnxBuilder, x: Value, k: Value | None = None, *, upper: int) -> Value:
     if x.rank < 2:
-        raise Fault(f"the input must have rank 2 or more, not {x.rank}")
+        raise SourceError(f"the input must have rank 2 or more, not {x.rank}")
     if k is None or isinstance(k, Known):
         return graph.call("triu" if upper else "tril", x, *graph.elements(k))
     diagonal = reshape(graph, k, ())

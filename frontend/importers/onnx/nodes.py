@@ -9,7 +9,7 @@ from typing import Any
 
 import onnx
 
-from akg.dsl.graph.builder import Fault, Value
+from akg.dsl.graph.builder import SourceError, Value
 from akg.dsl.graph.movement import convert
 from akg.dsl.ir.dtypes import TYPES
 from akg.dsl.ir.types import Type
@@ -65,7 +65,7 @@ def _type_variables(signature: _Signature, operands: list[Value | None]) -> dict
     for number, operand in enumerate(operands):
         name = signature.input_types[min(number, len(signature.input_types) - 1)]
         if operand and "(" not in name and types.setdefault(name, operand.type) is not operand.type:
-            raise Fault(f"its inputs must have one type, not {types[name]} and {operand.type}")
+            raise SourceError(f"its inputs must have one type, not {types[name]} and {operand.type}")
     return types
 
 
@@ -106,7 +106,7 @@ def _definition(node: onnx.NodeProto, opset: int, operands: list[Value | None]) 
     serialised = [each.SerializeToString() for each in types]
     body = schema.get_context_dependent_function_with_opset_version(version, node.SerializeToString(), serialised)
     if not body:
-        raise Fault("ONNX does not define it for these inputs and attributes")
+        raise SourceError("ONNX does not define it for these inputs and attributes")
     return onnx.FunctionProto.FromString(body)
 
 

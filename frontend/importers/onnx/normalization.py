@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import functools
 
-from akg.dsl.check.values import held
 from akg.dsl.graph.builder import Value
 from akg.dsl.graph.movement import broadcast_to, convert, replaced
 from akg.dsl.graph.terms import function, where
 from akg.dsl.ir.types import Type
+from akg.dsl.sema.values import compute_type
 from akg.importers.onnx.builder import Converter, OnnxBuilder, axis_in
 from akg.importers.onnx.movement import flatten, reshape
 from akg.importers.onnx.reductions import reduce_axes
@@ -100,7 +100,7 @@ def _response_norm(graph: OnnxBuilder, x: Value, *, size: int, alpha: float, bet
 
 def _lp_norm(graph: OnnxBuilder, x: Value, *, axis: int, p: int) -> Value:
     axis = axis_in(x.rank, axis)
-    norm = graph.call("vector_norm", x, p, [axis], True, shape=replaced(x.shape, axis, 1), type=held(x.type))
+    norm = graph.call("vector_norm", x, p, [axis], True, shape=replaced(x.shape, axis, 1), type=compute_type(x.type))
     return graph.map(lambda x, norm: where(norm == 0, 0, x / norm), x, norm, type=x.type)
 
 

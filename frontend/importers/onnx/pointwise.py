@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from akg.dsl.graph.builder import Fault, Value
+from akg.dsl.graph.builder import SourceError, Value
 from akg.dsl.graph.movement import broadcast_to, convert, full
 from akg.dsl.graph.terms import Term, all_of, any_of, where
 from akg.dsl.ir.types import Type
@@ -95,7 +95,7 @@ def _power(graph: OnnxBuilder, x: Value, exponent: Value) -> Value:
 
 def _shift(graph: OnnxBuilder, x: Value, amount: Value, *, direction: str) -> Value:
     if direction not in ("LEFT", "RIGHT"):
-        raise Fault(f"the direction must be LEFT or RIGHT, not {direction}")
+        raise SourceError(f"the direction must be LEFT or RIGHT, not {direction}")
     return graph.apply("<<" if direction == "LEFT" else ">>", x, amount)
 
 
@@ -168,7 +168,7 @@ def _dropout(graph: OnnxBuilder, x: Value, ratio: Any = None, training: Any = No
 
 def _constant(graph: OnnxBuilder, **attributes: Any) -> Value:
     if len(attributes) != 1:
-        raise Fault("it must have exactly one attribute")
+        raise SourceError("it must have exactly one attribute")
     ((name, value),) = attributes.items()
     if isinstance(value, Value):
         return value

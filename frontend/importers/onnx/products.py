@@ -5,13 +5,13 @@ from __future__ import annotations
 import functools
 import operator
 
-from akg.dsl.check.faults import listed
-from akg.dsl.check.values import held
-from akg.dsl.graph.builder import Fault, Value
+from akg.dsl.graph.builder import SourceError, Value
 from akg.dsl.graph.movement import broadcast_to, convert, transpose
 from akg.dsl.graph.sizes import Size
 from akg.dsl.graph.terms import Term, term
 from akg.dsl.ir.types import Type
+from akg.dsl.sema.diagnostics import listed
+from akg.dsl.sema.values import compute_type
 from akg.importers.onnx.builder import Converter, OnnxBuilder
 from akg.importers.onnx.tensors import Unsupported
 
@@ -19,7 +19,7 @@ from akg.importers.onnx.tensors import Unsupported
 def _matmul(graph: OnnxBuilder, a: Value, b: Value, type: Type | None = None) -> Value:
     message = f"{listed(a.shape)} cannot be multiplied by {listed(b.shape)}"
     if not a.rank or not b.rank:
-        raise Fault(message)
+        raise SourceError(message)
     graph.require_equal(a.shape[-1], b.shape[-min(2, b.rank)], message)
     batch = graph.broadcast_shapes(a.shape[:-2], b.shape[:-2])
     return graph.call("@", a, b, shape=(*batch, *a.shape[-2:-1], *(b.shape[-1:] if b.rank > 1 else ())), type=type)
@@ -42,7 +42,7 @@ def _gemm(
     a, b = (transpose(x, [1, 0]) if is_transposed else x for x, is_transposed in ((a, transA), (b, transB)))
     if alpha == 1 and c is None:
         return _matmul(graph, a, b)
-    product = _matmul(graph, a, b, held(type))
+    product = _matmul(graph, a, b, compute_type(type))
     bias = broadcast_to(c, product.shape) if c else None  # only the bias may stretch
     if not type.is_float:
         return _scaled_integers(graph, [(alpha, product), *([(beta, bias)] if bias else [])])
@@ -73,7 +73,7 @@ def _einsum(graph: OnnxBuilder, *operands: Value, equation: str) -> Value:
     left, arrow, right = equation.replace(" ", "").replace("...", ".").partition("->")
     right = right if arrow else "." + "".join(sorted(c for c in left if c.isalpha() and left.count(c) == 1))
     axes = [_labels(each, x.rank - len(each) + 1) for each, x in zip(left.split(","), operands, strict=False)]
-    mismatch = Fault(f"the equation {equation} does not fit {' and '.join(listed(x.shape) for x in operands)}")
+    mismatch = SourceError(f"the equation {equation} does not fit {' and '.join(listed(x.shape) for x in operands)}")
     if left.count(",") + 1 != len(operands) or [len(labels) for labels in axes] != [x.rank for x in operands]:
         raise mismatch
     extents: dict[str, Size] = {}

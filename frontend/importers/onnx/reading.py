@@ -14,7 +14,7 @@ import onnx.inliner
 from google.protobuf.message import DecodeError
 
 from akg.dsl.errors import CallError, CompileError, Span
-from akg.dsl.graph.builder import Fault
+from akg.dsl.graph.builder import SourceError
 from akg.dsl.ir.types import Type
 from akg.importers.onnx.table import OPERATORS
 from akg.importers.onnx.tensors import Unsupported, array_of, type_of
@@ -86,7 +86,7 @@ def read(source: str | os.PathLike[str] | onnx.ModelProto, contents: bytes | Non
 def _at(place: str) -> Iterator[None]:
     try:
         yield
-    except Fault as fault:
+    except SourceError as fault:
         raise CompileError([fault.at(Span.of_place(place))]) from None
 
 

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from akg.dsl.check.values import held
-from akg.dsl.graph.builder import Fault, Value
+from akg.dsl.graph.builder import SourceError, Value
 from akg.dsl.graph.movement import convert, replaced
 from akg.dsl.graph.sizes import Shape, greatest
 from akg.dsl.graph.terms import Term, all_of, term
 from akg.dsl.ir.types import Type
+from akg.dsl.sema.values import compute_type
 from akg.importers.onnx.builder import Converter, OnnxBuilder, axes_in, axis_in
 from akg.importers.onnx.movement import reshape
 from akg.importers.onnx.pointwise import truncated_quotient
@@ -30,7 +30,7 @@ def _reduced(shape: Shape, axes: Sequence[int], keepdims: bool) -> Shape:
 def reduce_axes(graph: OnnxBuilder, callee: str, x: Value, axes: Sequence[int], keepdims: bool = True) -> Value:
     """A half float's result stays an unrounded `f32`."""
     shape = _reduced(x.shape, axes, keepdims)
-    return graph.call(callee, x, axes, keepdims=keepdims or None, shape=shape, type=held(x.type))
+    return graph.call(callee, x, axes, keepdims=keepdims or None, shape=shape, type=compute_type(x.type))
 
 
 def _as_float(x: Value) -> Value:
@@ -108,7 +108,7 @@ def _top(graph: OnnxBuilder, x: Value, k: Any, *, axis: int, largest: int = 1, s
 
 def _cumsum(graph: OnnxBuilder, x: Value, axis: Value, *, exclusive: int, reverse: int) -> Value:
     if len(axes := axes_in(x.rank, graph.integers(axis))) != 1:
-        raise Fault(f"it takes one axis, not {len(axes)}")
+        raise SourceError(f"it takes one axis, not {len(axes)}")
     return graph.call("cumsum", x, axes[0], bool(exclusive), bool(reverse))
 
 

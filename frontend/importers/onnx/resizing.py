@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from akg.dsl.check.values import held
-from akg.dsl.graph.builder import Fault, Value
+from akg.dsl.graph.builder import SourceError, Value
 from akg.dsl.graph.movement import convert, replaced
 from akg.dsl.graph.terms import Term
 from akg.dsl.ir.types import Type
+from akg.dsl.sema.values import compute_type
 from akg.importers.onnx.builder import Converter, OnnxBuilder, axes_in, concrete
 from akg.importers.onnx.tensors import Unsupported
 
@@ -54,14 +54,14 @@ def _resize(
         raise Unsupported("antialiasing, keeping the aspect ratio and interpolating integers are not supported")
     type, axes, wanted = x.type, axes_in(x.rank, axes or range(x.rank)), graph.elements(sizes)
     if len(amounts := wanted or graph.elements(scales)) != len(axes):
-        raise Fault(f"it needs a size or a scale for each of {len(axes)} axes")
+        raise SourceError(f"it needs a size or a scale for each of {len(axes)} axes")
     for axis, amount in zip(axes, amounts, strict=True):
         if amount == (x.shape[axis] if wanted else 1):
             continue
         old = concrete(x.shape[axis])
         new = concrete(amount) if wanted else float(np.float32(amount) * np.float32(old))
         if new < 0 or (new and not old):
-            raise Fault(f"an axis of {old} cannot be resized to {int(new)}")
+            raise SourceError(f"an axis of {old} cannot be resized to {int(new)}")
         positions = _POSITIONS[coordinate_transformation_mode](np.arange(int(new)), old, new)
         if mode == "nearest":
             index = graph.known(_ROUNDINGS[nearest_mode](positions).clip(0, old - 1), Type.I32, "positions")
@@ -83,7 +83,7 @@ def _taps(positions: Any, size: int, mode: str, a: float, exclude_outside: int) 
 
 
 def _blend(graph: OnnxBuilder, x: Value, axis: int, positions: Any, weights: Any) -> Value:
-    index, taps = graph.known(positions, Type.I32, "positions"), graph.known(weights, held(x.type), "taps")
+    index, taps = graph.known(positions, Type.I32, "positions"), graph.known(weights, compute_type(x.type), "taps")
 
     def element(*at: Term) -> Term:
         j = at[axis]

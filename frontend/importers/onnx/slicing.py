@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from akg.dsl.check.faults import listed
 from akg.dsl.graph import movement
-from akg.dsl.graph.builder import Fault, Value
+from akg.dsl.graph.builder import SourceError, Value
 from akg.dsl.graph.movement import replaced
 from akg.dsl.graph.sizes import Size, SymbolicSize, ceil_divide, decide, greatest, least
 from akg.dsl.graph.terms import Term, function, term
+from akg.dsl.sema.diagnostics import listed
 from akg.importers.onnx.builder import Converter, OnnxBuilder, axes_in, axis_in, literal
 from akg.importers.onnx.movement import reshape
 
@@ -47,7 +47,7 @@ def _slice(graph: OnnxBuilder, x: Value, starts: Any, ends: Any, axes: Any = Non
     axes = axes_in(x.rank, graph.integers(axes) or range(len(starts)))
     steps = graph.integers(steps) or [1] * len(starts)
     if not len(starts) == len(ends) == len(axes) == len(steps) or 0 in steps:
-        raise Fault("it needs a start, an end and a step that is not 0 for each axis")
+        raise SourceError("it needs a start, an end and a step that is not 0 for each axis")
     for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
         size = x.shape[axis]
         high = size if step > 0 else size - 1
@@ -68,7 +68,7 @@ def _split(graph: OnnxBuilder, x: Value, split: Any = None, *, axis: int, num_ou
         even = ceil_divide(size, parts) if num_outputs else size // parts
         counts = [even] * (parts - 1) + [size - even * (parts - 1) if num_outputs else even]
     if len(counts) != parts or num_outputs not in (0, parts):
-        raise Fault(f"it has {parts} outputs for {num_outputs or len(counts)} parts")
+        raise SourceError(f"it has {parts} outputs for {num_outputs or len(counts)} parts")
     message = f"an axis of {size} cannot be split into {listed(counts)}"
     graph.require_equal(sum(counts), size, message)
     for count in counts:
@@ -79,7 +79,7 @@ def _split(graph: OnnxBuilder, x: Value, split: Any = None, *, axis: int, num_ou
 def _pad(graph: OnnxBuilder, x: Value, pads: Any, value: Any = None, axes: Any = None, *, mode: str) -> Value:
     pads, axes = graph.elements(pads), axes_in(x.rank, graph.integers(axes) or range(x.rank))
     if len(pads) != 2 * len(axes) or mode not in _PAD_MODES:
-        raise Fault(f"it needs two amounts for each axis, and a mode among {', '.join(_PAD_MODES)}")
+        raise SourceError(f"it needs two amounts for each axis, and a mode among {', '.join(_PAD_MODES)}")
     is_given = isinstance(value, Value) and 0 not in value.shape
     fill = reshape(graph, value, ()) if is_given else graph.known(value if isinstance(value, float) else 0, x.type)
     for axis, before, after in zip(axes, pads[: len(axes)], pads[len(axes) :], strict=True):

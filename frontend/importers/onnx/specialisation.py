@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 
-from akg.dsl.check.faults import listed
 from akg.dsl.errors import CallError
+from akg.dsl.sema.diagnostics import listed
 from akg.importers.onnx.reading import Network
 from akg.importers.onnx.translation import Dimension
 from akg.shapes import Pattern, Shape

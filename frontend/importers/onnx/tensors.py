@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto
 
-from akg.dsl.graph.builder import Fault
+from akg.dsl.graph.builder import SourceError
 from akg.dsl.ir.dtypes import DTYPES
 from akg.dsl.ir.types import Type
 
@@ -32,7 +32,7 @@ _TYPES: dict[int, Type] = {
 CODES = {type: code for code, type in _TYPES.items()}
 
 
-class Unsupported(Fault):
+class Unsupported(SourceError):
     """Valid ONNX that akg cannot translate."""
 
 
@@ -47,32 +47,34 @@ def array_of(tensor: TensorProto, model: Path | None = None) -> Any:
     """`model` is the file that the tensor came from, beside which its external data lies."""
     dtype = DTYPES[type_of(tensor.data_type)]
     if min(tensor.dims, default=0) < 0:
-        raise Fault(f"the shape {list(tensor.dims)} has a negative dimension")
+        raise SourceError(f"the shape {list(tensor.dims)} has a negative dimension")
     try:
         if tensor.data_location != TensorProto.EXTERNAL:
             return onnx.numpy_helper.to_array(tensor)
         return _external_array(tensor, dtype, model)
     except OSError as error:
-        raise Fault(f"cannot read {error.filename}: {error.strerror}") from None
+        raise SourceError(f"cannot read {error.filename}: {error.strerror}") from None
     except (RuntimeError, ValueError) as error:
-        raise Fault(f"its data is not valid: {error}") from None
+        raise SourceError(f"its data is not valid: {error}") from None
 
 
 def _external_array(tensor: TensorProto, dtype: Any, model: Path | None) -> Any:
     if model is None:
-        raise Fault("its data is in another file", "give the model's path, or load the model with its external data")
+        raise SourceError(
+            "its data is in another file", "give the model's path, or load the model with its external data"
+        )
     entries = {entry.key: entry.value for entry in tensor.external_data}
     location, offset, count = entries.get("location", ""), int(entries.get("offset", 0)), math.prod(tensor.dims)
     file = (model.parent / location).resolve(strict=True)
     # A model may not read just any file. A download cache links the model and its data into one other folder.
     is_linked_alike = ".." not in Path(location).parts and file.parent == model.resolve().parent
     if Path(location).is_absolute() or not (file.is_relative_to(model.parent.resolve()) or is_linked_alike):
-        raise Fault(f"its data is in {location}, which lies outside the model's folder")
+        raise SourceError(f"its data is in {location}, which lies outside the model's folder")
     length = count * dtype.itemsize
     if (
         not file.is_file()
         or not 0 <= offset <= file.stat().st_size - length
         or int(entries.get("length", length)) < length
     ):
-        raise Fault(f"{location} does not hold its {length} bytes at the offset {offset}")
+        raise SourceError(f"{location} does not hold its {length} bytes at the offset {offset}")
     return np.fromfile(file, dtype, count, offset=offset).reshape(tuple(tensor.dims))

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from akg.dsl.errors import CompileError, Diagnostic, Span
-from akg.dsl.graph.builder import Fault, Value
+from akg.dsl.graph.builder import SourceError, Value
 from akg.dsl.graph.sizes import SymbolicSize
 from akg.dsl.ir.graph import Graph
 from akg.importers.onnx.builder import OnnxBuilder, Unknown
@@ -103,7 +103,7 @@ class _Translator:
                     yield
                 # ONNX's checker looks at no shape or value, and the converters check only the likely mistakes.
                 except (ArithmeticError, LookupError, TypeError, ValueError) as error:
-                    raise Fault(f"its inputs or attributes are invalid: {error}") from None
+                    raise SourceError(f"its inputs or attributes are invalid: {error}") from None
         except Unknown as unknown:
             raise self._need(place, unknown) from None
         except CompileError as error:

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from akg.dsl.check.faults import kind_of
 from akg.dsl.errors import CallError, CompileError
+from akg.dsl.sema.diagnostics import kind_of
 from akg.graph_operators import GraphOperator
 from akg.importers.onnx.reading import Network
 from akg.importers.onnx.specialisation import check_shapes, symbolic_patterns

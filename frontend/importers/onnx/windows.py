@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from akg.dsl.graph.builder import Fault, Value
+from akg.dsl.graph.builder import SourceError, Value
 from akg.dsl.graph.sizes import Shape, least
 from akg.importers.onnx.builder import Converter, OnnxBuilder, concrete
 from akg.importers.onnx.tensors import Unsupported
@@ -30,7 +30,9 @@ def _window(
     rank = _image_rank(x)
     strides, dilations, pads = strides or [1] * rank, dilations or [1] * rank, list(pads or [0] * 2 * rank)
     if not len(kernel) == len(strides) == len(dilations) == len(pads) / 2 == rank or min(strides + dilations) < 1:
-        raise Fault(f"it needs a kernel size, two pads, and a positive stride and dilation for each of {rank} axes")
+        raise SourceError(
+            f"it needs a kernel size, two pads, and a positive stride and dilation for each of {rank} axes"
+        )
     is_ceiling, image = bool(ceil_mode) and auto_pad == "NOTSET", []
     for axis, (size, stride) in enumerate(zip(x.shape[2:], strides, strict=True)):
         reach = dilations[axis] * (kernel[axis] - 1) + 1

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scheduled import assert_close, compiled, normal, softmax
 
-from akg.dsl.check import TensorSpec, load_text, specialise
+from akg.dsl.check import TensorSpec, fusion_rules_of, load_text, specialise
 from akg.dsl.ir.types import Type
 from akg.dsl.options import Options
 from akg.dsl.pipeline import compile_program
@@ -110,6 +110,6 @@ def test_the_default_rule_file_is_the_policy():
     def kernels(rules):
         return len(compile_program(program, Target(name="any"), Options(rules=tuple(rules))).steps)
 
-    assert {Path(rule.span.file).name for rule in unit.fusion_rules} == {"fusion.akg"}
-    assert kernels(unit.fusion_rules) == 1
-    assert kernels([]) == len(compiled(ROWS, x, fuse=False).kernels) > kernels(unit.fusion_rules[:1]) > 1
+    assert {Path(rule.span.file).name for rule in fusion_rules_of(unit)} == {"fusion.akg"}
+    assert kernels(fusion_rules_of(unit)) == 1
+    assert kernels([]) == len(compiled(ROWS, x, fuse=False).kernels) > kernels(fusion_rules_of(unit)[:1]) > 1

@@ -1,0 +1,237 @@
+"""The Program under construction: its statements, its names, and what is still to be proven of it."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
+from itertools import count
+from typing import Any
+
+from akg.dsl.errors import CompileError, Diagnostic, Span
+from akg.dsl.ir.expression import TRUE, Axis, Expression, Load, Reduction, Tensor, both, compare
+from akg.dsl.ir.index import ONE, Checked, Index, Site, Symbol, greatest, index, volume
+from akg.dsl.ir.program import Assign, Call, Origin, Statement
+from akg.dsl.ir.traversal import Rewriter, guarded, loads, substitute
+from akg.dsl.ir.types import Type
+from akg.dsl.prove import overflow
+from akg.dsl.prove.coverage import Access, Coverage
+from akg.dsl.prove.prover import Claim, Domain, Prover, Witness, is_affine
+from akg.dsl.sema.bounds import extreme, is_plainly_natural, upper_bound
+from akg.dsl.sema.diagnostics import ArgumentMismatch, SourceError, listed
+from akg.dsl.sema.values import Array, Shape, SourceValue, check_rank, compute_type, settled, view_of
+
+MAX_STEPS = 200_000  # each statement and call, after expansion, takes a few
+MAX_CALLS = MAX_STEPS // 4
+MAX_REDUCTIONS = 2000  # in one statement, where a shared one counts for each reduction around it
+TOO_LARGE = f"this operator expands to more than the limit of {MAX_STEPS} steps"
+
+
+class ProgramBuilder:
+    def __init__(self, span: Span) -> None:
+        self.span = span
+        self.prover = Prover()
+        self.domain = Domain()
+        self.time: tuple[Index, ...] = ()
+        self.calls: tuple[Call, ...] = ()
+        self.statements: list[Statement] = []
+        self.is_lazy = False  # whether tensors stay expressions, as they must in an arm that may not be chosen
+        self.diagnostics: list[Diagnostic] = []
+        self.claims: list[Claim] = []
+        self.coverages: dict[Tensor, Coverage] = {}
+        self.unfilled: dict[Tensor, Coverage] = {}
+        self.last_written: dict[Tensor, int] = {}
+        self.steps, self.most_steps = 0, MAX_STEPS
+        self.rewrites: list[int] = []  # within a rewrite: how many more may follow from it
+        self.names: Counter[str] = Counter()
+
+    @contextmanager
+    def setting(self, **changes: Any) -> Iterator[None]:
+        before = {name: getattr(self, name) for name in changes}
+        vars(self).update(changes)
+        try:
+            yield
+        finally:
+            vars(self).update(before)
+
+    def within(self, axes: Sequence[Axis] = (), condition: Expression = TRUE) -> AbstractContextManager[None]:
+        return self.setting(domain=self.domain.within(axes, condition))
+
+    def calling(self, name: str) -> AbstractContextManager[None]:
+        return self.setting(calls=(*self.calls, Call(name, self.step(), self.span)))
+
+    def step(self) -> int:
+        self.steps += 1
+        if self.steps > self.most_steps:
+            raise OverflowError(TOO_LARGE)
+        return self.steps
+
+    def axis(self, name: str, extent: Index, beside: Sequence[Axis] = ()) -> Axis:
+        """An axis whose symbol is no size's, and no other axis's in scope."""
+        return Axis(_unused(name, {*self.domain.within(beside).symbols, *self.prover.sizes}), extent)
+
+    def axes(self, shape: Shape, prefix: str = "i") -> tuple[Axis, ...]:
+        return tuple(self.axis(f"{prefix}{n}", size) for n, size in enumerate(shape))
+
+    def tensor(self, name: str, type: Type, shape: Shape) -> Tensor:
+        """New storage, large enough for `shape` in any iteration of the loops around."""
+        check_rank(len(shape))
+        if (volume(shape).known or 0) * type.bytes >> 62:
+            raise ArgumentMismatch(f"a tensor of the shape {listed(shape)} is too large for any memory")
+        self.names[name] += 1
+        unique = name if self.names[name] == 1 else f"{name}.{self.names[name]}"
+        return Tensor(unique, type, tuple(map(self._bound, shape)))
+
+    def _bound(self, size: Index) -> Index:
+        bound = upper_bound(size, self.domain.axes)
+        if bound is None or loads(bound):
+            raise SourceError(
+                f"the size `{size}` has no bound that sizes alone give", "declare a local of a fixed shape"
+            )
+        # In a branch, a size is only known not to be negative if the branch is taken.
+        return (
+            bound if (bound is size and not self.domain.conditions) or is_plainly_natural(bound) else greatest(bound, 0)
+        )
+
+    def declare(self, name: str, type: Type, shape: Shape) -> Array:
+        """A tensor that must be proven to be written before it is read."""
+        tensor = self.tensor(name, compute_type(type), shape)
+        self.coverages[tensor] = self.unfilled[tensor] = Coverage(name, shape, self.domain)
+        return view_of(tensor, type, shape)
+
+    def store(self, array: Array, name: str = "") -> Array:
+        """Computes a tensor into a fresh local."""
+        name = name or (self.calls[-1].name if self.calls else "value")
+        view = view_of(self.tensor(name, compute_type(array.type), array.shape), array.type, array.shape)
+        axes = self.axes(array.shape)
+        subscripts = tuple(axis.index for axis in axes)
+        with self.within(axes):
+            value = array.at(subscripts)
+        self.emit(axes, view.at(subscripts), value)
+        return view
+
+    def result(self, array: Array) -> SourceValue:
+        return settled(array if self.is_lazy or array.is_weak else self.store(array))
+
+    def emit(self, axes: tuple[Axis, ...], target: Expression, value: Expression, combine: str | None = None) -> None:
+        assert isinstance(target, Load)
+        with self.within(axes):
+            separate = Unshadowing({*self.domain.symbols, *self.prover.sizes})
+            target, value = Load(target.tensor, tuple(map(separate, target.subscripts))), separate(value)
+            self.note_reads(value, *target.subscripts, *(axis.extent for axis in axes), *([target] if combine else []))
+            if not combine:
+                self.note(target, self.domain, "write")
+        self.last_written[target.tensor] = self.step()
+        self.statements.append(Assign(axes, target, value, Origin(self.span, self.calls), combine))
+
+    def note_reads(self, *roots: Expression | Index) -> None:
+        if any(load.tensor in self.unfilled for load in loads(*roots)):
+            for node, axes, guard in guarded(*roots):
+                if isinstance(node, Load):
+                    self.note(node, self.domain.within(axes, guard), "read")
+
+    def note(self, load: Load, domain: Domain, kind: str) -> None:
+        if coverage := self.unfilled.get(load.tensor):
+            coverage.note(Access(load.subscripts, domain, self.now(), self.span, kind))
+            if coverage.is_filled:
+                del self.unfilled[load.tensor]
+
+    def require(self, condition: Expression, message: str, kind: type[ArgumentMismatch] = ArgumentMismatch) -> None:
+        if condition is not TRUE and not self.prover.require(condition, self.domain, kind(message).at(self.span)):
+            raise kind(message)
+
+    def dimension(self, size: Index, what: str) -> Index:
+        """RangeConstraints that a new dimension is not negative."""
+        if not is_plainly_natural(size):
+            self.require(compare("le", 0, size), f"{what} would have a negative dimension, {size}")
+        self.assume_filled(size)
+        return size
+
+    def assume_filled(self, size: Index) -> None:
+        if size.symbols <= self.prover.sizes.keys() and not self.domain.conditions:
+            self.prover.dimensions[size] = None
+
+    def broadcast(self, *shapes: Shape, what: str = "the shapes") -> Shape:
+        result: list[Index] = []
+        for back in range(max(map(len, shapes), default=0), 0, -1):
+            first, *others = [s[-back] for s in shapes if len(s) >= back and s[-back] is not ONE] or [ONE]
+            for other in others:
+                if other is not first:
+                    message = f"{what} do not broadcast: {' and '.join(map(listed, shapes))}"
+                    self.require(compare("eq", first, other), message)
+            result.append(next((size for size in others if size.known is not None), first))
+        return tuple(result)
+
+    def bounded(self, position: Index, size: Index, site: Site, explain: Callable[[Witness], str]) -> Index:
+        """`position`, claimed to be in `range(size)`; or checked at run time where isl cannot decide."""
+        axes = self.domain.axes
+        if all(is_plainly_natural(extreme(margin, axes, -1)) for margin in (position, size - 1 - position)):
+            return position
+        inside = both(compare("le", 0, position), compare("lt", position, size))
+        related = [fact for fact in self.prover.requirements if not fact.symbols.isdisjoint(size.symbols)]
+        exact = is_affine(position, size, *(axis.extent for axis in axes), *self.domain.conditions, *related)
+        holds = None if loads(position) else self.prover.decide(inside, self.domain)
+        if holds is False and exact:  # a later requirement may still make it hold
+            self.claims.append(Claim(inside, self.domain, site.span, explain))
+            return position
+        if holds:
+            return position
+        return index(Checked(position, size, site))
+
+    def finish(self) -> None:
+        """Proves all that was claimed, and raises every problem at once."""
+        proofs: list[Callable[[], None]] = [self.prover.check_requirements]
+        proofs += [partial(self.prover.settle, claim) for claim in self.claims]
+        if not self.diagnostics:  # A statement that failed may be the one that writes.
+            proofs += [partial(coverage.prove, self.prover) for coverage in self.coverages.values()]
+        for proof in proofs:
+            try:
+                proof()
+            except CompileError as error:
+                self.diagnostics += error.diagnostics
+        if self.diagnostics:
+            raise CompileError(dict.fromkeys(self.diagnostics))
+        # Last, so that the proofs above do not assume the requirements that this adds.
+        overflow.settle_requirements(self.prover)
+        self.statements = overflow.settle(self.prover, self.statements, Domain())
+
+    def now(self) -> tuple[Index, ...]:
+        """A new moment, after all that has been emitted."""
+        return *self.time, index(self.step())
+
+
+class Unshadowing(Rewriter):
+    """Renames each reduction's axes that hide a symbol from outside, as one that was built elsewhere may."""
+
+    def __init__(self, taken: set[Symbol], visits: Iterator[int] | None = None) -> None:
+        super().__init__()
+        self.taken, self.visits = taken, visits or count(1)
+
+    def skips(self, node: Expression | Index) -> bool:
+        return isinstance(node, Index) and all(isinstance(atom, Symbol) for atom in node.atoms)
+
+    def visit(self, node: Expression) -> Expression:
+        if not isinstance(node, Reduction):
+            return self.rebuild(node)
+        if next(self.visits) > MAX_REDUCTIONS:
+            raise OverflowError(f"a statement expands to more than the limit of {MAX_REDUCTIONS} reductions")
+        taken, axes = set(self.taken), []
+        renamed: dict[Symbol, Index] = {}
+        for axis in node.axes:
+            fresh = _unused(axis.symbol.name, taken)
+            axes.append(Axis(fresh, Unshadowing(taken, self.visits)(substitute(axis.extent, renamed))))
+            taken.add(fresh)
+            renamed |= {axis.symbol: index(fresh)} if fresh is not axis.symbol else {}
+        inner = Unshadowing(taken, self.visits)
+        return Reduction(
+            node.kind, tuple(axes), *(inner(substitute(part, renamed)) for part in (node.value, node.where))
+        )
+
+
+def _unused(name: str, taken: set[Symbol]) -> Symbol:
+    symbol, number = Symbol(name), 1
+    while symbol in taken:
+        number += 1
+        symbol = Symbol(f"{name}.{number}")
+    return symbol

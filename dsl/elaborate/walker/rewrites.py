@@ -1,0 +1,174 @@
+"""Matches `rewrite` rules against the calls that made a value, and elaborates the right side in its place."""
+
+from __future__ import annotations
+
+import math
+from collections import ChainMap
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+from akg.dsl.elaborate import builtins
+from akg.dsl.elaborate.builder import ProgramBuilder
+from akg.dsl.elaborate.frame import CallFrame
+from akg.dsl.elaborate.walker import calls, control, expressions, signature
+from akg.dsl.errors import CompileError
+from akg.dsl.sema.declarations import signature_errors
+from akg.dsl.sema.diagnostics import SourceError
+from akg.dsl.sema.names import callee_of
+from akg.dsl.sema.numbers import INFIX_OPERATORS, PREFIX_OPERATORS
+from akg.dsl.sema.parameters import name_arguments
+from akg.dsl.sema.rewrite_rules import RewriteRule
+from akg.dsl.sema.units import DeclaredOperator, SourceUnit, once_per_unit
+from akg.dsl.sema.values import (
+    DefiningOp,
+    SourceValue,
+    as_constant,
+    as_tuple,
+    expression_of,
+    is_tensor,
+    reads_data,
+    tensors_in,
+)
+from akg.dsl.syntax import nodes
+
+MAX_REWRITES = 64  # that follow from one call. Rules that feed each other could multiply it for each rule in force
+
+Bindings = dict[str, SourceValue]
+_Match = tuple[
+    Bindings, tuple[tuple[nodes.Node, SourceValue], ...]
+]  # the variables, and constants still to be compared
+
+
+def priority_of(unit: SourceUnit, node: nodes.Node | None) -> int:
+    if node is None:
+        return 0
+    value = expressions.evaluate(CallFrame(ProgramBuilder(node.span), unit), node)
+    return int(expressions.located(node, as_constant, value, "a priority"))
+
+
+def _admits(
+    frame: CallFrame, rule: nodes.Rewrite, bindings: Bindings, constants: Sequence[tuple[nodes.Node, SourceValue]]
+) -> bool:
+    """Whether the types and constants fit and the guard holds, for every value of the sizes."""
+    builder, prover = frame.builder, frame.builder.prover
+    trial = replace(prover, requirements=dict(prover.requirements), dimensions=dict(prover.dimensions))
+    try:
+        with builder.setting(prover=trial, statements=[], claims=[]):
+            signature.fit(frame, rule, bindings)
+            plain = replace(frame, rules=())
+            if not all(_is_same(expressions.evaluate(plain, node), value) for node, value in constants):
+                return False
+            guard = control.static_condition(plain, rule.guard) if rule.guard else True
+    except (SourceError, CompileError):
+        return False
+    conditions = [condition for condition in trial.requirements if condition not in prover.requirements]
+    return guard is not False and all(prover.proves(c, builder.domain) for c in [*conditions, expression_of(guard)])
+
+
+@once_per_unit
+def rewrites_of(unit: SourceUnit) -> tuple[RewriteRule, ...]:
+    """The rewrites in force, in the order that they are tried."""
+    rules = [
+        RewriteRule(node, home) for home in unit.sources for node, _ in home.declarations(nodes.Rewrite, "rewrite")
+    ]
+    rules = [rule for rule in rules if not signature_errors(rule.syntax)]
+    return tuple(sorted(rules, key=lambda rule: (-priority_of(rule.unit, rule.syntax.priority), rule.unit.is_library)))
+
+
+def made(
+    frame: CallFrame, name: str, callee: object, operands: tuple[SourceValue, ...], compute: Callable[[], SourceValue]
+) -> SourceValue:
+    """The result of a call, or of the first rewrite that matches it."""
+    builder, defining_op = frame.builder, DefiningOp(callee, operands, frame.builder.steps, frame.rules)
+    allowance = builder.rewrites or [MAX_REWRITES]
+    for rule in frame.rules if allowance[0] else ():
+        # A rule is not in force within its own right side, so rewriting ends.
+        inner = replace(frame, unit=rule.unit, rules=tuple(other for other in frame.rules if other is not rule))
+        for bindings, constants in _match_call(frame, rule, rule.syntax.pattern, defining_op, ({}, ())):
+            inner = replace(inner, names=ChainMap())
+            if rule.callees.isdisjoint(frame.stack) and _admits(inner, rule.syntax, bindings, constants):
+                if frame.on_rewrite:
+                    frame.on_rewrite(rule.syntax.name, builder.span)
+                allowance[0] -= 1
+                with builder.setting(rewrites=allowance):
+                    return expressions.evaluate(inner, rule.syntax.replacement)
+    with builder.calling(name):
+        result = compute()
+    return (
+        replace(result, defining_op=replace(defining_op, time=builder.step()))
+        if is_tensor(result) and frame.rules
+        else result
+    )
+
+
+def defining_op_of(builder: ProgramBuilder, value: SourceValue) -> DefiningOp | None:
+    """How a value was made, if making it again now would give the same."""
+    defining_op: DefiningOp | None = value.defining_op if is_tensor(value) else None
+    if defining_op and all(
+        builder.last_written.get(t, 0) <= defining_op.time for t in tensors_in((value, *defining_op.operands))
+    ):
+        return defining_op
+    return None
+
+
+def _is_same(pattern: SourceValue, value: SourceValue) -> bool:
+    """Whether two constants are equal. A single int stands for a list that repeats it, and 0.0 is not -0.0."""
+    if isinstance(pattern, tuple) != isinstance(value, tuple):
+        return {*as_tuple(pattern)} == {*as_tuple(value)}
+    return bool(pattern == value) and (pattern != 0 or math.copysign(1, pattern) == math.copysign(1, value))
+
+
+def _match(
+    frame: CallFrame, rule: RewriteRule, node: nodes.Node, value: SourceValue, found: _Match
+) -> Iterator[_Match]:
+    bindings, constants = found
+    if isinstance(node, nodes.Name) and any(parameter.name == node.name for parameter in rule.syntax.parameters):
+        if bindings.get(node.name, value) == value:
+            yield bindings | {node.name: value}, constants
+    elif isinstance(node, nodes.Sequence) and isinstance(value, tuple):
+        yield from _match_all(frame, rule, node.items, value, found)
+    elif not reads_data(value) and not is_tensor(value):
+        yield bindings, (*constants, (node, value))
+    elif (defining_op := defining_op_of(frame.builder, value)) and rule in defining_op.rules:
+        yield from _match_call(frame, rule, node, defining_op, found)
+
+
+def _match_all(
+    frame: CallFrame,
+    rule: RewriteRule,
+    patterns: Sequence[nodes.Node | None],
+    values: Sequence[SourceValue],
+    found: _Match,
+) -> list[_Match]:
+    matches = [found] if len(patterns) == len(values) else []
+    for pattern, value in zip(patterns, values, strict=False):
+        matches = [more for match in matches if pattern for more in _match(frame, rule, pattern, value, match)]
+    return matches
+
+
+def _match_call(
+    frame: CallFrame, rule: RewriteRule, node: nodes.Node, defining_op: DefiningOp, found: _Match
+) -> Iterator[_Match]:
+    callee, patterns = _as_call(rule, node)
+    if callee == defining_op.callee:
+        for order in [patterns, patterns[::-1]] if callee in ("add", "mul") else [patterns]:
+            yield from _match_all(frame, rule, order, defining_op.operands, found)
+
+
+def _as_call(rule: RewriteRule, node: nodes.Node) -> tuple[object, Sequence[nodes.Node | None]]:
+    """What a pattern calls, and a pattern for each operand, with the defaults filled in."""
+    if choice := nodes.choice_of(node):
+        return "where", choice
+    if isinstance(node, nodes.Operation):
+        name = (INFIX_OPERATORS if len(node.operands) == 2 else PREFIX_OPERATORS).get(node.operator)
+        return rule.unit.environment.library["matmul"] if name == "matmul" else name, node.operands
+    if not isinstance(node, nodes.Call) or any(generic.name == node.name for generic in rule.syntax.generics):
+        return None, ()
+    callee, (positional, named) = callee_of(rule.unit, node.name), calls.split_arguments(node)
+    if isinstance(callee, DeclaredOperator):
+        given = name_arguments([parameter.name for parameter in callee.parameters], positional, named)
+        return callee, [given.get(parameter.name, parameter.default) for parameter in callee.syntax.parameters]
+    if callee in builtins.WHOLE:
+        operands = calls.builtin_operands(builtins.WHOLE[callee], positional, named)
+        return callee, [part if isinstance(part, nodes.Node) else nodes.Literal(node.span, part) for part in operands]
+    return callee, positional

@@ -1,0 +1,118 @@
+"""Elaborates the statements of an operator."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from akg.dsl.elaborate.frame import FAILED, CallFrame
+from akg.dsl.elaborate.walker import assignments, calls, control, expressions, signature
+from akg.dsl.errors import CompileError
+from akg.dsl.ir.expression import Expression
+from akg.dsl.sema.diagnostics import AlreadyReported, ArgumentMismatch, FailedPrecondition, SourceError
+from akg.dsl.sema.names import read_only
+from akg.dsl.sema.values import Array, TensorVariable, describe, expression_of
+from akg.dsl.syntax import nodes
+
+
+def run_operator(frame: CallFrame, operator: nodes.Operator) -> list[Array]:
+    """Elaborates the body in a frame that holds the parameters, and gives the outputs. The builder collects errors."""
+    builder, frame = frame.builder, replace(frame, outputs=tuple(output.name for output in operator.outputs))
+    known = len(builder.diagnostics)
+    # Requirements that need only the parameters come first, since they speak for the outputs' shapes too.
+    early = [s for s in operator.body if isinstance(s, nodes.Require) and frame.names.keys() >= set(nodes.names_in(s))]
+    run_block(frame, early)
+    if len(builder.diagnostics) > known:
+        return []
+    for output in operator.outputs:
+        if output.annotation:
+            with builder.setting(span=output.span):
+                expressions.located(output, declare, frame, output.name, output.annotation)
+    run_block(frame, [statement for statement in operator.body if statement not in early])
+    return [] if len(builder.diagnostics) > known else [_result(frame, output) for output in operator.outputs]
+
+
+def declare(frame: CallFrame, name: str, annotation: nodes.Annotation) -> None:
+    type = signature.element_type(frame, annotation)
+    shape = signature.declared_shape(frame, annotation, lambda size: frame.builder.dimension(size, f"`{name}`"))
+    if frame.is_inlined and shape:
+        raise ArgumentMismatch(f"`{name}` is no single element, so this operator cannot be applied to single elements")
+
+    def unwritten(_: object) -> Expression:
+        raise SourceError(f"`{name}` is read before it is written")
+
+    view = Array(type, (), unwritten) if frame.is_inlined else frame.builder.declare(name, type, shape)
+    frame.names[name] = TensorVariable(view, True)
+
+
+def writable(frame: CallFrame, node: nodes.Node) -> TensorVariable:
+    if not isinstance(node, nodes.Name):
+        raise SourceError(f"`{nodes.text_of(node)}` cannot be written")
+    variable = frame.lookup(node.name)
+    if not isinstance(variable, TensorVariable):
+        cause = f"`{node.name}` stands for a size, an attribute, an index or a constant, so it cannot be reassigned"
+        raise SourceError(cause, f"to make a local a variable, give it a type: `{node.name}: f32 = 0`")
+    if not variable.writable:
+        raise read_only(node.name)
+    return variable
+
+
+def run_block(frame: CallFrame, body: Sequence[nodes.Node]) -> None:
+    """A faulty statement is reported, and the rest go on without the names that it would have defined."""
+    builder = frame.builder
+    for statement in body:
+        try:
+            with builder.setting(span=statement.span):
+                _run(frame, statement)
+            continue
+        except SourceError as problem:
+            builder.diagnostics.append(problem.at(statement.span))
+        except CompileError as error:
+            builder.diagnostics += error.diagnostics
+        except AlreadyReported:
+            pass
+        if isinstance(statement, nodes.Require):
+            return
+        for name in nodes.assigned_in(statement):
+            frame.names.setdefault(name, FAILED)
+
+
+def _run(frame: CallFrame, node: nodes.Node) -> None:
+    match node:
+        case nodes.Assignment():
+            assignments.assign(frame, node)
+        case nodes.Local(name=name, annotation=annotation, value=initial):
+            if name in frame.names:
+                raise SourceError(f"`{name}` is already defined")
+            value = expressions.evaluate(frame, initial) if initial else None
+            declare(frame, name, annotation)
+            if initial:
+                assignments.assign_whole(frame, nodes.Name(node.span, name), None, value)
+        case nodes.Loop(ranges=parts, body=body):
+            control.loop(frame, parts, body)
+        case nodes.Branch():
+            control.branch(frame, node)
+        case nodes.Require(condition=condition, message=message):
+            shown = [(name, frame.names.get(name)) for name in nodes.names_in(condition)]
+            values = [
+                f"{name} = {describe(v).strip('`')}" for name, v in shown if isinstance(v, int | float | str | tuple)
+            ]
+            text = f"`{nodes.text_of(condition)}` must hold" + (f", but {', '.join(values)}" if values else "")
+            test = expression_of(control.static_condition(frame, condition))
+            frame.builder.require(test, f"{message}: {text}" if message else text, FailedPrecondition)
+        case nodes.Call() if expressions.located(node, calls.call, frame, node, True) == ():
+            pass
+        case _:
+            raise SourceError("this value is never used", "assign it: `y = ...`")
+
+
+def _result(frame: CallFrame, output: nodes.Parameter) -> Array:
+    builder = frame.builder
+    if not isinstance(variable := frame.names.get(output.name), TensorVariable):
+        raise CompileError.at(output.span, f"the output `{output.name}` is never written")
+    axes = builder.axes(variable.view.shape)
+    element = expressions.located(output, variable.view.at, tuple(axis.index for axis in axes))
+    if not frame.is_inlined:
+        with builder.setting(span=output.span):
+            builder.note(element, builder.domain.within(axes), "result")
+    return variable.view

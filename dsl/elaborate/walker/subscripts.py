@@ -1,0 +1,178 @@
+"""Subscripts and slices, on either side of a statement."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from akg.dsl.elaborate.frame import CallFrame
+from akg.dsl.elaborate.walker import expressions
+from akg.dsl.errors import CompileError
+from akg.dsl.ir.expression import compare
+from akg.dsl.ir.index import ONE, ZERO, Index, Site, ceiling, index
+from akg.dsl.ir.traversal import loads
+from akg.dsl.prove.prover import Claim, Witness
+from akg.dsl.sema.bounds import is_plainly_natural
+from akg.dsl.sema.diagnostics import ArgumentMismatch, SourceError, listed
+from akg.dsl.sema.numbers import as_array, choose, operate
+from akg.dsl.sema.values import (
+    Array,
+    Shape,
+    SourceValue,
+    as_constant,
+    as_index,
+    describe,
+    from_index,
+    is_tensor,
+    settled,
+)
+from akg.dsl.syntax import nodes
+
+
+@dataclass(frozen=True)
+class _SlicedDimension:
+    """A dimension that a slice keeps, or that `None` adds (which has no start)."""
+
+    start: Index | None
+    step: int
+    length: Index
+
+
+def is_new_axis(item: nodes.Node) -> bool:
+    return isinstance(item, nodes.Literal) and item.value is None
+
+
+def dots_length(node: nodes.Subscript, rank: int) -> int:
+    """How many dimensions the subscript's `...` covers, after checking that the subscripts match the rank."""
+    dots = sum(isinstance(item, nodes.Dots) for item in node.items)
+    count = sum(not is_new_axis(item) for item in node.items) - dots
+    if dots > 1:
+        raise CompileError.at(node.span, "a subscript may hold only one `...`")
+    if count > rank or (count < rank and not dots):
+        cause = f"`{nodes.text_of(node.value)}` has rank {rank}, but {count} subscript{'s' * (count != 1)}"
+        raise CompileError.at(node.span, cause, "`...` stands for all the remaining dimensions" * (count < rank))
+    return rank - count
+
+
+def read(frame: CallFrame, node: nodes.Subscript) -> SourceValue:
+    base = expressions.operand(frame, node.value)
+    if isinstance(base, tuple):
+        return _item(frame, base, node)
+    if not is_tensor(base):
+        raise SourceError(f"{describe(base)} takes no subscripts")
+    return settled(view(frame, as_array(base), node, "reads"))
+
+
+def _item(frame: CallFrame, items: tuple[SourceValue, ...], node: nodes.Subscript) -> SourceValue:
+    match node.items:
+        case [nodes.Slice(start=start, stop=stop, step=step)]:
+            bounds: list[SourceValue] = [
+                p and as_constant(expressions.evaluate(frame, p), "a list's slice") for p in (start, stop, step)
+            ]
+            if bounds[2] == 0:
+                raise SourceError("a step cannot be 0")
+            return items[slice(*bounds)]
+        case [only]:
+            position = as_index(chosen := expressions.evaluate(frame, only))
+            if position.known is None and items:
+                site = frame.site(node.span, nodes.text_of(node.value), 0)
+                inside = frame.builder.bounded(
+                    position, index(len(items)), site, lambda at: f"the list has no item {at(position)}"
+                )
+                chosen, result = from_index(inside), items[-1]
+                for n, item in enumerate(items):
+                    result = choose(operate("eq", chosen, n), item, result)
+                return result
+            if not -len(items) <= position.constant < len(items):
+                raise ArgumentMismatch(f"a list of length {len(items)} has no item {position}")
+            return items[position.constant]
+    raise SourceError("a list takes one subscript")
+
+
+def view(frame: CallFrame, base: Array, node: nodes.Subscript, verb: str) -> Array:
+    """The part of `base` that the subscripts select."""
+    name, covered = nodes.text_of(node.value), dots_length(node, len(base.shape))
+    parts: list[Index | _SlicedDimension] = []
+    positions: list[Index | str] = []  # for messages: one for each dimension
+    for item in node.items:
+        dimension = len(positions)
+        if is_new_axis(item):
+            parts.append(_SlicedDimension(None, 1, ONE))
+        elif isinstance(item, nodes.Dots):
+            spanned = _dots(frame, base.shape[dimension : dimension + covered])
+            parts += spanned
+            positions += [part if isinstance(part, Index) else ":" for part in spanned]
+        elif isinstance(item, nodes.Slice):
+            parts.append(_slice(frame, item, base.shape[dimension], frame.site(node.span, name, dimension)))
+            positions.append(":")
+        else:
+            position = expressions.integer(frame, item)
+            positions.append(position)
+
+            def explain(at: Witness, position: Index = position, positions: list[Index | str] = positions) -> str:
+                element = listed(at(part) if isinstance(part, Index) else part for part in positions)
+                side = "before the start" if at(position).constant < 0 else "past the end"
+                habit = " (a negative subscript does not count from the end)" * ((position.known or 0) < 0)
+                return f"{nodes.text_of(node)} {verb} {name}{element}, {side}{habit}"
+
+            parts.append(
+                frame.builder.bounded(position, base.shape[dimension], frame.site(node.span, name, dimension), explain)
+            )
+
+    def locate(subscripts: Shape) -> Shape:
+        rest = iter(subscripts)
+        placed = [
+            (part, next(rest)) if isinstance(part, _SlicedDimension) else (_SlicedDimension(part, 0, ONE), ZERO)
+            for part in parts
+        ]
+        return tuple(
+            run.start + own * run.step if run.step else run.start for run, own in placed if run.start is not None
+        )
+
+    shape = tuple(part.length for part in parts if isinstance(part, _SlicedDimension))
+    return replace(base, shape=shape, at=lambda subscripts: base.at(locate(subscripts)), defining_op=None)
+
+
+def _dots(frame: CallFrame, sizes: Shape) -> list[Index | _SlicedDimension]:
+    if not frame.is_elementwise:
+        return [_SlicedDimension(ZERO, 1, size) for size in sizes]
+    if len(sizes) > len(frame.dots):
+        raise SourceError("this `...` is neither in the target nor reduced", "reduce it: `sum(... for ...)`")
+    own = frame.dots[len(frame.dots) - len(sizes) :]
+    return [ZERO if size is ONE else position for size, position in zip(sizes, own, strict=True)]
+
+
+def _slice(frame: CallFrame, node: nodes.Slice, size: Index, site: Site) -> _SlicedDimension:
+    builder, text = frame.builder, nodes.text_of(node)
+    step = as_constant(expressions.evaluate(frame, node.step), "a slice's step") if node.step else 1
+    if step == 0:
+        raise SourceError("a step cannot be 0")
+    start, stop = (_bound(frame, part, size) if part else None for part in (node.start, node.stop))
+    if step < 0:
+        start, stop = stop and stop + 1, start and start + 1
+    low, high = start or ZERO, stop or size
+    width = high - low
+    if loads(width):
+        raise SourceError("the length of a slice cannot depend on data", "write the stop as the start plus a size")
+
+    def explain(at: Witness) -> str:
+        problem = "ends before it starts" if at(width).constant < 0 else f"leaves a dimension of {at(size)}"
+        return f"the slice {text} of {site.tensor} is {at(low)}:{at(high)}, which {problem}"
+
+    if not is_plainly_natural(width) and width.symbols <= builder.prover.sizes.keys():
+        builder.require(compare("le", 0, width), f"the slice {text} of {site.tensor} would end before it starts")
+    elif not is_plainly_natural(width):
+        builder.claims.append(Claim(compare("le", 0, width), builder.domain, site.span, explain, (low, high)))
+    builder.assume_filled(width)
+    first = builder.bounded(low, size - width + 1, site, explain)
+    return _SlicedDimension(first if step > 0 else first + width - 1, step, ceiling(width, abs(step)))
+
+
+def _bound(frame: CallFrame, node: nodes.Node, size: Index) -> Index:
+    position = expressions.integer(frame, node, "a slice's bound")
+    while isinstance(node, nodes.Operation) and len(node.operands) == 2:
+        node = node.operands[0]
+    if not (isinstance(node, nodes.Operation) and node.operator == "-"):
+        return position
+    if not loads(position):
+        frame.builder.require(compare("ne", position, 0), "a slice's bound is `-0`, which does not mean the end")
+    return size + position

@@ -1,0 +1,1 @@
+"""Semantic analysis: source units, name resolution, the type rules and diagnostics."""

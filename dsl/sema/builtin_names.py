@@ -1,0 +1,20 @@
+"""The names that the language itself defines."""
+
+from __future__ import annotations
+
+from akg.dsl.ir.types import Type
+from akg.dsl.sema.numbers import ELEMENTWISE
+from akg.dsl.sema.reductions import REDUCTIONS
+
+SHAPE_QUERIES = ("rank", "size", "len")
+MOVEMENTS = ("reshape", "transpose", "moveaxis", "broadcast", "concat")
+AXIS_REDUCTIONS = {f"reduce_{kind}": kind for kind in REDUCTIONS if not kind.startswith("arg")}
+BUILTIN_NAMES = (
+    *ELEMENTWISE,
+    *MOVEMENTS,
+    *AXIS_REDUCTIONS,
+    *SHAPE_QUERIES,
+    *REDUCTIONS,
+    *(t.value for t in Type),
+    "where",
+)

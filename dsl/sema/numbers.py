@@ -1,0 +1,315 @@
+"""The types of operations on single elements, and the folding of compile-time constants."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from akg.dsl.ir.expression import (
+    COMPARISONS,
+    FLOAT_TESTS,
+    FUNCTIONS,
+    LOGIC,
+    ORDERING,
+    ROUNDING,
+    SHIFTS,
+    Constant,
+    Expression,
+    Select,
+    apply,
+    cast,
+    compare,
+    constant,
+    index_of,
+    select,
+)
+from akg.dsl.ir.index import ONE, Index, greatest, index, least, volume
+from akg.dsl.ir.ranges import is_pure
+from akg.dsl.ir.types import Type
+from akg.dsl.sema.diagnostics import SourceError
+from akg.dsl.sema.narrowing import MODULAR, narrowed, natural_exponent, without_overflow, without_wrapping
+from akg.dsl.sema.values import (
+    MAX_RANK,
+    Array,
+    Element,
+    SourceValue,
+    Weak,
+    as_index,
+    compute_type,
+    describe,
+    element_of,
+    expression_of,
+    from_index,
+    is_tensor,
+    shape_of,
+    tensors_in,
+    type_of,
+    weak,
+)
+from akg.dsl.sema.wrapping import exact_value, for_floats, with_magnitude
+
+INFIX_OPERATORS = {
+    "+": "add",
+    "-": "sub",
+    "*": "mul",
+    "/": "div",
+    "//": "floordiv",
+    "%": "mod",
+    "**": "pow",
+    "@": "matmul",
+}
+INFIX_OPERATORS |= {"&": "and", "|": "or", "^": "xor", "<<": "shl", ">>": "shr"}
+INFIX_OPERATORS |= {"<": "lt", "<=": "le", ">": "gt", ">=": "ge", "==": "eq", "!=": "ne"}
+PREFIX_OPERATORS = {"-": "neg", "+": "pos", "~": "not", "not": "logical_not"}
+# The elementwise built-ins, with how many operands each takes.
+ELEMENTWISE = {name: 1 for name in (*FUNCTIONS, *ROUNDING, *FLOAT_TESTS, "abs", "sign") if name not in ("div", "fma")}
+ELEMENTWISE |= dict.fromkeys(("max", "min", "atan2", "pow", "fmod"), 2)
+
+MAX_LIST = 4096
+MAX_TERMS = 64  # of an index that is kept as a polynomial
+
+_MIRRORED = {"gt": "lt", "ge": "le"}
+_ON_INDICES: dict[str, Callable[..., Any]] = {name: getattr(operator, name) for name in ("add", "sub", "mul", "neg")}
+_ON_INDICES |= {"floordiv": operator.floordiv, "mod": operator.mod, "max": greatest, "min": least}
+_ON_INDICES |= {"abs": lambda a: greatest(a, -a)}
+_FOLDS: dict[str, Callable[..., Any]] = {
+    **{name: getattr(operator, name) for name in ("add", "sub", "mul", "neg", *COMPARISONS)},
+    **{name: getattr(np, "arc" + name[1:]) for name in ("asin", "acos", "atan", "atan2", "asinh", "acosh", "atanh")},
+    **{"div": np.divide, "floordiv": np.floor_divide, "max": np.maximum, "min": np.minimum, "erf": math.erf},
+    **{"and": operator.and_, "or": operator.or_, "xor": operator.xor, "not": operator.invert, "erfc": math.erfc},
+    **{"shl": np.left_shift, "shr": np.right_shift, "rsqrt": lambda a: 1 / np.sqrt(a), "pow": np.power},
+}
+
+
+def promote(left: Type, right: Type) -> Type:
+    if left is right or Type.BOOL in (left, right):
+        return right if left is Type.BOOL else left
+    if left.is_float != right.is_float:
+        return left if left.is_float else right
+    if left.is_half and right.is_half:
+        return Type.F32
+    if left.is_signed == right.is_signed:
+        return left if left.bits > right.bits else right
+    signed, unsigned = (left, right) if left.is_signed else (right, left)
+    if unsigned is Type.U64:
+        raise SourceError(f"no integer type holds both {left} and {right}", "cast one of them")
+    return Type(f"i{max(signed.bits, 2 * unsigned.bits)}")
+
+
+def common_type(*values: SourceValue) -> Type:
+    tensors = [value.type for value in values if is_tensor(value)]
+    numbers = reduce(promote, [type_of(value) for value in values if not is_tensor(value)], Type.BOOL)
+    if not tensors:
+        return numbers
+    type = reduce(promote, tensors)
+    if numbers.is_float and not type.is_float:
+        return Type.F32
+    return Type.I32 if type is Type.BOOL and numbers.is_integer else type
+
+
+def widened(type: Type) -> Type:
+    """The type that arithmetic on `type` gives."""
+    return Type.I32 if not type.is_float and type.bits < 32 else type
+
+
+def convert(value: SourceValue, type: Type, may_wrap: bool = False) -> Expression:
+    """`value` as an operand of `type`. A number must fit it, except that `may_wrap` exempts indices."""
+    if isinstance(value, Element):
+        grows = value.type.is_integer and (type.is_float or type.bits > value.type.bits)
+        return cast(without_wrapping(value.expression) if grows else value.expression, compute_type(type))
+    if isinstance(value, Weak):
+        match number := value.expression:
+            case Constant(known):
+                return convert(known, type)
+            case Select(condition, then, otherwise) if number.type is not compute_type(type):
+                return select(condition, *(convert(weak(arm), type, may_wrap) for arm in (then, otherwise)))
+        if type.is_float:
+            return cast(without_overflow(number), compute_type(type))
+        return narrowed(number, type, may_wrap) if number.type is Type.I64 is not type else cast(number, type)
+    check_fit(value, type)
+    with np.errstate(over="ignore"):
+        return constant(
+            float(np.float32(for_floats(value))) if compute_type(type) is Type.F32 else value, compute_type(type)
+        )
+
+
+def operand_of(name: str, value: SourceValue, type: Type) -> Expression:
+    """`value` as an operand of an operation in `type`. A number need not fit where that cannot change the result."""
+    if not is_tensor(value) and type.is_integer and type_of(value) is Type.I64 is not type:
+        if name == "and" and not type.is_signed:
+            return cast(expression_of(value), type)
+        if name in ORDERING and not isinstance(value, Weak):
+            value = max(exact_value(value), type.lowest) if name == "max" else min(exact_value(value), type.highest)
+        elif name == "max" or (name == "min" and type is not Type.U64):
+            value = operate(name, value, type.lowest if name == "max" else type.highest)
+    # Sums, products and bit operations on a hash of an index wrap around, as they do on any 32-bit or 64-bit integers.
+    return convert(value, type, may_wrap=name in MODULAR and type.bits >= 32)
+
+
+def stored(value: SourceValue, type: Type) -> Expression:
+    source = type_of(value)
+    if (source.is_float and not type.is_float) or (type is Type.BOOL and source is not Type.BOOL):
+        what = source if is_tensor(value) else "a fraction" if source.is_float else "a number"
+        raise SourceError(f"storing {what} into {type} needs a cast", f"write `{type}(...)`")
+    return convert(value, type)
+
+
+def casted(value: SourceValue, type: Type) -> Element:
+    if isinstance(value, int) and type.is_integer:
+        return Element(constant(value, type), type)
+    value = for_floats(value) if type.is_float else value
+    if isinstance(value, int | float) and type is Type.F32:
+        return Element(convert(value, type), type)
+    return Element(cast(cast(expression_of(value), type), compute_type(type)), type)
+
+
+def truth(value: SourceValue) -> SourceValue:
+    return value if type_of(value) is Type.BOOL else operate("ne", value, 0)
+
+
+def choose(condition: SourceValue, then: SourceValue, otherwise: SourceValue) -> SourceValue:
+    """A choice between two numbers is still a number, whatever the condition."""
+    type = common_type(then, otherwise)
+    chosen = select(expression_of(truth(condition)), convert(then, type), convert(otherwise, type))
+    return Element(chosen, type) if is_tensor(then) or is_tensor(otherwise) else weak(chosen)
+
+
+def operate(name: str, *operands: SourceValue) -> SourceValue:
+    """An elementwise operation on numbers and Elements."""
+    if name in _MIRRORED:
+        return operate(_MIRRORED[name], *reversed(operands))
+    if any(operand is None or isinstance(operand, str | tuple) for operand in operands):
+        return _on_attributes(name, *operands)
+    if name == "logical_not":
+        return operate("not", truth(operands[0]))
+    type, has_tensor = _operand_type(name, operands), any(map(is_tensor, operands))
+    if name == "pos" or (name in ROUNDING and not type.is_float):
+        result = convert(operands[0], type)
+    elif all(isinstance(operand, int | float) for operand in operands):
+        return _fold(name, operands, type)
+    elif not has_tensor and type is Type.I64 and (number := _on_indices(name, operands)) is not None:
+        return number
+    elif name in COMPARISONS and type.is_integer and has_tensor and not all(map(is_tensor, operands)):
+        result = _compare_exactly(name, operands, type)
+    elif name == "pow" and not has_tensor and type is Type.I64 and operands[0] not in (1, -1):
+        result = apply(name, convert(operands[0], type), natural_exponent(convert(operands[1], type)))
+    else:
+        result = apply(name, *(operand_of(name, operand, type) for operand in operands))
+    return Element(result, type if result.type is compute_type(type) else result.type) if has_tensor else weak(result)
+
+
+def _compare_exactly(name: str, operands: tuple[SourceValue, ...], type: Type) -> Expression:
+    """Compares an integer tensor with a number, which may lie outside the tensor's type."""
+    [number] = [operand for operand in operands if not is_tensor(operand)]
+
+    def in_type(type: Type) -> Expression:
+        return apply(name, *(cast(expression_of(o), type) if o is number else convert(o, type) for o in operands))
+
+    def outside(value: float) -> Expression:
+        """Every element compares with such a number as 0 does."""
+        return constant(_FOLDS[name](*(value if operand is number else 0 for operand in operands)), Type.BOOL)
+
+    if not isinstance(number, Weak):
+        exact = number if type is Type.I64 else exact_value(number)
+        return in_type(type) if type.lowest <= exact <= type.highest else outside(exact)
+    if type is Type.U64 and is_pure(position := index_of(number.expression)):
+        return select(compare("lt", position, 0), outside(-1), in_type(type))
+    return in_type(type if type.bits == 64 else Type.I64)
+
+
+def _fold(name: str, operands: tuple[SourceValue, ...], type: Type) -> SourceValue:
+    if name in COMPARISONS:
+        return _FOLDS[name](*(map(float, operands) if type.is_float else operands))
+    if name == "neg" and type.is_integer:
+        return with_magnitude(-operands[0], name, operands)
+    if name == "pow" and operands[1] < 0:
+        type = Type.F64
+    kind = np.float64 if type.is_float else np.int64 if type.is_integer else np.bool_
+    with np.errstate(all="ignore"):
+        numbers = [kind(constant(o, type).value) for o in operands]
+        result = np.asarray((_FOLDS.get(name) or getattr(np, name))(*numbers)).item()
+    return with_magnitude(result, name, operands) if type.is_integer else result
+
+
+def as_array(value: SourceValue) -> Array:
+    """Any number or tensor as an Array of a definite type. A fraction is `f32`, unless `f64` data chose it."""
+    if isinstance(value, Array) and not value.is_weak:
+        return value
+    type = type_of(value)
+    if type.is_float and not isinstance(value, Element) and all(t.type is not Type.F64 for t in tensors_in(value)):
+        type = Type.F32
+    return Array(
+        type, shape_of(value), lambda at: convert(element_of(value, at), type), getattr(value, "defining_op", None)
+    )
+
+
+def check_fit(value: SourceValue, type: Type) -> None:
+    if (
+        type_of(value).is_integer
+        and isinstance(value, int)
+        and type.is_integer
+        and not type.lowest <= value <= type.highest
+    ):
+        raise SourceError(f"{value} does not fit in {type}", "cast the tensor to a wider type")
+
+
+def _operand_type(name: str, operands: tuple[SourceValue, ...]) -> Type:
+    """The type that an operation is done in."""
+    type, has_tensor = common_type(*operands), any(map(is_tensor, operands))
+    if name in (*LOGIC, *SHIFTS) and type.is_float:
+        raise SourceError("bit operations take integers or bools, not floats")
+    if name in (*FUNCTIONS, *FLOAT_TESTS):
+        return type if type.is_float else Type.F32 if has_tensor else Type.F64
+    if name in (*COMPARISONS, *ROUNDING, *LOGIC, *ORDERING):
+        return type
+    return widened(type) if has_tensor else promote(type, Type.I64)
+
+
+def _on_attributes(name: str, *operands: SourceValue) -> SourceValue:
+    """What lists, strings, types and None can do."""
+    match name, operands:
+        case "ne", _:
+            return operate("not", operate("eq", *operands))
+        case "eq", [tuple(left), tuple(right)] if len(left) == len(right):
+            return reduce(partial(operate, "and"), map(partial(operate, "eq"), left, right), True)
+        case "eq", [left, right] if not any(map(is_tensor, operands)) or None in operands:
+            return bool(left == right)
+        case "add", [tuple(left), tuple(right)] if len(left) + len(right) <= MAX_LIST:
+            return left + right
+        case "mul", [tuple(items), int(count)] | [int(count), tuple(items)] if len(items) * count <= MAX_LIST:
+            return items * count
+        case "add" | "mul", [tuple(), tuple() | int()] if name == "mul" or isinstance(operands[1], tuple):
+            raise SourceError(f"a computed list may have at most {MAX_LIST} items")
+    raise SourceError(f"`{name}` cannot take {' and '.join(map(describe, operands))}")
+
+
+def _on_indices(name: str, operands: tuple[SourceValue, ...]) -> SourceValue:
+    """Integer arithmetic in the form that isl can read, or None if it has no such form."""
+    if name == "pow" and isinstance(power := operands[1], int) and power <= 4:
+        if power < 0:
+            return operate("pow", operands[0], float(power))
+        return reduce(partial(operate, "mul"), [operands[0]] * power, 1)
+    if name in SHIFTS and isinstance(distance := operands[1], int) and 0 <= distance < 32:
+        return operate("mul" if name == "shl" else "floordiv", operands[0], 1 << distance)
+    if name not in _ON_INDICES or any(type_of(operand) is not Type.I64 for operand in operands):
+        return None
+    result: Index = _ON_INDICES[name](*map(as_index, operands))
+    is_small = all(len(product) <= MAX_RANK and not abs(n) >> 63 for product, n in result.terms)
+    return from_index(result) if is_small and len(result.terms) <= MAX_TERMS else None
+
+
+def quotient(whole: Index, divisor: Index) -> Index:
+    """`whole // divisor`, with the sizes that two products share cancelled."""
+    if len(whole.terms) == len(divisor.terms) == 1 and not whole.constant and not divisor.constant:
+        (above, n), (below, d) = whole.terms[0], divisor.terms[0]
+        rest = list(above)
+        if all(above.count(atom) >= below.count(atom) for atom in below):
+            for atom in below:
+                rest.remove(atom)
+            return volume(map(index, rest)) * n // d
+    return ONE if whole is divisor and whole.terms else whole // divisor

@@ -1,0 +1,63 @@
+"""An operator as it is declared."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from akg.dsl.errors import suggestion
+from akg.dsl.ir.types import Type
+from akg.dsl.sema.diagnostics import ArgumentMismatch
+from akg.dsl.syntax import nodes
+
+CLASSES: dict[str, Callable[[Type], bool]] = {
+    "float": lambda type: type.is_float,
+    "int": lambda type: type.is_integer,
+    "number": lambda type: type is not Type.BOOL,
+    "any": lambda type: True,
+}
+
+
+def default_type(kind: str) -> Type:
+    return Type.I64 if kind == "int" else Type.F32
+
+
+def is_attribute(parameter: nodes.Parameter) -> bool:
+    if not (annotation := parameter.annotation):
+        return False
+    return annotation.name == "ints" or (
+        annotation.name in ("int", "float", "bool", "str") and annotation.shape is None
+    )
+
+
+def has_dots(operator: nodes.Operator) -> bool:
+    return any(isinstance(part, nodes.Dots) for part in nodes.walk(*operator.parameters))
+
+
+def name_arguments(names: Sequence[str], positional: Sequence[Any], named: Mapping[str, Any]) -> dict[str, Any]:
+    if len(positional) > len(names):
+        raise ArgumentMismatch(f"there are {len(positional)} arguments, but the parameters are ({', '.join(names)})")
+    for name in named:
+        if name not in names:
+            raise ArgumentMismatch(f"there is no parameter `{name}`", suggestion(name, names))
+        if names.index(name) < len(positional):
+            raise ArgumentMismatch(f"`{name}` is given twice")
+    return {**dict(zip(names, positional, strict=False)), **named}
+
+
+@dataclass(frozen=True)
+class DeclaredParameter:
+    """A parameter or an output."""
+
+    name: str
+    kind: Literal["tensor", "attribute"]
+    inout: bool
+    optional: bool
+    text: str
+
+
+def declared_parameter(parameter: nodes.Parameter) -> DeclaredParameter:
+    kind: Literal["tensor", "attribute"] = "attribute" if is_attribute(parameter) else "tensor"
+    text = "inout " * parameter.inout + nodes.text_of(parameter)
+    return DeclaredParameter(parameter.name, kind, parameter.inout, parameter.default is not None, text)

@@ -1,0 +1,21 @@
+"""A `rewrite` declaration, with the unit in which its names are resolved."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from akg.dsl.sema.names import callees_in, reachable_from
+from akg.dsl.sema.units import DeclaredOperator, SourceUnit
+from akg.dsl.syntax import nodes
+
+
+@dataclass(frozen=True, eq=False)
+class RewriteRule:
+    syntax: nodes.Rewrite
+    unit: SourceUnit
+
+    @cached_property
+    def callees(self) -> frozenset[DeclaredOperator]:
+        """Every operator that the right side reaches."""
+        return frozenset().union(*(reachable_from(callee) for callee in callees_in(self.unit, self.syntax.replacement)))

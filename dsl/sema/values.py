@@ -1,0 +1,188 @@
+"""What an expression stands for while an operator is elaborated."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from akg.dsl.ir.expression import Constant, Expression, Load, Tensor, constant, index_of, value_of
+from akg.dsl.ir.index import ONE, ZERO, Index
+from akg.dsl.ir.traversal import loads
+from akg.dsl.ir.types import Type
+from akg.dsl.sema.diagnostics import ArgumentMismatch, SourceError, listed
+
+Shape = tuple[Index, ...]
+MAX_RANK = 32
+
+
+@dataclass(frozen=True)
+class DefiningOp:
+    """The call that made a value, for rewrites to match. It holds until the value or an operand is written again."""
+
+    callee: object  # the name of a sign or built-in, a Type or an DeclaredOperator
+    operands: tuple[Any, ...]
+    time: int
+    rules: tuple[object, ...]  # the rewrites that may see it
+
+
+@dataclass(frozen=True)
+class Weak:
+    """A run-time `i64`, `f64` or `bool` that, like a literal, takes the type of the tensor it meets.
+
+    It is made of sizes, indices and literals, though data may choose among those.
+    """
+
+    expression: Expression
+
+
+@dataclass(frozen=True)
+class Element:
+    """One element of `type`, computed in `compute_type(type)`."""
+
+    expression: Expression
+    type: Type
+    defining_op: DefiningOp | None = field(default=None, compare=False)
+
+
+@dataclass(frozen=True)
+class Array:
+    """A tensor, as the expression for its element at any subscripts."""
+
+    type: Type
+    shape: Shape
+    at: Callable[[Shape], Expression]
+    defining_op: DefiningOp | None = field(default=None, compare=False)
+    is_weak: bool = False  # whether its elements are Weak
+
+
+@dataclass(frozen=True)
+class TensorVariable:
+    """A named tensor. A writable one has a view whose elements are plain Loads."""
+
+    view: Array
+    writable: bool
+    is_inferred: bool = False  # whether its type and shape came from its first assignment
+
+
+# Beside these, a value may be a Python bool, int, float, str or None, a Type, or a tuple of values.
+SourceValue = Any
+
+
+def compute_type(type: Type) -> Type:
+    return Type.F32 if type.is_half else type
+
+
+def check_rank(rank: int) -> None:
+    if rank > MAX_RANK:
+        raise ArgumentMismatch(f"a rank of {rank} is over the limit of {MAX_RANK}")
+
+
+def view_of(tensor: Tensor, type: Type, shape: Shape | None = None) -> Array:
+    return Array(type, tensor.shape if shape is None else shape, lambda subscripts: Load(tensor, subscripts))
+
+
+def settled(array: Array) -> SourceValue:
+    """A rank-0 tensor is a single element."""
+    if array.shape:
+        return array
+    return weak(array.at(())) if array.is_weak else Element(array.at(()), array.type, array.defining_op)
+
+
+def weak(expression: Expression) -> SourceValue:
+    return expression.value if isinstance(expression, Constant) else Weak(expression)
+
+
+def from_index(position: Index) -> SourceValue:
+    return weak(value_of(position))
+
+
+def is_tensor(value: SourceValue) -> bool:
+    return isinstance(value, Array | Element)
+
+
+def is_number(value: SourceValue) -> bool:
+    return isinstance(value, int | float | Weak)
+
+
+def shape_of(value: SourceValue) -> Shape:
+    return value.shape if isinstance(value, Array) else ()
+
+
+def describe(value: SourceValue) -> str:
+    if is_tensor(value):
+        return f"a tensor of {value.type}"
+    if isinstance(value, tuple):
+        return listed(value) if len(value) < 9 and all(isinstance(item, int | float) for item in value) else "a list"
+    return f"`{value.expression if isinstance(value, Weak) else value if isinstance(value, Type) else repr(value)}`"
+
+
+def type_of(value: SourceValue) -> Type:
+    match value:
+        case Array() | Element():
+            return value.type
+        case Weak(expression):
+            return expression.type
+        case bool():
+            return Type.BOOL
+        case int():
+            return Type.I64
+        case float():
+            return Type.F64
+    raise SourceError(f"expected a number or a tensor, not {describe(value)}")
+
+
+def expression_of(value: SourceValue) -> Expression:
+    return value.expression if isinstance(value, Weak | Element) else constant(value, type_of(value))
+
+
+def element_of(value: SourceValue, subscripts: Shape) -> SourceValue:
+    """The element that broadcasting pairs with these subscripts."""
+    if not isinstance(value, Array):
+        return value
+    padded = (ZERO,) * len(value.shape) + subscripts
+    own = padded[len(padded) - len(value.shape) :]
+    element = value.at(tuple(ZERO if size is ONE else at for size, at in zip(value.shape, own, strict=True)))
+    return Weak(element) if value.is_weak else Element(element, value.type)
+
+
+def as_index(value: SourceValue, what: str = "a subscript") -> Index:
+    """An integer, which may come from data."""
+    if isinstance(value, Array) or not (is_number(value) or is_tensor(value)) or not type_of(value).is_integer:
+        raise SourceError(f"{what} must be one integer, not {describe(value)}")
+    return index_of(expression_of(value))
+
+
+def as_size(value: SourceValue, what: str = "a size") -> Index:
+    if reads_data(value):
+        raise SourceError(f"{what} cannot depend on data")
+    return as_index(value, what)
+
+
+def as_constant(value: SourceValue, what: str) -> int:
+    if (known := as_size(value, what).known) is None:
+        raise SourceError(f"{what} must be known at compile time")
+    return known
+
+
+def as_axis(value: SourceValue, rank: int) -> int:
+    axis = as_constant(value, "an axis")
+    if not -rank <= axis < rank:
+        raise ArgumentMismatch(f"axis {axis} is out of range for a tensor of rank {rank}")
+    return axis % rank
+
+
+def as_tuple(value: SourceValue) -> tuple[SourceValue, ...]:
+    return value if isinstance(value, tuple) else (value,)
+
+
+def tensors_in(value: SourceValue) -> list[Tensor]:
+    """The storage that a value reads."""
+    if isinstance(value, tuple):
+        return [tensor for item in value for tensor in tensors_in(item)]
+    element = element_of(value, ())
+    return [load.tensor for load in loads(element.expression)] if isinstance(element, Weak | Element) else []
+
+
+def reads_data(value: SourceValue) -> bool:
+    return isinstance(value, Array) or bool(tensors_in(value))
