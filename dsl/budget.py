@@ -8,7 +8,7 @@ so what a program compiles to depends neither on the machine nor on its load.
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -75,6 +75,21 @@ def parse(kind: Any, text: str) -> Any:
 @remembered
 def _parsed(kind: Any, text: str) -> Any:
     return answer(lambda: kind(text, CONTEXT), None, _PARSING)
+
+
+def computed(question: Callable[[Any], Any], argument: Hashable) -> Any:
+    """`question(argument)`, memoised. It gets the whole of the current budget, for the same reason as parsing."""
+    _check_budget()
+    result = _computed(question, argument, CONTEXT.get_max_operations())
+    CONTEXT.reset_operations()
+    if result is None:
+        raise OverBudget
+    return result
+
+
+@remembered
+def _computed(question: Callable[[Any], Any], argument: Hashable, operations: int) -> Any:
+    return answer(lambda: question(argument), None, operations)
 
 
 def _check_budget() -> None:

@@ -62,10 +62,13 @@ class Value:
         return int(text) if text.removeprefix("-").isdigit() else {"true": True, "false": False}.get(text)
 
     def binary(self, other: Operand, signed: str, unsigned: str = "", floating: str = "") -> Value:
-        left, right = self.function.align(self, other)
+        if isinstance(other, Value) and other.lanes == self.lanes:
+            left, right = self, other
+        else:
+            left, right = self.function.align(self, other)
         opcode = floating if self.type.is_float else signed if self.type.is_signed else unsigned or signed
         result = Type.BOOL if "cmp" in opcode else self.type
-        return self.function.emit(result, left.lanes, f"{opcode} {left}, {right.text}")
+        return self.function.compute(result, left.lanes, f"{opcode} {left}, {right.text}")
 
     def __add__(self, other: Operand) -> Value:
         return self.binary(other, "add", floating="fadd")
@@ -183,7 +186,7 @@ class Value:
     def offset(self, count: Value | int, element: Type | None = Type.U8) -> Value:
         """This pointer, moved on by a number of elements. A vector of counts gives a vector of pointers."""
         count = count if isinstance(count, Value) else self.function.constant(count, Type.I64)
-        return self.function.emit(POINTER, count.lanes, f"getelementptr {spell(element)}, {self}, {count}")
+        return self.function.compute(POINTER, count.lanes, f"getelementptr {spell(element)}, {self}, {count}")
 
     def load(self, element: Type | None, lanes: int = 1) -> Value:
         """It promises no alignment, since an input may have none. Our processors need no other code for that."""
@@ -249,6 +252,7 @@ class Function:
         self.slots: list[str] = []
         self.lines: list[str] = []
         self.count = self.block_length = 0
+        self.computed: dict[str, str] = {}  # in the current block: the name of each pure instruction's result
         self.longest = math.inf
         unit.functions[name] = self
 
@@ -279,6 +283,13 @@ class Function:
         name = self.fresh("%v")
         self.lines.append(f"  {name} = {instruction}")
         return Value(self, element, lanes, name)
+
+    def compute(self, element: Type | None, lanes: int, instruction: str) -> Value:
+        """Emits a pure instruction, unless this block has it already. The rows of a tile share most of an address."""
+        if instruction not in self.computed:
+            name = self.emit(element, lanes, instruction).text
+            self.computed[instruction] = name
+        return Value(self, element, lanes, self.computed[instruction])
 
     def _end_block(self) -> None:
         """By a branch that is never taken, and that LLVM cannot remove."""
@@ -335,6 +346,7 @@ class Function:
 
     def label(self, name: str) -> None:
         self.lines.append(name + ":")
+        self.computed.clear()
         self.block_length = 0
 
     def jump(self, name: str) -> None:
@@ -393,6 +405,8 @@ def mangle(value: Value) -> str:
 
 def _literal(number: Scalar, type: Type) -> str:
     assert not type.is_half
+    if type.is_integer and number.__class__ is int and 0 <= number < 1 << type.bits - 1:
+        return str(number)
     number = constant(number, type).value
     return "0x" + struct.pack(">d", number).hex() if type.is_float else str(number).lower()
 

@@ -30,9 +30,11 @@ class _Shared(type):
         key = (cls, fields[0].hex(), fields[1:]) if type(fields[0]) is float else (cls, fields)
         if (entry := _nodes.get(key)) is None or (node := entry()) is None:
             with _lock:
-                _forget_dead_nodes()
+                if _dead:
+                    _forget_dead_nodes()
                 if (entry := _nodes.get(key)) is None or (node := entry()) is None:
-                    node = super().__call__(*fields)
+                    node = object.__new__(cls)  # a frozen dataclass's own `__init__` is twice as slow
+                    node.__dict__.update(zip(node.__match_args__, fields, strict=True))
                     entry = _Entry(node, _dead.append)
                     entry.key = key
                     _nodes[key] = entry

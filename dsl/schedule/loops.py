@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import reduce
 from typing import Any, TypeAlias
 
 import islpy as isl
 
+from akg.dsl.budget import computed
 from akg.dsl.ir.expression import Axis
 from akg.dsl.ir.index import Index, Symbol
 from akg.dsl.ir.kernel import For, If, Step
@@ -58,6 +59,19 @@ def band(polyhedra: Polyhedra, schedule: Schedule, rows: Mapping[Instances, Sequ
     return schedule.insert_partial_schedule(partial.align_params(schedule.get_domain().get_space()))
 
 
+@dataclass(frozen=True)
+class _Request:
+    """Compares by text, since isl's objects have no hash."""
+
+    text: str
+    schedule: Schedule = field(compare=False)
+    context: Set = field(compare=False)
+
+
+def _syntax_tree(request: _Request) -> Any:
+    return isl.AstBuild.from_context(request.context).node_from_schedule(request.schedule)
+
+
 class LoopGenerator:
     """Turns isl's AST into steps. Subclasses may make something better of a loop than a For."""
 
@@ -68,7 +82,8 @@ class LoopGenerator:
 
     def generate(self, schedule: Schedule, ranges: Ranges) -> tuple[Step, ...]:
         context = self.polyhedra.set([], self.polyhedra.within(ranges.axes)).params()
-        return tuple(self._steps(isl.AstBuild.from_context(context).node_from_schedule(schedule), ranges))
+        request = _Request(f"{schedule} {context}", schedule, context)
+        return tuple(self._steps(computed(_syntax_tree, request), ranges))
 
     def loop(self, axis: Axis, body: tuple[Step, ...], depth: int, labels: list[str]) -> Step:
         """A loop at some depth of the schedule, around the statements with these labels."""

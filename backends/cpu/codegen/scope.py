@@ -31,7 +31,8 @@ from akg.dsl.ir.expression import (
     Tensor,
     index_of,
 )
-from akg.dsl.ir.index import ZERO, Atom, Checked, Data, Greatest, Index, Least, Quotient, Site, Symbol, index
+from akg.dsl.ir.index import ZERO, Atom, Checked, Data, Greatest, Index, Least, Product, Quotient, Site, Symbol, index
+from akg.dsl.ir.node import remembered
 from akg.dsl.ir.ranges import Ranges, is_index_test, is_pure
 from akg.dsl.ir.traversal import Part, parts_of, substitute, walk
 from akg.dsl.ir.types import Type
@@ -74,6 +75,11 @@ class Scope:
         self.certain: frozenset[Part] = frozenset()
         self.fetches: Sequence[Load] = ()  # what to prefetch at each vector, for other operations
         self.row_starts: Mapping[Load, tuple[Value, Index]] = {}  # a pointer, and the offset that is left to add
+
+    def __copy__(self) -> Scope:
+        scope = object.__new__(Scope)
+        scope.__dict__.update(self.__dict__)
+        return scope
 
     def child(self) -> Scope:
         """A scope for code that may not run: what it computes is forgotten afterwards."""
@@ -215,16 +221,11 @@ class Scope:
         if position not in self.known:
             terms = [
                 reduce(Value.__mul__, [*map(self._atom, product), *[self._number(n)] * (n != 1)])
-                for product, n in sorted(position.terms, key=self._depth)
+                for product, n in _outer_first(position.terms, tuple(self.symbols))
             ]
             constant = [self._number(position.constant)] * (position.constant != 0 or not terms)
             self.known[position] = reduce(Value.__add__, terms + constant)
         return self.known[position]
-
-    def _depth(self, term: tuple[tuple[Atom, ...], int]) -> int:
-        """Terms of outer loops are added first, so that their sum is invariant in the inner ones."""
-        used = Index((term,), 0).symbols
-        return max((n for n, symbol in enumerate(self.symbols) if symbol in used), default=0)
 
     def _number(self, number: int) -> Value:
         return self.function.constant(number, Type.I64)
@@ -322,6 +323,17 @@ class Scope:
                 access.store_contiguous(base.offset(self.first(offset), value.type), value, self.lanes, bypass)
             else:
                 access.scatter(base, self.index(offset).spread(value.lanes), value, self.lanes)
+
+
+@remembered
+def _outer_first(terms: tuple[tuple[Product, int], ...], symbols: tuple[Symbol, ...]) -> list[tuple[Product, int]]:
+    """Terms of outer loops are added first, so that their sum is invariant in the inner ones."""
+
+    def depth(term: tuple[Product, int]) -> int:
+        used = Index((term,), 0).symbols
+        return max((n for n, symbol in enumerate(symbols) if symbol in used), default=0)
+
+    return sorted(terms, key=depth)
 
 
 def _is_zero(node: Expression) -> bool:
