@@ -20,7 +20,10 @@ from akg.dsl.ir.index import index, least, volume
 from akg.dsl.ir.kernel import For, If, Kernel, Module, Step, steps_in
 from akg.dsl.ir.printer import format_tensor
 from akg.dsl.ir.ranges import Ranges, is_pure
+from akg.dsl.ir.traversal import tree_size
 from akg.dsl.target import Target
+
+_LARGEST_ON_HOST = 100_000  # nodes; a build spells out what the host evaluates in full
 
 _FEWEST_POINTS = 16
 
@@ -117,8 +120,10 @@ class Builder:
 
 
 def _on_host(value: Expression, step: Step) -> Any:
+    span = next((inner.span for inner in steps_in([step]) if isinstance(inner, Kernel)), None)
+    if tree_size(value) > _LARGEST_ON_HOST:
+        raise CompileError.at(span, f"a bound or condition here is longer than the limit of {_LARGEST_ON_HOST} terms")
     try:
         return write_term(value)
     except ValueError:
-        span = next(inner.span for inner in steps_in([step]) if isinstance(inner, Kernel))
         raise CompileError.at(span, "the NPU cannot run a loop of kernels whose bounds come from data") from None

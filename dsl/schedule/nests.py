@@ -8,7 +8,7 @@ from functools import cached_property
 
 import islpy as isl
 
-from akg.dsl.budget import answer
+from akg.dsl.budget import OverBudget, answer
 from akg.dsl.ir.expression import TRUE, Axis, Load, Reduction, Tensor
 from akg.dsl.ir.index import Index, Quotient, Remainder, Symbol, index
 from akg.dsl.ir.program import Assign, Branch, Loop, Statement, assignments
@@ -141,7 +141,10 @@ class Nest:
         def since_last_write(sinks: list[Map], sources: list[Map]) -> Map:
             analysis = isl.UnionAccessInfo.from_sink(loops.union(sinks).coalesce()).set_schedule(self.source_order)
             analysis = analysis.set_must_source(loops.union(sure)).set_may_source(loops.union(sources).coalesce())
-            return analysis.compute_flow().get_may_dependence()
+            try:
+                return analysis.compute_flow().get_may_dependence()
+            except isl.Error:  # it also fails an assertion of its own on some sets with many divisions
+                raise OverBudget from None
 
         return since_last_write(reads, possible).union(since_last_write(sure + possible, reads + possible)).coalesce()
 

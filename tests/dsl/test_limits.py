@@ -6,6 +6,7 @@ from scheduled import assert_close, compiled, normal
 
 import akg
 from akg.backends.cpu.codegen import module
+from akg.backends.gpu.codegen import writer
 from akg.dsl import budget
 from akg.dsl.ir.index import Checked
 from akg.dsl.ir.statements import evaluated
@@ -143,3 +144,9 @@ def test_what_is_too_large_is_refused(name, monkeypatch):
     monkeypatch.setattr(module, "MAX_INSTRUCTIONS", 5000)
     with pytest.raises(akg.CompileError, match="limit"):
         akg.loads(REFUSED[name]).f(normal(30))
+
+
+def test_the_gpu_refuses_a_kernel_that_is_too_long(monkeypatch):
+    monkeypatch.setattr(writer, "MAX_LINES", 2000)
+    with pytest.raises(akg.CompileError, match="limit"):
+        akg.loads(REFUSED["choices"], target="gpu:sim").f(normal(30))

@@ -7,6 +7,10 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 
+from akg.dsl.errors import CompileError
+
+MAX_LINES = 50_000  # in one kernel
+
 
 def identifier(text: str) -> str:
     """The part of any name that C++ can take."""
@@ -31,6 +35,9 @@ class Writer:
         return f"{stem}_{self._uses[stem]}"
 
     def line(self, text: str) -> None:
+        if len(self.lines) >= MAX_LINES:
+            cause = f"the code for a kernel is longer than the limit of {MAX_LINES} lines"
+            raise CompileError.at(None, cause, "store a part of its longest expression in a local tensor")
         self.lines.append("  " * self._depth + text)
 
     def constant(self, type: str, hint: str, value: str) -> str:
