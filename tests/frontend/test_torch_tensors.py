@@ -92,7 +92,7 @@ TRANSFORMS = {
     "make_fx": ("traces a graph", lambda f, x: make_fx(f)(x)),
     "symbolic make_fx": ("traces a graph", lambda f, x: make_fx(f, tracing_mode="symbolic")(x)),
     "early make_fx": ("traces a graph", lambda f, x: make_fx(f, pre_dispatch=True)(x)),
-    "jit.trace": ("traces a graph", lambda f, x: torch.jit.trace(f, x)),
+    "jit.trace": ("traces a graph", lambda f, x: torch.jit._trace.trace(f, x)),  # newer PyTorch has only this name
     "export": ("traces a graph", lambda f, x: torch.export.export(Calling(f), (x,))),
     "symbolic_trace": ("traced by torch.fx", lambda f, x: torch.fx.symbolic_trace(Calling(f))),
     "vmap": ("batched", lambda f, x: torch.vmap(f)(torch.stack([x, x]))),
