@@ -12,7 +12,7 @@ from akg.dsl.ir.index import Index
 Term = Annotated[
     Any,
     PlainValidator(lambda term: term if isinstance(term, Index) else read_index(term)),
-    PlainSerializer(write_index),
+    PlainSerializer(write_index, return_type=Any),
 ]
 
 
