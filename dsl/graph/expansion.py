@@ -12,6 +12,7 @@ from akg.dsl.elaborate.specialise import finished_program, shape_in, widened_vie
 from akg.dsl.elaborate.walker import calls
 from akg.dsl.elaborate.walker.rewrites import rewrites_of
 from akg.dsl.errors import CallError, CompileError, Span
+from akg.dsl.graph.in_place import scatters_in_place
 from akg.dsl.graph.unification import unify_sizes
 from akg.dsl.ir.expression import (
     Axis,
@@ -63,23 +64,26 @@ class _Expansion:
         self.graph, self.frame, self.builder = graph, frame, frame.builder
         self.sizes: Mapping[Symbol, Index] = {}
         self.arrays: dict[Tensor, Array] = {}
+        self.inputs: dict[Tensor, Tensor] = {}  # the Program's, for the Graph's
+        self.in_place = scatters_in_place(graph)
 
     def run(self, shapes: Sequence[Sequence[int | str]]) -> Program:
         graph, builder = self.graph, self.builder
         builder.names.update(tensor.name for tensor in graph.outputs)
-        inputs = self._guarded(builder.span, self._inputs, shapes)
+        inputs = self.inputs = self._guarded(builder.span, self._inputs, shapes)
         for each in graph.preconditions:
             self._guarded(each.origin, builder.require, substitute(each.condition, self.sizes), each.message)
         for node in progress.track(graph.nodes, "expanding operators"):
             self._guarded(node.origin, self._node, node)
         outputs = [Tensor(each.name, each.type, self.arrays[each].shape) for each in graph.outputs]
-        homes = {inputs[target]: value for target, value in graph.updates.items()}
+        copied = {target: value for target, value in graph.updates.items() if target not in self.in_place.values()}
+        homes = {inputs[target]: value for target, value in copied.items()}
         for home, value in (homes | dict(zip(outputs, graph.outputs, strict=True))).items():
             axes = builder.axes(home.shape)
             at = tuple(axis.index for axis in axes)
             builder.emit(axes, Load(home, at), cast(self.arrays[value].at(at), home.type))
         builder.finish()
-        parameters = [Parameter(tensor, "inout" if tensor in homes else "in") for tensor in inputs.values()]
+        parameters = [Parameter(inputs[each], "inout" if each in graph.updates else "in") for each in inputs]
         parameters += [Parameter(tensor, "out") for tensor in outputs]
         return finished_program(builder, graph.name, parameters, tuple(builder.statements))
 
@@ -143,11 +147,12 @@ class _Expansion:
 
     def _scatter(self, node: Scatter) -> Array:
         builder, axes, type = self.builder, self._axes(node.axes), node.result.type
-        result = builder.store(self.arrays[node.base], node.result.name)
+        home = self.inputs[self.in_place[node]] if node in self.in_place else None
+        result = self.arrays[node.base] if home else builder.store(self.arrays[node.base], node.result.name)
         with builder.within(axes):
             reads = _Reads(self)
-            target = result.at(reads.in_bounds(node.base, node.subscripts))
-            value = reads(cast(node.value, compute_type(type)))
+            at, value = reads.in_bounds(node.base, node.subscripts), reads(cast(node.value, compute_type(type)))
+        target, value = (Load(home, at), cast(value, type)) if home else (result.at(at), value)
         builder.emit(axes, target, value, node.combine)
         return self._converted(result, node.result) if node.combine and type.is_half else result
 

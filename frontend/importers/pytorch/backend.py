@@ -47,6 +47,7 @@ def backend(module: GraphModule, examples: Any, options: Mapping[str, Any] | Non
         chosen.report.add(found)
         return make_boxed_func(function)
 
+    needs_gradients = torch.is_grad_enabled() and any(getattr(each, "requires_grad", False) for each in examples)
     try:
         return aot_autograd(
             fw_compiler=compile_one,
@@ -54,6 +55,7 @@ def backend(module: GraphModule, examples: Any, options: Mapping[str, Any] | Non
             inference_compiler=partial(compile_one, weights=find_weights(module) if chosen.freeze else None),
             partition_fn=min_cut_rematerialization_partition,
             decompositions=decompositions(),
+            keep_inference_input_mutations=not needs_gradients,
         )(module, examples)
     except (Error, TorchDynamoException, *exceptions_allowed_to_be_fallback):
         raise  # Dynamo answers its own by tracing again, or by breaking the graph.

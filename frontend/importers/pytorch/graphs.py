@@ -1,4 +1,4 @@
-"""Compiles one of AOTAutograd's graphs, which have neither mutation nor anything above ATen."""
+"""Compiles one of AOTAutograd's graphs, which have nothing above ATen, and mutate only their inputs, at the end."""
 
 from __future__ import annotations
 
@@ -44,7 +44,7 @@ class _Assembly:
         for _, stage in groupby(sorted(partition.stages, key=partition.stages.__getitem__), partition.stages.get):
             if (nodes := list(stage))[0] not in partition.supported:
                 self._copy(nodes)
-            elif (region := partition.region(nodes)).results:
+            elif (region := partition.region(nodes)).nodes:
                 self._call(region)
 
     def _copy(self, nodes: Iterable[Node]) -> tuple[Node, ...]:

@@ -33,6 +33,12 @@ def is_view(node: Node) -> bool:
     return node.target is aten._unsafe_view.default or bool(getattr(node.target, "is_view", False))
 
 
+def is_mutation(node: Node) -> bool:
+    """Such nodes come last in a graph. Each overwrites an input, its first argument."""
+    is_mutable = isinstance(node.target, torch._ops.OpOverload) and node.target._schema.is_mutable
+    return is_mutable and bool(node.args) and getattr(node.args[0], "op", None) == "placeholder"
+
+
 def tensors_of(node: Node) -> list[torch.Tensor]:
     """Stand-ins for the node's results, with their shapes, types and strides."""
     example = node.meta.get("val")
@@ -40,10 +46,10 @@ def tensors_of(node: Node) -> list[torch.Tensor]:
 
 
 def computes(node: Node) -> bool:
-    """Whether it does work, unlike a view, an allocation or arithmetic on sizes."""
+    """Whether it does work, unlike a view, an allocation, arithmetic on sizes or the store into a mutated input."""
     allocations = (aten.empty, aten.empty_strided, aten.empty_permuted, aten.new_empty_strided)
     is_idle = node.target is operator.getitem or getattr(node.target, "overloadpacket", None) in allocations
-    return node.op == "call_function" and not (is_idle or is_view(node)) and bool(tensors_of(node))
+    return node.op == "call_function" and not (is_idle or is_view(node) or is_mutation(node)) and bool(tensors_of(node))
 
 
 def place_of(node: Node) -> str:

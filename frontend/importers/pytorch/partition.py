@@ -7,10 +7,11 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from torch._prims_common import is_non_overlapping_and_dense_or_false
 from torch.fx import Graph, Node
 
 from akg.importers.pytorch.aten import check
-from akg.importers.pytorch.nodes import aten, find_symbols, is_view, symbols_of, tensors_of
+from akg.importers.pytorch.nodes import aten, find_symbols, is_mutation, is_view, symbols_of, tensors_of
 from akg.importers.pytorch.sizes import Unsupported
 
 # These see a tensor's whole storage.
@@ -23,7 +24,7 @@ _STORAGE_COPIERS = {aten.slice_scatter.default, aten.select_scatter.default, ate
 class Region:
     """Nodes that become one operator."""
 
-    nodes: list[Node]  # in the graph's order, with the views that they read
+    nodes: list[Node]  # in the graph's order, with the views that they read and the copies into mutated inputs
     inputs: list[Node]  # tensors
     symbols: dict[Any, Node]  # the SymPy symbols in its shapes and numbers, each with a node that gives its value
     results: list[Node]
@@ -43,6 +44,8 @@ class Partition:
         self.failed: dict[Node, Exception] = {}  # those that should have been supported
         self._sort()
         self.stages = self._find_stages()
+        self._place_mutations()
+        self.stages[graph.output_node()] = self._last_stage()
 
     def base(self, node: Node) -> Node:
         while node in self.supported and is_view(node):
@@ -55,7 +58,7 @@ class Partition:
         later = (node for node, other in self.stages.items() if other > stage)
         needed = {self.base(each) for node in later for each in node.all_input_nodes}
         results = [node for node in members if node in needed]
-        nodes, inputs, waiting = set(), set(), list(results)
+        nodes, inputs, waiting = set(), set(), [*results, *filter(is_mutation, members)]
         while waiting:
             if (node := waiting.pop()) not in nodes and tensors_of(node):
                 if node in self.supported and self.stages.get(node, stage) == stage:
@@ -116,5 +119,36 @@ class Partition:
             stages[node] = stage + (stage % 2 != ours)
             if not ours and node.op != "placeholder" and node.is_impure():
                 stages[node] = latest = max(latest, stages[node])
-        stages[self.graph.output_node()] = max(stages.values()) + 2 & ~1
         return stages
+
+    def _place_mutations(self) -> None:
+        """An input is overwritten by the Region that computes its new values if that is safe, or else at the end."""
+        last = self._last_stage()
+        for node in filter(is_mutation, self.graph.nodes):
+            if self._can_update(node):
+                self.stages[node] = self.stages[self.base(node.args[1])]
+                self.supported.add(node)
+                del self.refused[node]
+            else:
+                self.stages[node] = last
+
+    def _can_update(self, copy: Node) -> bool:
+        if copy.target is not aten.copy_.default or copy.users:
+            return False
+        target, source = copy.args[0], self.base(copy.args[1])
+        if source not in self.supported or not is_non_overlapping_and_dense_or_false(target.meta["val"]):
+            return False
+        waiting = [user for user in target.users if user is not copy]
+        while waiting:
+            reader = waiting.pop()
+            if reader.op == "output" or (reader not in self.supported and tensors_of(reader)):
+                return False  # What PyTorch makes of the input might be a view of it, and be read at any time.
+            if is_view(reader):
+                waiting += reader.users
+            elif self.stages[reader] > self.stages[source]:
+                return False
+        return target.meta["val"].dtype is source.meta["val"].dtype
+
+    def _last_stage(self) -> int:
+        """A new one for PyTorch."""
+        return max(self.stages.values()) + 2 & ~1

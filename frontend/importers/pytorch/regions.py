@@ -69,7 +69,7 @@ class CompiledRegion:
         call = self._calls.get(weights, lambda: self._bind(tensors))
         with _threads:
             results = call(tensors, sizes)
-        results = results if isinstance(results, tuple) else (results,)
+        results = results if isinstance(results, tuple) else () if results is None else (results,)
         return [_as_promised(result, back) for result, back in zip(results, self._restorers, strict=True)]
 
     def _bind(self, tensors: Sequence[torch.Tensor]) -> Call:

@@ -12,7 +12,7 @@ from torch._functorch._aot_autograd.descriptors import InputMutationAOTOutput, P
 from torch.fx import Graph, GraphModule, Node
 
 from akg.backends.dlpack import array_at, host_array
-from akg.importers.pytorch.nodes import symbols_of, tensors_of
+from akg.importers.pytorch.nodes import is_mutation, symbols_of, tensors_of
 from akg.weights import Weight
 
 _Item = TypeVar("_Item")
@@ -50,10 +50,11 @@ def frozen_inputs(graph: Graph, weights: Collection[int]) -> set[Node]:
 
 
 def written_inputs(graph: Graph) -> list[Node]:
-    """Those that AOTAutograd overwrites after the call, with results of the graph."""
+    """Those that the graph overwrites, and those that AOTAutograd overwrites after the call with its results."""
     results = graph.output_node().meta.get("desc") or ()
     written = {result.mutated_input for result in results if isinstance(result, InputMutationAOTOutput)}
-    return [node for node in graph.find_nodes(op="placeholder") if node.meta.get("desc") in written]
+    nodes = [node for node in graph.find_nodes(op="placeholder") if node.meta.get("desc") in written]
+    return nodes + [node.args[0] for node in graph.nodes if is_mutation(node)]
 
 
 def note_writes(*tensors: torch.Tensor) -> None:

@@ -183,3 +183,17 @@ def test_rules_see_through_the_rounding_of_half_floats(tmp_path):
     explanation = str(halves.explain(np.ones(64, np.float16)))
     assert "twice" in explanation
     assert "`split apart`" in explanation
+
+
+@pytest.mark.parametrize("reads_old_last", [False, True])
+def test_scatters_into_an_updated_input_hide_no_old_element(compiled, reads_old_last):
+    graph = GraphBuilder("append")
+    cache, at = graph.input("cache", Type.F16, (4,)), graph.input("at", Type.I64, (1,))
+    old = graph.map(lambda element: element, cache)
+    once = graph.scatter(cache, (1,), lambda i: [at[i]], lambda i: 7)
+    twice = graph.scatter(once, (2,), lambda i: [i], lambda i: old[i + 1])
+    graph.update(cache, twice)
+    graph.output("y", graph.map(lambda old, new: old * 10 + new, cache if reads_old_last else old, twice))
+    cache = np.arange(4, dtype=np.float16)
+    assert compiled(graph)(cache, np.array([2])).tolist() == [1, 12, 27, 33]
+    assert cache.tolist() == [1, 2, 7, 3]

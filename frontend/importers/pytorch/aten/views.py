@@ -12,6 +12,7 @@ from akg.dsl.graph.sizes import Size, greatest
 from akg.dsl.graph.terms import Term, all_of, any_of, in_range, term, where
 from akg.importers.pytorch.aten.table import lowers
 from akg.importers.pytorch.context import Context
+from akg.importers.pytorch.nodes import is_mutation
 
 
 @lowers("alias detach")
@@ -54,10 +55,14 @@ def _start(context: Context, start: Size | None, size: Size) -> Size:
     return 0 if start is None else greatest(_from_front(context, start, size), 0)
 
 
+def _require_within(context: Context, size: Size, start: Size, length: Size, step: Size) -> None:
+    """PyTorch's guards keep a slice within its axis. The proofs must be told so."""
+    fits = any_of(length <= 0, start + (length - 1) * step < size)
+    context.graph.require(fits, f"a slice reaches past the end of an axis of size {size}")
+
+
 def _narrow(context: Context, x: Value, axis: int, start: Size, length: Size, step: Size = 1) -> Value:
-    """PyTorch's guards keep the elements within x. The proofs must be told so."""
-    fits = any_of(length <= 0, start + (length - 1) * step < x.shape[axis])
-    context.graph.require(fits, f"a slice reaches past the end of an axis of size {x.shape[axis]}")
+    _require_within(context, x.shape[axis], start, length, step)
     return movement.narrow(x, axis % x.rank, start, length, step)
 
 
@@ -87,6 +92,11 @@ def _slice_scatter(
     if length == 0:
         return x
     source = context.broadcast(source, replaced(x.shape, axis, length))
+    if any(map(is_mutation, context.node.users)):  # A scatter can leave the rest of the input untouched.
+        _require_within(context, x.shape[axis], first, length, step)
+        return context.graph.scatter(
+            x, source.shape, lambda *at: replaced(at, axis, at[axis] * step + first), lambda *at: source[at]
+        )
 
     def element(*at: Term) -> Term:
         offset = at[axis] - first
