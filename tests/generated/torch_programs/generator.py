@@ -61,10 +61,12 @@ def _has_bounded_results(program):
 def _calls_out_of_range(draft):
     """The first call again with one index spoilt, wherever eager PyTorch refuses that."""
     calls = []
-    for index, size, _ in draft.indexings:
+    for index, size, result in draft.indexings:
         spoilt = twin(draft.program.calls[0][index.name])
         spoilt[tuple(map(draft.random.randrange, spoilt.shape))] = draft.one_of(size, size, size + 1, -1, -size - 1)
         call = draft.program.calls[0] | {index.name: spoilt}
+        if any(line.startswith(f"{result.name}.copy_(") for line in draft.program.lines):
+            continue  # It is overwritten, so no result may need the index.
         try:
             run_eagerly(draft.program, call)
         except (IndexError, RuntimeError):
