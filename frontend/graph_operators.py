@@ -50,12 +50,18 @@ class GraphOperator(Operator):
         return sizes_in(self.dimensions.values()) if self.scope.settings.dynamic is None else super()._dynamic_sizes()
 
     def _specialise(self, arguments: Arguments, patterns: Sequence[Pattern]) -> Subject:
-        given = []
-        for tensor, pattern in zip(self.graph.inputs, patterns, strict=True):
+        for tensor in self.graph.inputs:
             if tensor.name not in arguments.literals:
                 if (type := element_type(tensor.name, arguments.tensors[tensor.name])) is not tensor.type:
                     raise CallError(f"{self.name}: {tensor.name} must be {tensor.type}, not {type}")
-            given.append(f"{tensor.name}: {tensor.type}[{', '.join(map(str, pattern))}]")
+        return self.subject(patterns)
+
+    def subject(self, patterns: Sequence[Pattern]) -> Subject:
+        """The instance for inputs of these shapes."""
+        given = [
+            f"{tensor.name}: {tensor.type}[{', '.join(map(str, pattern))}]"
+            for tensor, pattern in zip(self.graph.inputs, patterns, strict=True)
+        ]
         fired: list[tuple[str, Span]] = []
         with compiling(self.name):
             program = expand_graph(self.graph, patterns, self.scope.unit, lambda rule, span: fired.append((rule, span)))

@@ -34,11 +34,12 @@ def _read_akg(path: str, **context: Any) -> SourceUnit:
 
 
 def _read_info(path: str, **context: Any) -> SourceUnit:
-    from akg.composite import read, translate
     from akg.dsl.check import load_text
+    from akg.dsl.graph.printer import format_graph
+    from akg.importers.mindspore import read, translate
 
     try:
-        return load_text(translate(read(Path(path)), path).text, f"{path} (imported)", **context)
+        return load_text(format_graph(translate(read(Path(path)), path)), f"{path} (imported)", **context)
     except CompileError as error:
         unit = load_text("", path, **context)
         unit.load_errors += error.diagnostics

@@ -11,9 +11,10 @@ from akg.dsl.errors import Error
 
 
 def _from_info(path: Path) -> tuple[str, bytes]:
-    from akg.composite import read, translate
+    from akg.dsl.graph.printer import format_graph
+    from akg.importers.mindspore import read, translate
 
-    return translate(read(path), str(path)).text, b""
+    return format_graph(translate(read(path), str(path))), b""
 
 
 def _from_onnx(path: Path) -> tuple[str, bytes]:

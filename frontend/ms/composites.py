@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from akg.composite import Composite, read, translate
 from akg.dsl.errors import CallError
+from akg.dsl.ir.graph import Graph
 from akg.dsl.options import Options
+from akg.graph_operators import GraphOperator
+from akg.importers.mindspore import Composite, read, translate
 from akg.operators import Operator
-from akg.scope import Scope
 from akg.settings import Settings
-from akg.sources import Source, absolute
 
 
 def from_composite(file: str | os.PathLike[str], **options: Any) -> Operator:
@@ -32,19 +32,18 @@ class _CompositeSettings(Settings):
         return dataclasses.replace(super().options(*positional, **named), round_each=True)
 
 
-def composite_operator(composite: Composite, file: str, /, **options: Any) -> Operator:
-    translation, settings = translate(composite, file), _CompositeSettings().updated(**options)
-    scope = Scope(Source(None, translation.text, tuple(map(absolute, settings.rules))), settings)
+def composite_operator(composite: Composite, file: str, /, **options: Any) -> GraphOperator:
+    graph, settings = translate(composite, file), _CompositeSettings().updated(**options)
     if any(tensor.is_complex for tensor in composite.inputs + composite.output_desc):
-        return _ComplexOperator(scope, translation.name, composite)
-    return Operator(scope, translation.name)
+        return _ComplexOperator(graph, settings, composite)
+    return GraphOperator(graph, settings)
 
 
-class _ComplexOperator(Operator):
-    """Views complex arrays as the pairs of floats that the source declares, and such results as complex arrays."""
+class _ComplexOperator(GraphOperator):
+    """Views complex arrays as the pairs of floats that the graph takes, and such results as complex arrays."""
 
-    def __init__(self, scope: Scope, name: str, composite: Composite) -> None:
-        super().__init__(scope, name)
+    def __init__(self, graph: Graph, settings: Settings, composite: Composite) -> None:
+        super().__init__(graph, settings)
         self._complex = [tensor.data_type if tensor.is_complex else None for tensor in composite.output_desc]
 
     def __call__(self, /, *positional: Any, **named: Any) -> Any:

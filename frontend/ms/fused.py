@@ -11,13 +11,12 @@ from pathlib import Path
 # Imported now so that the child process of each kernel inherits them.
 import akg.backends.cpu.codegen
 import akg.dsl.pipeline  # noqa: F401
-from akg.composite import parse
 from akg.dsl.errors import Error
 from akg.files import sha256, write_atomically
+from akg.importers.mindspore import parse
 from akg.ms.composites import composite_operator
 from akg.ms.entries import fused_entry
 from akg.ms.linking import link
-from akg.subjects import named_subject
 
 
 class FusedKernel:
@@ -31,6 +30,7 @@ class FusedKernel:
         if not re.fullmatch(r"[A-Za-z_]\w*", self.op, re.ASCII):
             raise Error(f"{self.op!r} cannot name a C function")
         self.operator = composite_operator(composite, self.op)
+        self._shapes = [tensor.stored_shape for tensor in composite.inputs]
 
     def write(self, folder: Path) -> None:
         scope, entry, workers = self.operator.scope, f"{self.op}_kernel", os.cpu_count() or 1
@@ -44,6 +44,6 @@ class FusedKernel:
 
     def _library(self, entry: str, workers: int) -> str:
         scope = self.operator.scope
-        artifact = scope.compilation(named_subject(scope.unit, self.operator.name)).run()
+        artifact = scope.compilation(self.operator.subject(self._shapes)).run()
         wrapper = fused_entry(entry, artifact.symbol, scope.provider.target, workers)
         return base64.b64encode(link([artifact.files[f"{artifact.symbol}.o"], wrapper])).decode()

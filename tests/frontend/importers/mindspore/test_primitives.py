@@ -5,7 +5,7 @@ import pytest
 from infos import Info, literal
 
 import akg
-from akg.composite.translation import PRIMITIVES
+from akg.importers.mindspore.translation import PRIMITIVES
 
 rng = np.random.default_rng(0)
 X, Y = rng.normal(size=(2, 3, 5)).astype("f4")

@@ -16,11 +16,11 @@ op Fused_ReduceSum_Sub_Assign_7(
   output_0_1: f32[3, 4],
   output_0_3: f32[0],
 ) {
-  output_0_0 = reduce_sum(input_0, [0])
+  output_0_0: f32[4] = reduce_sum(input_0, [0])
   output_0_1 = input_0 - output_0_0
-  output_0_2 = input_1 + output_0_0
+  output_0_2: f32[4] = input_1 + output_0_0
+  output_0_3 = 0.0
   input_1 = output_0_2
-  output_0_3 = 0  # a dummy
 }
 """
 
@@ -117,7 +117,7 @@ def test_a_file_may_be_saved_by_an_editor(path, encoding):
             "int32",
             "op_desc[1] (Sub): data_type: input_0 is i32 here, but was f32",
         ),
-        ("op_desc 1 input_desc 0 0 shape", [4, 3], "op_desc[1] (Sub): shape: [4, 3] and [4] do not broadcast"),
+        ("op_desc 1 input_desc 0 0 shape", [4, 3], "op_desc[1] (Sub): shape: the shapes [4, 3] and [4] do not"),
         ("op_desc 0 input_desc 1 0 value", 2, "op_desc[0] (ReduceSum): axis: there is no axis 2 among 2"),
         ("op_desc 0 input_desc 1 0 value", "0", "op_desc[0] (ReduceSum): axis: '0' is not an integer"),
         ("op_desc 0 output_desc 0 shape", [3], "op_desc[0] (ReduceSum): shape: [4] cannot become [3]"),
