@@ -28,16 +28,18 @@ from akg.dsl.ir.expression import (
     compare,
     select,
 )
-from akg.dsl.ir.graph import Definition, Graph, GraphNode, Operand, OperatorCall, Scatter
+from akg.dsl.ir.graph import Definition, Graph, GraphNode, Operand, OperatorCall, Scatter, results_of, updates_by_node
 from akg.dsl.ir.index import Atom, Index, Site, Symbol, index
-from akg.dsl.ir.program import Parameter, Program, assignments
+from akg.dsl.ir.program import Assign, Parameter, Program, Statement, assignments
+from akg.dsl.ir.statements import is_definition
 from akg.dsl.ir.traversal import Rewriter, substitute
+from akg.dsl.ir.types import Type
 from akg.dsl.prove.prover import Witness
 from akg.dsl.sema.arguments import TensorSpec
 from akg.dsl.sema.diagnostics import ArgumentMismatch, SourceError, kind_of, listed
 from akg.dsl.sema.numbers import as_array, casted
 from akg.dsl.sema.units import SourceUnit
-from akg.dsl.sema.values import Array, Element, SourceValue, as_tuple, compute_type, from_index, settled, view_of
+from akg.dsl.sema.values import Array, Element, SourceValue, as_tuple, compute_type, from_index, settled, tensors_in, view_of
 
 
 def expand_graph(
@@ -66,6 +68,7 @@ class _Expansion:
         self.arrays: dict[Tensor, Array] = {}
         self.inputs: dict[Tensor, Tensor] = {}  # the Program's, for the Graph's
         self.in_place = scatters_in_place(graph)
+        self.overwritten: set[Tensor] = set()  # the `inout` parameters
 
     def run(self, shapes: Sequence[Sequence[int | str]]) -> Program:
         graph, builder = self.graph, self.builder
@@ -73,18 +76,18 @@ class _Expansion:
         inputs = self.inputs = self._guarded(builder.span, self._inputs, shapes)
         for each in graph.preconditions:
             self._guarded(each.origin, builder.require, substitute(each.condition, self.sizes), each.message)
+        outputs = {each: Tensor(each.name, each.type, self._shape(each)) for each in graph.outputs}
+        updates = updates_by_node(graph)
+        self.overwritten = {inputs[target] for target in graph.updates}
         for node in progress.track(graph.nodes, "expanding operators"):
             self._guarded(node.origin, self._node, node)
-        outputs = [Tensor(each.name, each.type, self.arrays[each].shape) for each in graph.outputs]
-        copied = {target: value for target, value in graph.updates.items() if target not in self.in_place.values()}
-        homes = {inputs[target]: value for target, value in copied.items()}
-        for home, value in (homes | dict(zip(outputs, graph.outputs, strict=True))).items():
-            axes = builder.axes(home.shape)
-            at = tuple(axis.index for axis in axes)
-            builder.emit(axes, Load(home, at), cast(self.arrays[value].at(at), home.type))
+            stores = [(outputs[result], result) for result in results_of(node) if result in outputs]
+            copied = [target for target in updates.get(node, ()) if target not in self.in_place.values()]
+            for home, value in stores + [(inputs[target], graph.updates[target]) for target in copied]:
+                self._guarded(node.origin, self._store, home, value)
         builder.finish()
-        parameters = [Parameter(inputs[each], "inout" if each in graph.updates else "in") for each in inputs]
-        parameters += [Parameter(tensor, "out") for tensor in outputs]
+        parameters = [Parameter(each, "inout" if each in self.overwritten else "in") for each in inputs.values()]
+        parameters += [Parameter(each, "out") for each in outputs.values()]
         return finished_program(builder, graph.name, parameters, tuple(builder.statements))
 
     def _guarded(self, origin: Span, action: Callable[..., SourceValue], *arguments: object) -> SourceValue:
@@ -121,15 +124,12 @@ class _Expansion:
             case Scatter():
                 self.arrays[node.result] = self._scatter(node)
             case OperatorCall():
-                positional = [self._operand(operand) for operand in node.positional]
-                named = {name: self._operand(operand) for name, operand in node.named.items()}
-                before = len(self.builder.statements)
-                values = as_tuple(calls.call_by_name(self.frame, node.callee, positional, named))
-                # Converting the results is part of the call, or it would stand between two calls that a rule chains.
-                emitted = [*assignments(tuple(self.builder.statements[before:]))]
-                with self.builder.setting(calls=emitted[-1].origin.calls[:1] if emitted else ()):
-                    for result, value in zip(node.results, values, strict=True):
-                        self.arrays[result] = self._call_result(result, value)
+                self.arrays.update(zip(node.results, self._call(node), strict=True))
+
+    def _store(self, home: Tensor, value: Tensor) -> None:
+        axes = self.builder.axes(home.shape)
+        at = tuple(axis.index for axis in axes)
+        self.builder.emit(axes, Load(home, at), cast(self.arrays[value].at(at), home.type))
 
     def _local(self, tensor: Tensor) -> Array:
         shape = tuple(self.builder.dimension(size, "the result") for size in self._shape(tensor))
@@ -156,19 +156,45 @@ class _Expansion:
         builder.emit(axes, target, value, node.combine)
         return self._converted(result, node.result) if node.combine and type.is_half else result
 
-    def _call_result(self, result: Tensor, value: SourceValue) -> Array:
+    def _call(self, node: OperatorCall) -> list[Array]:
+        builder, before = self.builder, len(self.builder.statements)
+        positional = [self._operand(operand) for operand in node.positional]
+        named = {name: self._operand(operand) for name, operand in node.named.items()}
+        values = as_tuple(calls.call_by_name(self.frame, node.callee, positional, named))
+        emitted = builder.statements[before:]
+        only = emitted[0] if len(emitted) == len(values) == 1 else None
+        # Converting the results is part of the call, or it would stand between two calls that a rule chains.
+        origins = [statement.origin for statement in assignments(tuple(emitted))]
+        with builder.setting(calls=origins[-1].calls[:1] if origins else ()):
+            return [self._call_result(*pair, only) for pair in zip(node.results, values, strict=True)]
+
+    def _call_result(self, result: Tensor, value: SourceValue, only: Statement | None) -> Array:
+        """`only` is the statement that the call made, if it made just one."""
         array, shape = as_array(value), self._shape(result)
         message = f"the result has the shape {listed(array.shape)}, but it must be {listed(shape)}"
         for first, second in [(index(len(shape)), index(len(array.shape))), *zip(shape, array.shape, strict=False)]:
             self.builder.require(compare("eq", first, second), message)
         array = replace(array, shape=shape)
         is_ready = isinstance(value, Array) and array.type is result.type and not result.type.is_half
-        if is_ready:
+        if isinstance(only, Assign) and _defines(only, array):
+            converted = self._retarget_last(only, array.type, result)
+        elif is_ready and self.overwritten.isdisjoint(tensors_in(array)):  # a rewrite may give back an operand
             return array
-        converted = self._converted(array, result)
+        else:
+            converted = self._converted(array, result)
         if array.defining_op and array.type is result.type:  # rewrites see through the rounding
             return replace(converted, defining_op=replace(array.defining_op, time=self.builder.step()))
         return converted
+
+    def _retarget_last(self, statement: Assign, type: Type, result: Tensor) -> Array:
+        """Makes the latest statement, whose value has this type, set the result's local in place of its own."""
+        local, value = self._local(result), statement.value
+        if type is not result.type or (type.is_half and not isinstance(value, Load)):  # a moved half needs no rounding
+            value = casted(Element(value, type), result.type).expression
+        target = local.at(statement.target.subscripts)
+        assert isinstance(target, Load)
+        self.builder.statements[-1] = replace(statement, target=target, value=value)
+        return local
 
     def _converted(self, array: Array, result: Tensor) -> Array:
         """A new local with the array's elements in the result's type. A half float is rounded here."""
@@ -186,6 +212,11 @@ class _Expansion:
             case tuple():
                 return tuple(map(self._operand, operand))
         return operand
+
+
+def _defines(statement: Assign, array: Array) -> bool:
+    target = statement.target
+    return is_definition(statement) and target.tensor.shape == array.shape and array.at(target.subscripts) is target
 
 
 class _Reads(Rewriter):

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from akg.dsl.graph.source import source_of, source_of_index, source_of_number
 from akg.dsl.ir.expression import Axis, Load, Tensor
-from akg.dsl.ir.graph import Definition, Graph, GraphNode, Operand, OperatorCall, Scatter
+from akg.dsl.ir.graph import Definition, Graph, GraphNode, Operand, OperatorCall, Scatter, updates_by_node
 from akg.dsl.ir.index import ONE, ZERO, Index
 from akg.dsl.ir.printer import SIGNS as SPELLINGS
 from akg.dsl.sema.numbers import INFIX_OPERATORS, PREFIX_OPERATORS
@@ -16,9 +16,10 @@ _WIDTH = 120
 
 def format_graph(graph: Graph) -> str:
     lines = [f'require {source_of(each.condition)}, "{_quotable(each.message)}"' for each in graph.preconditions]
+    updates = updates_by_node(graph)
     for node in graph.nodes:
         lines += _statements(node, graph.outputs)
-    lines += [f"{target.name} = {value.name}" for target, value in graph.updates.items()]
+        lines += [f"{target.name} = {graph.updates[target].name}" for target in updates.get(node, ())]
     return "\n  ".join([f"op {format_signature(graph)} {{", *lines]) + "\n}\n"
 
 

@@ -92,6 +92,21 @@ def operands_of(node: GraphNode) -> list[Tensor]:
     return [each for each in _flattened((*node.positional, *node.named.values())) if isinstance(each, Tensor)]
 
 
+def updates_by_node(graph: Graph) -> dict[GraphNode, list[Tensor]]:
+    """The inputs that can be overwritten right after each node: their new values are there, and no node reads the old.
+
+    A value that is stored as soon as it is made can be computed in place.
+    """
+    if not graph.updates:
+        return {}
+    last_reader = {tensor: n for n, node in enumerate(graph.nodes) for tensor in operands_of(node)}
+    maker = {tensor: n for n, node in enumerate(graph.nodes) for tensor in results_of(node)}
+    updates: dict[GraphNode, list[Tensor]] = {}
+    for target, value in graph.updates.items():
+        updates.setdefault(graph.nodes[max(maker[value], last_reader.get(target, 0))], []).append(target)
+    return updates
+
+
 def symbols_of(node: GraphNode) -> frozenset[Symbol]:
     """The sizes that a node depends on, and its own axes."""
     parts: list[Index | Expression] = [size for each in (*results_of(node), *operands_of(node)) for size in each.shape]

@@ -197,3 +197,14 @@ def test_scatters_into_an_updated_input_hide_no_old_element(compiled, reads_old_
     cache = np.arange(4, dtype=np.float16)
     assert compiled(graph)(cache, np.array([2])).tolist() == [1, 12, 27, 33]
     assert cache.tolist() == [1, 2, 7, 3]
+
+
+def test_an_operand_that_a_rewrite_gives_back_keeps_its_old_elements(tmp_path):
+    graph = GraphBuilder("reset")
+    x = graph.input("x", Type.F32, (2,))
+    same = graph.call("-", graph.call("-", x))
+    graph.update(x, movement.full(graph, (2,), 0, Type.F32))
+    graph.output("y", graph.call("+", same, 1))
+    (rules := tmp_path / "rules.akg").write_text("rewrite twice(x: f32[N]) { -(-x) => x }")
+    y = GraphOperator(graph.finish(), Settings().updated(rules=[rules]))(x := np.array([3, 4], np.float32))
+    assert (x.tolist(), y.tolist()) == ([0, 0], [4, 5])
