@@ -17,9 +17,10 @@ def test_any_unicode_encoding_and_line_ending_is_read(tmp_path, encoding, newlin
     assert (check(unit), unit.operators["f"].doc) == ([], "加倍")
 
 
-def test_gbk_is_named(tmp_path):
-    (path := tmp_path / "f.akg").write_bytes(SOURCE.replace("\u00a0", " ").encode("gbk"))
-    assert "looks like GBK" in str(check(load_file(path))[0])
+@pytest.mark.parametrize("mark", [b"", b"\xef\xbb\xbf"])
+def test_another_encoding_is_refused_at_its_first_bad_byte(tmp_path, mark):
+    (path := tmp_path / "f.akg").write_bytes(mark + "# one\r\n# café au lait".encode("latin-1"))
+    assert "f.akg:2:6: error: the file is not UTF-8 text" in str(check(load_file(path))[0])
 
 
 @pytest.mark.parametrize(
