@@ -16,7 +16,7 @@ import numpy as np
 from akg.backends.api import Artifact, Executable, Fault
 from akg.backends.cpu import buffers
 from akg.backends.cpu.abi import TASK_PREFIX, Status
-from akg.backends.cpu.machine import Library, compile_object
+from akg.backends.cpu.machine import Library, compile_unchecked
 from akg.backends.cpu.runtime import entry, launch, pool, signals
 from akg.backends.cpu.runtime.entry import Plan, Slot
 from akg.backends.cpu.targets import find_target
@@ -37,7 +37,7 @@ class Runtime:
         unit = launch.runtime_unit(target, watch_forks=False, in_python=True)
         entry.emit_entry(unit)
         python = {name: _address(getattr(ctypes.pythonapi, name)) for name in entry.IMPORTS + signals.IMPORTS}
-        code = compile_object(unit, target, (*launch.IMPORTS, *python))
+        code = compile_unchecked(unit, target)
         exports = pool.FORGET, pool.BORROW, entry.ENTRY, entry.UNLOCKED_LAUNCH, signals.SET_MAIN_THREAD
         self.library = Library(code, exports, python)
         ctypes.pythonapi.Py_IncRef(_OBJECT(self))

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import ctypes
+import io
 import itertools
-import struct
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
@@ -30,11 +30,16 @@ _idle_machines: dict[tuple[str, tuple[str, ...]], list[Any]] = {}  # by a target
 
 def compile_object(unit: Unit | str, target: Target, imports: Collection[str] = ()) -> bytes:
     """An object file, which needs no symbol from outside but `imports`. Several threads may compile at once."""
-    with _optimised(unit, target) as (module, machine):
-        code = _emit_object(module, machine)
+    code = compile_unchecked(unit, target)
     if unexpected := [name for name in imported_symbols(code) if name not in imports]:
         raise InternalError(f"the code for {target.name} calls {', '.join(unexpected)}, which it may not")
     return code
+
+
+def compile_unchecked(unit: Unit | str, target: Target) -> bytes:
+    """The same without the check, which takes an ELF reader that is too slow to import for a warm start."""
+    with _optimised(unit, target) as (module, machine):
+        return _emit_object(module, machine)
 
 
 def assembly(unit: Unit, target: Target) -> str:
@@ -69,18 +74,14 @@ class Library:
 
 def imported_symbols(code: bytes) -> list[str]:
     """The undefined symbols of an ELF object. Other formats are not inspected."""
+    from elftools.elf.elffile import ELFFile
+    from elftools.elf.sections import SymbolTableSection
+
     if not code.startswith(b"\x7fELF"):
         return []
-    table, count = struct.unpack_from("<Q12xH", code, 0x28)
-    sections = [struct.unpack_from("<4xI16xQQI", code, table + 64 * number) for number in range(count)]
-    symbol_table = 2
-    _, start, size, link = next(section for section in sections if section[0] == symbol_table)
-    names = sections[link][1]
-    return [
-        code[names + name : code.index(0, names + name)].decode()
-        for name, section in struct.iter_unpack("<I2xH16x", code[start : start + size])
-        if name and not section
-    ]
+    table = ELFFile(io.BytesIO(code)).get_section_by_name(".symtab")
+    symbols = table.iter_symbols() if isinstance(table, SymbolTableSection) else ()
+    return [symbol.name for symbol in symbols if symbol.name and symbol["st_shndx"] == "SHN_UNDEF"]
 
 
 @contextmanager

@@ -9,6 +9,8 @@ import re
 from pathlib import Path
 
 # Imported now so that the child process of each kernel inherits them.
+import elftools.elf.elffile  # noqa: F401
+
 import akg.backends.cpu.codegen
 import akg.dsl.pipeline  # noqa: F401
 from akg.dsl.errors import Error
