@@ -48,7 +48,8 @@ def _working_type(call: Call) -> Type:
 
 
 def _float_type(call: Call) -> Type:
-    return type if (type := _working_type(call)).is_float else Type.F64
+    type = _working_type(call)
+    return type if type.is_float else Type.F64
 
 
 def _arithmetic(callee: str, count: int, call: Call) -> Value:

@@ -15,7 +15,7 @@ from akg.importers.mindspore.calls import Call, Primitive
 from akg.importers.mindspore.schema import Composite, Malformed, Op, Tensor, op_place
 from akg.importers.mindspore.values import convert, fit, literal, reshape, shape_of, volume_of
 
-PRIMITIVES = {
+PRIMITIVES: dict[str, Primitive] = {
     name: primitive
     for module in (pointwise, movement, indexing, reductions, products)
     for name, primitive in module.PRIMITIVES.items()
