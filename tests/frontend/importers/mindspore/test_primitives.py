@@ -89,6 +89,14 @@ SIMPLE = [
     ("LogicalOr", [P, Q], P | Q),
     ("LogicalNot", [P], ~P),
     ("Select", [P.astype("f4"), literal(1.0), literal(-1.0)], np.where(P, 1, -1).astype("f4")),
+    ("Select", [literal(True, "bool"), X[0], Y], np.tile(X[0], (3, 1))),
+    ("LogicalOr", [literal(False, "bool"), P], P),
+    ("Mod", [literal(-7, "int32"), BOTTOMS], np.full(5, -1, "i4")),
+    ("Add", [np.array([1], "u8"), literal(2**64 - 2, "uint64")], np.array([2**64 - 1], "u8")),
+    ("Mul", [literal(-2.0), X], -2 * X),
+    ("Neg", [literal(-2.0)], np.array([2], "f4")),
+    ("Add", [P, Q], P | Q),
+    ("Mul", [X, literal([1.0, 2.0, 3.0, 4.0, 5.0])], X * np.arange(1, 6, dtype="f4")),
     ("AddN", [TOPS + n for n in range(70)], TOPS * 70 + sum(range(70))),
 ]
 STRUCTURED = [
@@ -97,6 +105,7 @@ STRUCTURED = [
     ("ReduceSum", [CUBE, ints(1)], CUBE.sum(1, keepdims=True)),
     ("ReduceSum", [CUBE], CUBE.sum().reshape(1), {"axis": []}),
     ("ReduceSum", [CUBE, ints(987654321) | {"shape": [0]}], CUBE, {"skip_mode": True}),
+    ("ReduceSum", [np.array([2048, 1], "f2")], np.array([2049], "f4"), {"axis": 0}),
     ("Argmax", [CUBE], CUBE.argmax(1).astype("i4"), {"axis": 1}),
     ("Argmin", [CUBE], CUBE.argmin().reshape(1), {"axis": []}),
     ("ElemAny", [-UNIT], np.zeros(1, "f4")),
@@ -106,6 +115,7 @@ STRUCTURED = [
     ("CumSum", [CUBE, ints(-2)], CUBE.cumsum(1)),
     ("CumSum", [TOPS], np.array([-1, 6, -1, 6, 0], "i4"), {"axis": 0, "exclusive": True, "reverse": True}),
     ("CumProd", [BOTTOMS], np.array([1, 2, 4, -8, 16], "i4"), {"axis": [0], "exclusive": True}),
+    ("CumProd", [X], X[::-1].cumprod(0)[::-1], {"axis": 0, "reverse": True}),
     ("Reshape", [CUBE, ints([6, -1])], CUBE.reshape(6, 4)),
     ("ExpandDims", [X], X[:, None], {"axis": 1}),
     ("BroadcastTo", [X[:, :1], ints([2, 3, 5])], np.broadcast_to(X[:, :1], (2, 3, 5))),
@@ -138,28 +148,38 @@ STRUCTURED = [
     ("Neg", [Z], -Z),
 ]
 CASES = SIMPLE + STRUCTURED
+REAL_CASES = [case for case in CASES if case[1][0] is not Z and case[2] is not Z]  # source takes no complex arrays
 
 
 def layout(array):
     return "FRACTAL_NZ" if isinstance(array, Fractal) else "DefaultFormat"
 
 
-def check(folder, target, name, operands, expected, attributes=None):
+def load_printed(path, target):
+    return akg.load(path, target=target)["Fused_Test_1"]
+
+
+def check(load, folder, target, name, operands, expected, attributes=None):
     info = Info()
     described = [x if isinstance(x, dict) else info.input(x, format=layout(x)) for x in operands]
     path = info.save(folder, info.op(name, described, expected, layout(expected), **attributes or {}))
-    got = akg.from_composite(path, target=target)(*(x for x in operands if not isinstance(x, dict)))
+    got = load(path, target=target)(*(x for x in operands if not isinstance(x, dict)))
     np.testing.assert_allclose(got, np.asarray(expected), rtol=1e-5, atol=1e-5, strict=True)
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case[0])
 def test_a_primitive_means_what_numpy_gives(tmp_path, case):
-    check(tmp_path, "reference", *case)
+    check(akg.from_composite, tmp_path, "reference", *case)
 
 
 @pytest.mark.parametrize("case", STRUCTURED, ids=lambda case: case[0])
 def test_the_structured_primitives_compile(tmp_path, case):
-    check(tmp_path, "cpu", *case)
+    check(akg.from_composite, tmp_path, "cpu", *case)
+
+
+@pytest.mark.parametrize("case", REAL_CASES, ids=lambda case: case[0])
+def test_the_printed_source_means_the_same(tmp_path, case):
+    check(load_printed, tmp_path, "reference", *case)
 
 
 def test_every_primitive_has_a_case():

@@ -19,8 +19,8 @@ op Fused_ReduceSum_Sub_Assign_7(
   output_0_0: f32[4] = reduce_sum(input_0, [0])
   output_0_1 = input_0 - output_0_0
   output_0_2: f32[4] = input_1 + output_0_0
-  output_0_3 = 0.0
   input_1 = output_0_2
+  output_0_3 = 0.0
 }
 """
 
@@ -96,6 +96,21 @@ def test_each_op_rounds_as_it_would_alone(tmp_path):
     np.testing.assert_array_equal(
         akg.from_composite(info.save(tmp_path, result))(x, divisor), x / divisor * divisor - x
     )
+
+
+def test_a_half_float_is_rounded_after_each_op_but_not_within_one(tmp_path):
+    info, large, one = Info(), np.array([2048], "f2"), literal(1.0, "float16")
+    x = info.input(large)
+    outputs = info.op("Sub", [info.op("Add", [x, one]), x]), info.op("AddN", [x, one, one])
+    got = akg.from_composite(info.save(tmp_path, *outputs))(large)
+    assert [result.tolist() for result in got] == [[0], [2050]]
+
+
+def test_rules_name_the_ops(tmp_path):
+    info = Info()
+    path = info.save(tmp_path, info.op("Abs", [info.op("Neg", [info.input(X)])]))
+    (rules := tmp_path / "rules.akg").write_text("rewrite unsigned(x: f32[M, N]) { abs(-x) => abs(x) }")
+    assert "unsigned" in str(akg.from_composite(path, rules=[rules]).explain(X))
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
