@@ -39,7 +39,17 @@ from akg.dsl.sema.arguments import TensorSpec
 from akg.dsl.sema.diagnostics import ArgumentMismatch, SourceError, kind_of, listed
 from akg.dsl.sema.numbers import as_array, casted
 from akg.dsl.sema.units import SourceUnit
-from akg.dsl.sema.values import Array, Element, SourceValue, as_tuple, compute_type, from_index, settled, tensors_in, view_of
+from akg.dsl.sema.values import (
+    Array,
+    Element,
+    SourceValue,
+    as_tuple,
+    compute_type,
+    from_index,
+    settled,
+    tensors_in,
+    view_of,
+)
 
 
 def expand_graph(

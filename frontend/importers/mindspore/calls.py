@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from akg.dsl.check.values import held
 from akg.dsl.graph.builder import GraphBuilder, Value
 from akg.dsl.graph.terms import Term, where
 from akg.dsl.ir.dtypes import DTYPES
 from akg.dsl.ir.types import Type
+from akg.dsl.sema.values import compute_type
 from akg.importers.mindspore.schema import Malformed, Op, Tensor
 from akg.importers.mindspore.values import Literal, convert, fit, literal, reshape, volume_of
 
@@ -61,7 +61,7 @@ class Call:
 
     def result_type(self, computed: Type) -> Type:
         """The type for the node that computes the result: a half float is not rounded on the way to another type."""
-        return computed if computed is self.output.type else held(computed)
+        return computed if computed is self.output.type else compute_type(computed)
 
     def setting(self, name: str, position: int | None = None, default: Any = _REQUIRED) -> Any:
         """An attribute, which version 2 passes as the operand at this position."""

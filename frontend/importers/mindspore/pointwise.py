@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 from functools import partial
 
-from akg.dsl.check.numbers import widened
-from akg.dsl.check.values import held
 from akg.dsl.graph.builder import Value
 from akg.dsl.ir.types import Type
+from akg.dsl.sema.numbers import widened
+from akg.dsl.sema.values import compute_type
 from akg.importers.mindspore.calls import Call, Primitive
 from akg.importers.mindspore.layouts import beside_fractal
 from akg.importers.mindspore.values import convert, elementwise, literal
@@ -96,7 +96,7 @@ def _add_all(call: Call) -> Value:
     type = _working_type(call)
 
     def total(run: list[Value]) -> Value:
-        return run[0] if len(run) == 1 else elementwise("+", total(run[:-1]), run[-1], type=held(type))
+        return run[0] if len(run) == 1 else elementwise("+", total(run[:-1]), run[-1], type=compute_type(type))
 
     addends = _operands_as(type, call, len(call.operands))
     while len(addends) > 1:

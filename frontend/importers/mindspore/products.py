@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from akg.dsl.check.numbers import widened
-from akg.dsl.check.values import held
 from akg.dsl.graph.builder import Value
 from akg.dsl.graph.movement import pad
 from akg.dsl.graph.terms import Term
 from akg.dsl.ir.types import Type
+from akg.dsl.sema.numbers import widened
+from akg.dsl.sema.values import compute_type
 from akg.importers.mindspore import layouts
 from akg.importers.mindspore.calls import Call, Primitive
 from akg.importers.mindspore.schema import Malformed
@@ -38,7 +38,7 @@ def _matmul(call: Call) -> Value:
         return graph.reduce("sum", [depth], product)
 
     shape, type = (*common_shape(graph, shape_of(a)[:-2], shape_of(b)[:-2]), rows, columns), _product_type(call)
-    y = graph.define(shape, element, held(type) if has_bias else call.result_type(type))
+    y = graph.define(shape, element, compute_type(type) if has_bias else call.result_type(type))
     if not call.output.is_fractal and any(operand.is_fractal for operand in call.operands):
         y = layouts.crop(y, call.output.shape)
     if has_bias:

@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from functools import partial
 
-from akg.dsl.check.numbers import widened
 from akg.dsl.graph.builder import Value
 from akg.dsl.graph.movement import narrow, pad
 from akg.dsl.graph.terms import Term
 from akg.dsl.ir.types import Type
+from akg.dsl.sema.numbers import widened
 from akg.importers.mindspore.calls import Call, Primitive
 from akg.importers.mindspore.schema import Malformed
 from akg.importers.mindspore.values import convert, elementwise, literal, reshape, shape_of, transpose, volume_of

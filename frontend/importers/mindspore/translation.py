@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from akg.dsl.errors import CompileError, with_suggestion
-from akg.dsl.graph.builder import Fault, GraphBuilder, Value
+from akg.dsl.graph.builder import GraphBuilder, SourceError, Value
 from akg.dsl.graph.movement import full
 from akg.dsl.ir.graph import Graph
 from akg.importers.mindspore import complexes, indexing, movement, pointwise, products, reductions
@@ -70,7 +70,7 @@ class _Translator:
                 yield
             except Malformed as error:
                 raise CompileError.at(None, f"{self.file}: {place}: {error}") from None
-            except Fault as error:  # types and attributes were checked here, which leaves the builder the shapes
+            except SourceError as error:  # types and attributes were checked here, which leaves the builder the shapes
                 raise CompileError.at(None, f"{self.file}: {place}: shape: {error.cause}") from None
 
     def add(self, op: Op) -> None:
