@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 
 from akg.dsl.ir.expression import Axis, Cast, IndexValue, apply, value_of
-from akg.dsl.ir.index import Atom, Checked, Data, Index, Product, Quotient, Remainder, Symbol, index
+from akg.dsl.ir.index import Atom, Checked, Data, Index, Product, Quotient, Remainder, Symbol, greatest, index, least
 from akg.dsl.ir.node import remembered
+from akg.dsl.ir.traversal import loads
 from akg.dsl.ir.types import Type
 from akg.dsl.sema.values import SourceValue, Weak
 
@@ -20,6 +21,7 @@ _INDIFFERENT = ("add", "sub", "mul", "neg", "pos")
 _ON_FLOATS: dict[str, Callable[..., Any]] = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "neg": np.negative}
 _ON_FLOATS |= {"pow": np.power, "shl": lambda value, count: value * np.exp2(count)}
 _LIMIT = 1 << 63
+_FAR = 1 << 61  # a difference of numbers within this leaves room for a loop's own arithmetic
 # What is assumed of dynamic sizes. Expressions of sizes alone must stay indices, since they may be shapes: the second
 # figure spares every factor below 2 ** 40, which no tensor's static dimensions reach.
 _POSITIONS, _SIZES = 1 << 36, 1 << 23
@@ -74,6 +76,16 @@ def as_it_wraps(operation: str, operand: SourceValue, axes: Sequence[Axis]) -> S
     factors += [[index(value.constant)]] * (value.constant != 0)
     products = [reduce(partial(apply, "mul"), map(value_of, each)) for each in factors]
     return Weak(reduce(partial(apply, "add"), products))
+
+
+def safe_to_subtract(low: Index, high: Index, axes: Sequence[Axis]) -> tuple[Index, Index]:
+    """Ends for the same range, whose difference cannot wrap around however far data makes them cross."""
+    if not loads(high - low):
+        return low, high
+    is_low_far, is_high_far = (_reach(end, tuple(axes)) >= _FAR for end in (low, high))
+    if is_low_far and is_high_far:
+        return low, greatest(low, high)
+    return least(low, _FAR) if is_low_far else low, greatest(high, -_FAR) if is_high_far else high
 
 
 @remembered

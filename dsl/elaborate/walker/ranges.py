@@ -13,6 +13,7 @@ from akg.dsl.ir.index import ZERO, Index, ceiling
 from akg.dsl.sema.diagnostics import ArgumentMismatch, SourceError
 from akg.dsl.sema.numbers import truth
 from akg.dsl.sema.values import Shape, TensorVariable, as_constant, from_index, is_tensor, shape_of
+from akg.dsl.sema.wrapping import safe_to_subtract
 from akg.dsl.syntax import nodes
 
 
@@ -25,7 +26,8 @@ def explicit(frame: CallFrame, name: str, values: nodes.Node) -> tuple[Axis, Ind
     if step == 0:
         raise SourceError("a step cannot be 0")
     start, stop = [ZERO, *(expressions.integer(frame, bound, "a range's bound") for bound in bounds)][-2:]
-    return frame.builder.axis(name, ceiling(stop - start if step > 0 else start - stop, abs(step))), start, step
+    low, high = safe_to_subtract(*((start, stop) if step > 0 else (stop, start)), frame.builder.domain.axes)
+    return frame.builder.axis(name, ceiling(high - low, abs(step))), low if step > 0 else high, step
 
 
 def bare_uses(frame: CallFrame, name: str, *roots: nodes.Node | None) -> Iterator[tuple[nodes.Subscript, Shape]]:

@@ -58,3 +58,17 @@ def test_a_large_power_keeps_its_magnitude_among_floats(constant, spelling):
 def test_a_large_power_wraps_among_integers():
     ops = akg.loads("op f(x: i64[N]) -> (y) { y = (x ^ (1 << 63)) & (2 ** 64 - 1) }", target="reference")
     assert ops.f([1]).tolist() == [1 - (1 << 63)]
+
+
+@pytest.mark.parametrize("target", ["reference", "cpu"])
+@pytest.mark.parametrize(
+    "bounds",
+    ["min(b, 40)", "max(a, 0), 40, 7", "max(a, 0), min(b, 40)", "min(b, 39), max(a, -1), -2", "min(b, 39), 0, -1"],
+)
+def test_a_range_from_data_is_empty_however_far_its_ends_cross(bounds, target):
+    ends = [-(1 << 63), 1 - (1 << 63), -5, 3, 30, (1 << 63) - 1]
+    pairs = [(a, b) for a in ends for b in ends]
+    given = bounds.replace("(a", "(a[i]").replace("(b", "(b[i]")
+    text = f"op f(a: i64[N], b: i64[N], x: i32[40]) -> (y: i32[N]) {{ y[i] = sum(x[k] for k in range({given})) }}"
+    got = akg.loads(text, target=target).f(*np.array(pairs).T, np.arange(40, dtype=np.int32))
+    assert got.tolist() == [sum(eval(f"range({bounds})", {"a": a, "b": b})) for a, b in pairs]
