@@ -13,6 +13,7 @@ from akg.dsl.errors import Error, InternalError
 
 _FRAMES = 4000  # passes recurse over expressions, a few frames to a level
 _NEVER = 1 << 30
+_YOUNG_OBJECTS = 50_000  # between collections: most of what a compile allocates stays alive
 
 _lock = threading.RLock()
 # A child forked in the middle of a compile would inherit half-built state, and a lock that nobody releases.
@@ -25,7 +26,8 @@ def compiling(subject: str) -> Iterator[None]:
     with _lock:
         depth, thresholds = sys.getrecursionlimit(), gc.get_threshold()
         sys.setrecursionlimit(max(depth, _FRAMES))
-        gc.set_threshold(*thresholds[:2], _NEVER)  # a full collection walks all of PyTorch, so it waits for the end
+        # A full collection walks all of PyTorch, so it waits for the end. A first threshold of 0 means none at all.
+        gc.set_threshold(thresholds[0] and max(thresholds[0], _YOUNG_OBJECTS), thresholds[1], _NEVER)
         try:
             yield
         except (Error, MemoryError):
