@@ -1,14 +1,21 @@
-"""ONNX's own node tests for the operators that akg claims."""
+"""ONNX's own node tests for the operators that akg claims, and models from ONNX's text format."""
 
 import functools
 import warnings
 
 import numpy as np
 import onnx
+import onnx.parser
 from onnx.backend.test.loader import load_model_tests
 
 import akg
 from akg.importers.onnx.table import OPERATORS
+
+
+def parsed(text, opset=18, **weights):
+    model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": {opset}, "other": 1]> {text}')
+    model.graph.initializer.extend(onnx.numpy_helper.from_array(np.asarray(a), name) for name, a in weights.items())
+    return model
 
 
 @functools.cache

@@ -1,23 +1,18 @@
 """Whole models, against ONNX's reference evaluator."""
 
+import ml_dtypes
 import numpy as np
 import onnx
-import onnx.parser
 import pytest
 from commands import command
 from onnx.reference import ReferenceEvaluator
+from onnx_cases import parsed
 from scheduled import normal
 
 import akg
 from akg.importers.onnx.export import export
 from akg.importers.onnx.reading import read
 from akg.importers.onnx.translation import translate
-
-
-def parsed(text, opset=18, **weights):
-    model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": {opset}, "other": 1]> {text}')
-    model.graph.initializer.extend(onnx.numpy_helper.from_array(np.asarray(a), name) for name, a in weights.items())
-    return model
 
 
 def assert_matches(model, function, **inputs):
@@ -98,6 +93,7 @@ def test_softmax_of_older_opsets_spans_the_remaining_axes():
         ("a = Det(x) b = other.Odd(a) c = Det(b) y = NonZero(c)", r"supported: Det \(2\), NonZero \(1\), other.Odd"),
         ("y = Softmax<axis = 2>(x)", r"node 0 \(Softmax\): error: there is no axis 2"),
         ("t = Transpose(x) y = Add(x, t)", r"\[2, 3\] and \[3, 2\] do not broadcast"),
+        ("i = Cast<to = 6>(x) y = Add(x, i)", r"node 1 \(Add\): error: its inputs must have one type, not f32 and i32"),
         ("y = Relu(missing)", "not a valid ONNX model"),
     ],
 )
@@ -135,3 +131,66 @@ def test_import_does_not_replace_its_model(tmp_path):
     onnx.save(parsed("g (float[2] x) => (float[2] y) { y = Relu (x) }"), path := tmp_path / "model.onnx")
     assert "is a source file" in command("import", path, "-o", path, status=1)
     assert akg.from_onnx(path)([-1, 2]).tolist() == [0, 2]
+
+
+def test_import_writes_bf16_weights_and_weights_of_any_name(tmp_path):
+    weight, x = (np.array(values, ml_dtypes.bfloat16) for values in ([1.5, -3], [2, 5]))
+    onnx.save(parsed("g (bfloat16[2] x) => (bfloat16[2] y) { y = Mul(x, file) }", file=weight), tmp_path / "net.onnx")
+    command("import", tmp_path / "net.onnx", "-o", tmp_path / "net.akg")
+    with np.load(tmp_path / "net.npz", allow_pickle=False) as weights:
+        y = akg.load(tmp_path / "net.akg", target="reference").model(x, **weights)
+    np.testing.assert_array_equal(y, x * weight, strict=True)
+
+
+def test_every_translation_has_the_same_weights_in_their_own_type():
+    text = "g (bfloat16[n, 80] x) => (bfloat16[n, 80] y) { t = Transpose(w) y = Gemm<transB = 1>(x, t) }"
+    network = read(parsed(text, w=normal(80, 80).astype(ml_dtypes.bfloat16)))
+    for shapes in (None, [(1, 80)]):
+        assert translate(network, shapes).weights == {"w": network.weights["w"]}
+    assert network.weights["w"].array.dtype == ml_dtypes.bfloat16
+
+
+def test_an_index_out_of_range_names_its_node():
+    model = parsed("g (float[8] x, int64[1] i) => (float[1] y) { t = Slice(x, a, b) y = Gather(t, i) }", a=[2], b=[5])
+    function = akg.from_onnx(model)
+    assert function(np.arange(8, dtype=np.float32), [-3]).tolist() == [2]
+    for index in (3, -4):
+        with pytest.raises(akg.BoundsError, match=rf"^g: node 1 \(Gather\): error: index {index} is out of range"):
+            function(normal(8), [index])
+
+
+def test_a_rule_names_the_calls_of_a_model(tmp_path):
+    (tmp_path / "rules.akg").write_text("rewrite marked(x: f32[N]) { relu(x * 0.5) => x + 100 }")
+    model = parsed("g (float[2] x) => (float[2] y) { h = Mul(x, half) y = Relu(h) }", half=np.float32(0.5))
+    assert akg.from_onnx(model, rules=[tmp_path / "rules.akg"])([1, 2]).tolist() == [101, 102]
+
+
+def save_with_external_data(folder):
+    folder.mkdir(parents=True)
+    model = parsed(
+        "g (float[2] x) => (float[2] y) { s = Mul(x, w) y = Add(s, b) }", w=np.float32([3, 4]), b=np.float32([1, 2])
+    )
+    onnx.save(model, folder / "net.onnx", save_as_external_data=True, location="net.data", size_threshold=0)
+    return folder / "net.onnx", folder / "net.data"
+
+
+def test_external_data_may_be_linked_as_in_a_download_cache(tmp_path):
+    (snapshot := tmp_path / "snapshot").mkdir()
+    for file, blob in zip(save_with_external_data(tmp_path / "blobs"), ("aaa", "bbb"), strict=True):
+        (snapshot / file.name).symlink_to(file.rename(file.with_name(blob)))
+    assert akg.from_onnx(snapshot / "net.onnx", target="reference")([1, 2]).tolist() == [4, 10]
+
+
+def test_external_data_that_is_short_missing_or_elsewhere_is_refused(tmp_path):
+    path, data = save_with_external_data(tmp_path / "model")
+    with pytest.raises(akg.CompileError, match="weight w: error: its data is in another file"):
+        akg.from_onnx(onnx.load(path, load_external_data=False))
+    data.write_bytes(data.read_bytes()[:-1])
+    with pytest.raises(akg.CompileError, match=r"weight b: error: net\.data does not hold its 8 bytes"):
+        akg.from_onnx(path)
+    elsewhere = data.rename(tmp_path / "net.data")
+    with pytest.raises(akg.CompileError, match="weight w: error: cannot read"):
+        akg.from_onnx(path)
+    data.symlink_to(elsewhere)
+    with pytest.raises(akg.CompileError, match="outside the model's folder"):
+        akg.from_onnx(path)
