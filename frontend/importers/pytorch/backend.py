@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -38,9 +39,9 @@ def backend(module: GraphModule, examples: Any, options: Mapping[str, Any] | Non
         chosen.report.add_failure(graph.graph.nodes, error)
         return graph.forward
 
-    def compile_one(graph: GraphModule, _: Any, weights: Collection[int] | None = None) -> Any:
+    def compile_one(graph: GraphModule, _: Any, freeze: bool = False) -> Any:
         try:
-            function, found = compile_graph(graph, weights, chosen)
+            function, found = compile_graph(graph, weights, replace(chosen, freeze=freeze))
         except Exception as error:
             return make_boxed_func(leave_to_pytorch(graph, error))
         _log.info("%s", found)
@@ -49,10 +50,11 @@ def backend(module: GraphModule, examples: Any, options: Mapping[str, Any] | Non
 
     needs_gradients = torch.is_grad_enabled() and any(getattr(each, "requires_grad", False) for each in examples)
     try:
+        weights = find_weights(module)
         return aot_autograd(
             fw_compiler=compile_one,
             bw_compiler=compile_one,
-            inference_compiler=partial(compile_one, weights=find_weights(module) if chosen.freeze else None),
+            inference_compiler=partial(compile_one, freeze=chosen.freeze),
             partition_fn=min_cut_rematerialization_partition,
             decompositions=decompositions(),
             keep_inference_input_mutations=not needs_gradients,

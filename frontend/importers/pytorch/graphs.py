@@ -14,13 +14,13 @@ from akg.importers.pytorch.options import BackendOptions
 from akg.importers.pytorch.partition import Partition, Region
 from akg.importers.pytorch.regions import CompiledRegion
 from akg.importers.pytorch.report import Report
-from akg.importers.pytorch.weights import frozen_inputs, note_writes, written_inputs
+from akg.importers.pytorch.weights import note_writes, weight_inputs, written_inputs
 
 
 def compile_graph(
-    module: GraphModule, weights: Collection[int] | None, options: BackendOptions
+    module: GraphModule, weights: Collection[int], options: BackendOptions
 ) -> tuple[Callable[..., Any], Report]:
-    """`weights` are those of `find_weights`, or None if nothing is frozen."""
+    """`weights` are those of `find_weights`."""
     assembly = _Assembly(module.graph, weights, options)
     return GraphModule(module, assembly.outer).forward, assembly.report
 
@@ -28,13 +28,14 @@ def compile_graph(
 class _Assembly:
     """Builds the graph that PyTorch runs: its own nodes, and a call for each Region."""
 
-    def __init__(self, original: Graph, weights: Collection[int] | None, options: BackendOptions) -> None:
+    def __init__(self, original: Graph, weights: Collection[int], options: BackendOptions) -> None:
         self.outer, self.report, self._options = Graph(), Report(graphs=1), options
         self._copies: dict[Node, Node] = {}
         graph = Graph()
         graph.output(graph.graph_copy(original, {})).meta.update(original.output_node().meta)
         partition = Partition(graph)
-        self._constants = partition.find_folded(() if weights is None else frozen_inputs(graph, weights))
+        self._weights = weight_inputs(graph, weights)
+        self._folded = partition.find_folded(self._weights if options.freeze else ())
         self.report.left.update((str(node.target), why) for node, why in partition.refused.items() if computes(node))
         for node, error in partition.failed.items():
             self._fail([node], error)
@@ -57,7 +58,7 @@ class _Assembly:
 
     def _call(self, region: Region) -> None:
         try:
-            compiled = CompiledRegion(region, self._constants, self._options)
+            compiled = CompiledRegion(region, self._weights, self._folded, self._options)
         except Exception as error:
             self._fail(region.nodes, error)
             self._copy(region.nodes)

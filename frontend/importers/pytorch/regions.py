@@ -21,8 +21,7 @@ from akg.importers.pytorch.options import BackendOptions
 from akg.importers.pytorch.partition import Region
 from akg.importers.pytorch.sizes import inverse, order_of
 from akg.importers.pytorch.translation import translate
-from akg.importers.pytorch.weights import WeightCache, weight_of
-from akg.weights import Weight
+from akg.importers.pytorch.weights import WeightCache, borrowed_view, weight_of
 
 Call = Callable[[Sequence[torch.Tensor], Sequence[int]], Any]  # on the Region's inputs and the values of its symbols
 
@@ -31,9 +30,11 @@ _threads = OpenMPTeam(torch._C.__file__)
 
 
 class CompiledRegion:
-    """`constants` are the graph's frozen weights, and the nodes that depend on them alone."""
+    """`weights` are the graph's, and `folded` are its nodes that depend on frozen weights alone."""
 
-    def __init__(self, region: Region, constants: Collection[Node], options: BackendOptions) -> None:
+    def __init__(
+        self, region: Region, weights: Collection[Node], folded: Collection[Node], options: BackendOptions
+    ) -> None:
         self._region, self._options = region, options
         self._translation = translate(region)
         self._orders = [_permutation(order_of(node.meta["val"])) for node in region.inputs]
@@ -41,15 +42,13 @@ class CompiledRegion:
         positions = {node: position for position, node in enumerate(region.inputs)}
         tensors = {tensor.name: positions[node] for tensor, node in self._translation.tensors.items()}
         self._positions = {t.name: tensors[t.name] for t in self._translation.graph.inputs if t.name in tensors}
-        # A result of an earlier Region is a new tensor at each call, even if its values never change.
-        frozen = {positions[node] for node in positions if node in constants and node.op != "call_function"}
-        self._weights = {name: position for name, position in self._positions.items() if position in frozen}
+        self._weights = {name: n for name, n in self._positions.items() if region.inputs[n] in weights}
         self._operators: dict[frozenset[str], GraphOperator] = {}
-        self.source = self._operator(self._weights).source
+        self.source = self._operator(self._weights if options.freeze else {}).source
         self._calls: WeightCache[Call] = WeightCache()
         self._failed: set[Hashable] = set()  # the values of the symbols for which PyTorch runs it
         computing = [node for node in region.nodes if computes(node)]
-        self.folded = sum(node in constants for node in computing)  # these two are its part of the Report
+        self.folded = sum(node in folded for node in computing)  # these two are its part of the Report
         self.ours = len(computing) - self.folded
 
     def run(self, tensors: Sequence[torch.Tensor], sizes: tuple[int, ...]) -> Any:
@@ -74,14 +73,16 @@ class CompiledRegion:
 
     def _bind(self, tensors: Sequence[torch.Tensor]) -> Call:
         """For the weights of one module. Dynamo gives the same graph to all the modules that look alike."""
-        found = {name: weight_of(_permuted(tensors[n], self._orders[n])) for name, n in self._weights.items()}
-        weights: dict[str, Weight] = {name: weight for name, weight in found.items() if weight is not None}
+        stored = {name: _permuted(tensors[n], self._orders[n]) for name, n in self._weights.items()}
+        weights = {name: weight for name in stored if self._options.freeze and (weight := weight_of(stored[name]))}
         function = self._operator(weights).with_weights(weights)
-        varying = [(n, self._orders[n]) for name, n in self._positions.items() if name not in weights]
+        # A view of a weight that is not frozen shows every change too, and is much quicker to pass than a tensor.
+        views = {name: borrowed_view(tensor) for name, tensor in stored.items() if name not in weights}
+        varying = [(views.get(name), n, self._orders[n]) for name, n in self._positions.items() if name not in weights]
         carried = [list(self._region.symbols).index(symbol) for symbol in self._translation.sizes.values()]
 
         def call(tensors: Sequence[torch.Tensor], sizes: Sequence[int]) -> Any:
-            arguments = [tensors[n] if order is None else tensors[n].permute(order) for n, order in varying]
+            arguments = [_permuted(tensors[n], order) if view is None else view for view, n, order in varying]
             return function(*arguments, *[np.empty(sizes[n], bool) for n in carried])
 
         return call

@@ -1,4 +1,4 @@
-"""Frozen weights: which arguments of a graph they are, and one Weight for each tensor across all graphs."""
+"""Which arguments of a graph are weights, and one Weight for each frozen tensor across all graphs."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ def _is_buffer(source: Any) -> bool:
     return bool(source and _BUFFER.search(source.name))
 
 
-def frozen_inputs(graph: Graph, weights: Collection[int]) -> set[Node]:
+def weight_inputs(graph: Graph, weights: Collection[int]) -> set[Node]:
     """In one of AOTAutograd's graphs: its constant tensors, and the weights at these positions of Dynamo's graph."""
     descriptions = {PlainAOTInput(position) for position in weights}
     nodes = [node for node in graph.find_nodes(op="placeholder") if node.meta.get("desc") in descriptions]
@@ -74,11 +74,20 @@ def weight_of(tensor: torch.Tensor) -> Weight | None:
     views = _weights.setdefault(storage, {})
     view = tensor.data_ptr(), tensor.dtype, tensor.shape, tensor.stride(), tensor.is_neg()
     if view not in views:
-        array = host_array(tensor)
-        if array.ctypes.data == tensor.data_ptr():  # A view that owned the storage would keep it alive for ever.
-            array = array_at(tensor.data_ptr(), None, array.shape, array.dtype, array.strides)
-        views.setdefault(view, Weight(array))
+        array = borrowed_view(tensor)
+        views.setdefault(view, Weight(host_array(tensor) if array is None else array))
     return views[view]
+
+
+def borrowed_view(tensor: torch.Tensor) -> Any:
+    """An array of the tensor's memory, or None if that does not hold its values.
+
+    It does not own the storage, which it would keep alive for ever, so it is for use only while the tensor is at hand.
+    """
+    array = host_array(tensor)
+    if array.ctypes.data != tensor.data_ptr():
+        return None
+    return array_at(tensor.data_ptr(), None, array.shape, array.dtype, array.strides)
 
 
 class WeightCache(Generic[_Item]):

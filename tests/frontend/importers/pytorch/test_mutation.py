@@ -44,6 +44,13 @@ def swapped(x, y):
     return ()
 
 
+def swapped_through_reshapes(x, y):
+    old = x.clone()
+    x.copy_(y.reshape(-1).view(x.shape))
+    y.copy_(old.reshape(-1).view(y.shape))
+    return ()
+
+
 def read_before_and_after(x, y):
     old = x * 1
     x[1] = y[0]
@@ -63,6 +70,8 @@ def viewed_by_pytorch(x, y):
     return result
 
 
-@pytest.mark.parametrize("function", [swapped, read_before_and_after, read_by_a_later_region, viewed_by_pytorch])
+@pytest.mark.parametrize(
+    "function", [swapped, swapped_through_reshapes, read_before_and_after, read_by_a_later_region, viewed_by_pytorch]
+)
 def test_every_reader_sees_the_values_of_its_time(function):
     agrees(function, [normal(3, 4), normal(3, 4) + 1], [normal(4, 3).t(), normal(3, 4)])
