@@ -39,7 +39,7 @@ from akg.dsl.check.checker import check
 from akg.dsl.elaborate.fusion_rules import fusion_rules_of
 from akg.dsl.elaborate.instances import ExampleInstance, KernelInstance, examples_of, kernels_of
 from akg.dsl.elaborate.specialise import specialise
-from akg.dsl.sema.arguments import Argument, Attribute, TensorSpec
+from akg.dsl.sema.arguments import Argument, TensorSpec
 from akg.dsl.sema.literals import convert_literals
 from akg.dsl.sema.loading import load_file, load_library, load_text
 from akg.dsl.sema.parameters import DeclaredParameter
@@ -47,7 +47,6 @@ from akg.dsl.sema.units import DeclaredOperator, SourceUnit
 
 __all__ = [
     "Argument",
-    "Attribute",
     "DeclaredOperator",
     "DeclaredParameter",
     "ExampleInstance",

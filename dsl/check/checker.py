@@ -24,7 +24,7 @@ from akg.dsl.sema.declarations import signature_errors
 from akg.dsl.sema.diagnostics import ArgumentMismatch, Counterexample, FailedPrecondition, SourceError, kind_of, listed
 from akg.dsl.sema.parameters import has_dots, is_attribute
 from akg.dsl.sema.units import DeclaredOperator, SourceUnit
-from akg.dsl.sema.values import from_index
+from akg.dsl.sema.values import SourceValue, from_index
 from akg.dsl.syntax import nodes
 
 _STAND_INS = {"float": 0.5, "bool": True}  # for attributes with no default
@@ -151,7 +151,8 @@ def _prove(operator: DeclaredOperator) -> list[Diagnostic]:
 
 def _general_instances(operator: DeclaredOperator) -> Iterator[dict[str, Argument]]:
     """The instance that is proven, then those of other ranks and types to fall back on."""
-    syntax, given = operator.syntax, {}
+    syntax = operator.syntax
+    given: dict[str, SourceValue] = {}
     used = nodes.names_in(*syntax.body)
     for parameter in syntax.parameters:
         if parameter.annotation and is_attribute(parameter) and not parameter.default:
@@ -163,7 +164,7 @@ def _general_instances(operator: DeclaredOperator) -> Iterator[dict[str, Argumen
     bools = {generic.name: Type.BOOL for generic in syntax.generics if generic.kind == "any"}
     for types in [{}, *filter(None, [integers, bools])]:
         for rank in (1, 2, 3, 4) if has_dots(syntax) else (1,):
-            if (arguments := instances.general_arguments(operator.unit, syntax, given | types, rank)) is not None:
+            if (arguments := instances.general_arguments(operator.unit, syntax, {**given, **types}, rank)) is not None:
                 yield arguments
 
 

@@ -108,7 +108,7 @@ def _choices(rule: nodes.Rewrite, random: np.random.Generator, is_late: bool) ->
     for parameter in rule.parameters:
         if parameter.annotation and is_attribute(parameter) and parameter.name in nodes.names_in(rule.pattern):
             options: dict[str, list[SourceValue]] = {"int": [size(), -1, 0], "ints": [size(), 0], "bool": [True, False]}
-            options |= {"float": [float(random.normal()), float(random.random())], "str": texts or [""]}
+            options |= {"float": [float(random.normal()), float(random.random())], "str": [*texts] or [""]}
             values = options[parameter.annotation.name]
             given[parameter.name] = values[random.integers(len(values))]
     return given | {g.name: Type.I32 for g in rule.generics if g.kind in ("number", "any") and random.integers(2)}

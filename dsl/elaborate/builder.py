@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from itertools import count
-from typing import Any
 
 from akg.dsl.errors import CompileError, Diagnostic, Span
 from akg.dsl.ir.expression import TRUE, Axis, Expression, Load, Reduction, Tensor, both, compare
@@ -20,7 +19,16 @@ from akg.dsl.prove.coverage import Access, Coverage
 from akg.dsl.prove.prover import Claim, Domain, Prover, Witness, is_affine
 from akg.dsl.sema.bounds import extreme, is_plainly_natural, upper_bound
 from akg.dsl.sema.diagnostics import ArgumentMismatch, SourceError, listed
-from akg.dsl.sema.values import Array, Shape, SourceValue, check_rank, compute_type, settled, view_of
+from akg.dsl.sema.values import (
+    Array,
+    Number,
+    Shape,
+    TensorValue,
+    check_rank,
+    compute_type,
+    settled,
+    view_of,
+)
 
 MAX_STEPS = 200_000  # each statement and call, after expansion, takes a few
 MAX_CALLS = MAX_STEPS // 4
@@ -47,7 +55,7 @@ class ProgramBuilder:
         self.names: Counter[str] = Counter()
 
     @contextmanager
-    def setting(self, **changes: Any) -> Iterator[None]:
+    def setting(self, **changes: object) -> Iterator[None]:
         before = {name: getattr(self, name) for name in changes}
         vars(self).update(changes)
         try:
@@ -111,7 +119,7 @@ class ProgramBuilder:
         self.emit(axes, view.at(subscripts), value)
         return view
 
-    def result(self, array: Array) -> SourceValue:
+    def result(self, array: Array) -> Number | TensorValue:
         return settled(array if self.is_lazy or array.is_weak else self.store(array))
 
     def emit(self, axes: tuple[Axis, ...], target: Expression, value: Expression, combine: str | None = None) -> None:

@@ -24,6 +24,7 @@ from akg.dsl.sema.values import (
     as_tuple,
     check_rank,
     element_of,
+    expression_of,
     from_index,
 )
 
@@ -100,7 +101,7 @@ def broadcast(builder: ProgramBuilder, x: SourceValue, shape: SourceValue) -> Ar
     source = as_array(x)
     new = tuple(builder.dimension(as_size(size), "the broadcast tensor") for size in as_tuple(shape))
     require_fit(builder, source.shape, new)
-    return Array(source.type, new, lambda at: element_of(source, at).expression)
+    return Array(source.type, new, lambda at: expression_of(element_of(source, at)))
 
 
 def require_fit(builder: ProgramBuilder, shape: Shape, target: Shape) -> None:
@@ -148,7 +149,7 @@ def length(builder: ProgramBuilder, items: SourceValue) -> SourceValue:
 
 
 MEASURES: dict[str, Callable[..., SourceValue]] = dict(zip(SHAPE_QUERIES, (rank, size, length), strict=True))
-WHOLE: dict[str, Callable[..., SourceValue]] = {
+WHOLE: dict[str, Callable[..., Array]] = {
     **dict(zip(MOVEMENTS, (reshape, transpose, moveaxis, broadcast, concat), strict=True)),
     **{name: partial(reduce_axes, kind) for name, kind in AXIS_REDUCTIONS.items()},
 }

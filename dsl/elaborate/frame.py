@@ -6,6 +6,8 @@ import math
 from collections import ChainMap
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from enum import Enum, auto
+from typing import Final, TypeAlias
 
 from akg.dsl.elaborate.builder import ProgramBuilder
 from akg.dsl.errors import Span, suggestion
@@ -14,17 +16,25 @@ from akg.dsl.ir.types import Type
 from akg.dsl.sema.diagnostics import AlreadyReported, SourceError
 from akg.dsl.sema.rewrite_rules import RewriteRule
 from akg.dsl.sema.units import DeclaredOperator, SourceUnit
-from akg.dsl.sema.values import Shape, SourceValue
+from akg.dsl.sema.values import Shape, SourceValue, TensorVariable
 
-FAILED = object()  # what a name stands for if its definition failed
-_GLOBALS = {"pi": math.pi, **{type.value: type for type in Type}}
+
+class Failed(Enum):
+    """What a name is bound to if its definition had an error, so that its uses report no further errors."""
+
+    FAILED = auto()
+
+
+FAILED: Final = Failed.FAILED
+Binding: TypeAlias = "SourceValue | TensorVariable | Failed"
+_GLOBALS: dict[str, SourceValue] = {"pi": math.pi, **{type.value: type for type in Type}}
 
 
 @dataclass(frozen=True)
 class CallFrame:
     builder: ProgramBuilder
     unit: SourceUnit  # where operators are looked up
-    names: ChainMap[str, SourceValue] = field(default_factory=ChainMap)
+    names: ChainMap[str, Binding] = field(default_factory=ChainMap)
     stack: tuple[DeclaredOperator, ...] = ()
     rules: tuple[RewriteRule, ...] = ()
     on_rewrite: Callable[[str, Span], None] | None = None
@@ -33,7 +43,7 @@ class CallFrame:
     dots: Shape = ()  # the multi-index that `...` stands for
     outputs: tuple[str, ...] = ()
 
-    def lookup(self, name: str) -> SourceValue:
+    def lookup(self, name: str) -> SourceValue | TensorVariable:
         if name not in self.names and name not in _GLOBALS:
             close = suggestion(name, [*self.names, *_GLOBALS])
             if self.is_elementwise:
@@ -58,6 +68,6 @@ class CallFrame:
     def nested(self) -> CallFrame:
         return replace(self, names=self.names.new_child())
 
-    def rebind(self, name: str, value: SourceValue) -> None:
+    def rebind(self, name: str, value: Binding) -> None:
         """Changes a name in the scope that defines it."""
         next((scope for scope in self.names.maps if name in scope), self.names)[name] = value

@@ -23,7 +23,7 @@ from akg.dsl.sema.diagnostics import SourceError
 from akg.dsl.sema.literals import convert_literals
 from akg.dsl.sema.parameters import default_type, has_dots, is_attribute, name_arguments
 from akg.dsl.sema.units import DeclaredOperator, SourceUnit, once_per_unit
-from akg.dsl.sema.values import Shape, SourceValue, as_size, from_index, settled, view_of
+from akg.dsl.sema.values import Shape, SourceValue, from_index, settled, view_of
 from akg.dsl.syntax import nodes
 
 
@@ -88,13 +88,13 @@ def general_arguments(
 
     Names that are not `given` are symbolic sizes, or have their default type or value.
     """
-    frame = CallFrame(ProgramBuilder(syntax.span), unit)
+    frame, given = CallFrame(ProgramBuilder(syntax.span), unit), given or {}
     frame.names.update({generic.name: default_type(generic.kind) for generic in syntax.generics})
-    frame.names.update(given or {})
+    frame.names.update(given)
     arguments: dict[str, Argument] = {}
     for parameter in filter(is_attribute, syntax.parameters):
-        if parameter.name in frame.names:
-            arguments[parameter.name] = frame.names[parameter.name]
+        if parameter.name in given:
+            arguments[parameter.name] = given[parameter.name]
         elif not parameter.default:
             return None
         elif not nodes.names_in(parameter):
@@ -102,10 +102,16 @@ def general_arguments(
     for part in nodes.walk(*syntax.parameters):
         if isinstance(part, nodes.Dots) and part.name not in frame.names:
             labels = [leading_size(part.name, n) for n in range(rank)]
-            sizes = [frame.names.get(label, from_index(symbol(label))) for label in labels]
-            frame.names[part.name] = tuple(map(as_size, sizes) if part.name == "..." else sizes)
+            frame.names[part.name] = tuple(given.get(label, from_index(symbol(label))) for label in labels)
     tensors = [parameter for parameter in syntax.parameters if not is_attribute(parameter)]
     return arguments | {p.name: _symbolic(frame, p.annotation) for p in tensors if p.annotation}
+
+
+def _placeholder(builder: ProgramBuilder, name: str, argument: Argument) -> SourceValue:
+    """A value of the argument's type and shape, to match against a signature."""
+    if not isinstance(argument, TensorSpec):
+        return argument
+    return settled(view_of(Tensor(name, argument.type, shape_in(builder, argument)), argument.type))
 
 
 def kernel(unit: SourceUnit, node: nodes.Kernel, doc: str) -> KernelInstance:
@@ -123,12 +129,8 @@ def kernel(unit: SourceUnit, node: nodes.Kernel, doc: str) -> KernelInstance:
     inner = CallFrame(builder, operator.unit)
     try:
         name_arguments([parameter.name for parameter in operator.parameters], (), arguments)
-        tensors = {
-            name: settled(view_of(Tensor(name, s.type, shape_in(builder, s)), s.type))
-            for name, s in arguments.items()
-            if isinstance(s, TensorSpec)
-        }
-        signature.fit(inner, operator.syntax, arguments | tensors, inferring=True)
+        values = {name: _placeholder(builder, name, argument) for name, argument in arguments.items()}
+        signature.fit(inner, operator.syntax, values, inferring=True)
     except SourceError as problem:
         raise CompileError([problem.at(node.span)]) from None
     for parameter in operator.syntax.parameters:
@@ -184,7 +186,7 @@ def example(unit: SourceUnit, node: nodes.Example) -> ExampleInstance:
     try:
         arguments = operator.bind(positional, named)
         arguments |= convert_literals(operator, arguments)
-        expected = tuple(np.asarray(item) for item in (value if total > 1 else [value]))
+        expected = tuple(np.asarray(item) for item in (value if total > 1 and isinstance(value, tuple) else [value]))
     except ValueError as error:
         raise CompileError.at(
             node.span, str(error) if isinstance(error, CallError) else "the rows differ in length"

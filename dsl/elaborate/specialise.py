@@ -21,7 +21,7 @@ from akg.dsl.sema.arguments import Argument, TensorSpec
 from akg.dsl.sema.diagnostics import ArgumentMismatch, SourceError, kind_of
 from akg.dsl.sema.parameters import name_arguments
 from akg.dsl.sema.units import DeclaredOperator
-from akg.dsl.sema.values import Array, Shape, SourceValue, Weak, compute_type, settled, tensors_in, view_of
+from akg.dsl.sema.values import Array, Shape, Weak, compute_type, settled, tensors_in, view_of
 
 MAX_SIGNATURE = 100_000  # nodes; a build spells out its shapes and requirements in full
 
@@ -88,7 +88,7 @@ def _elaborate(frame: CallFrame, operator: DeclaredOperator, arguments: Mapping[
     builder = frame.builder
     parameters: list[Parameter] = []
     shadows: dict[Tensor, Parameter] = {}
-    values: dict[str, SourceValue] = dict(arguments)
+    values = {name: value for name, value in arguments.items() if not isinstance(value, TensorSpec)}
     for declared in operator.parameters:
         if isinstance(spec := arguments.get(declared.name), TensorSpec):
             tensor = builder.tensor(declared.name, spec.type, shape_in(builder, spec))

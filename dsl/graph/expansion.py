@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 from akg.dsl import progress
 from akg.dsl.elaborate.builder import ProgramBuilder
@@ -50,6 +51,8 @@ from akg.dsl.sema.values import (
     tensors_in,
     view_of,
 )
+
+Result = TypeVar("Result")
 
 
 def expand_graph(
@@ -100,7 +103,7 @@ class _Expansion:
         parameters += [Parameter(each, "out") for each in outputs.values()]
         return finished_program(builder, graph.name, parameters, tuple(builder.statements))
 
-    def _guarded(self, origin: Span, action: Callable[..., SourceValue], *arguments: object) -> SourceValue:
+    def _guarded(self, origin: Span, action: Callable[..., Result], *arguments: object) -> Result:
         """Runs one step, and places its errors at the node."""
         try:
             with self.builder.setting(span=origin):

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import TypeAlias
 
 from akg.dsl.ir.index import Index
 from akg.dsl.ir.types import Type
+from akg.dsl.sema.values import SourceValue
 
 
 @dataclass(frozen=True)
@@ -16,5 +18,4 @@ class TensorSpec:
     shape: tuple[int | str | Index, ...]
 
 
-Attribute = bool | int | float | str | tuple[int, ...] | None
-Argument = TensorSpec | Attribute
+Argument: TypeAlias = "TensorSpec | SourceValue"

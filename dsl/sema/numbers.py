@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial, reduce
 from typing import Any
 
@@ -30,16 +30,18 @@ from akg.dsl.ir.expression import (
 )
 from akg.dsl.ir.index import ONE, Index, greatest, index, least, volume
 from akg.dsl.ir.ranges import is_pure
-from akg.dsl.ir.types import Type
+from akg.dsl.ir.types import Scalar, Type
 from akg.dsl.sema.diagnostics import SourceError
 from akg.dsl.sema.narrowing import MODULAR, narrowed, natural_exponent, without_overflow, without_wrapping
 from akg.dsl.sema.values import (
     MAX_RANK,
     Array,
     Element,
+    Number,
     SourceValue,
     Weak,
     as_index,
+    as_literal,
     compute_type,
     describe,
     element_of,
@@ -131,11 +133,11 @@ def convert(value: SourceValue, type: Type, may_wrap: bool = False) -> Expressio
         if type.is_float:
             return cast(without_overflow(number), compute_type(type))
         return narrowed(number, type, may_wrap) if number.type is Type.I64 is not type else cast(number, type)
-    check_fit(value, type)
+    literal = as_literal(value)
+    check_fit(literal, type)
     with np.errstate(over="ignore"):
-        return constant(
-            float(np.float32(for_floats(value))) if compute_type(type) is Type.F32 else value, compute_type(type)
-        )
+        is_single = compute_type(type) is Type.F32
+        return constant(float(np.float32(for_floats(literal))) if is_single else literal, compute_type(type))
 
 
 def operand_of(name: str, value: SourceValue, type: Type) -> Expression:
@@ -143,7 +145,7 @@ def operand_of(name: str, value: SourceValue, type: Type) -> Expression:
     if not is_tensor(value) and type.is_integer and type_of(value) is Type.I64 is not type:
         if name == "and" and not type.is_signed:
             return cast(expression_of(value), type)
-        if name in ORDERING and not isinstance(value, Weak):
+        if name in ORDERING and isinstance(value, int):
             value = max(exact_value(value), type.lowest) if name == "max" else min(exact_value(value), type.highest)
         elif name == "max" or (name == "min" and type is not Type.U64):
             value = operate(name, value, type.lowest if name == "max" else type.highest)
@@ -162,7 +164,7 @@ def stored(value: SourceValue, type: Type) -> Expression:
 def casted(value: SourceValue, type: Type) -> Element:
     if isinstance(value, int) and type.is_integer:
         return Element(constant(value, type), type)
-    value = for_floats(value) if type.is_float else value
+    value = for_floats(value) if type.is_float and isinstance(value, int) else value
     if isinstance(value, int | float) and type is Type.F32:
         return Element(convert(value, type), type)
     return Element(cast(cast(expression_of(value), type), compute_type(type)), type)
@@ -172,7 +174,7 @@ def truth(value: SourceValue) -> SourceValue:
     return value if type_of(value) is Type.BOOL else operate("ne", value, 0)
 
 
-def choose(condition: SourceValue, then: SourceValue, otherwise: SourceValue) -> SourceValue:
+def choose(condition: SourceValue, then: SourceValue, otherwise: SourceValue) -> Number | Element:
     """A choice between two numbers is still a number, whatever the condition."""
     type = common_type(then, otherwise)
     chosen = select(expression_of(truth(condition)), convert(then, type), convert(otherwise, type))
@@ -191,7 +193,7 @@ def operate(name: str, *operands: SourceValue) -> SourceValue:
     if name == "pos" or (name in ROUNDING and not type.is_float):
         result = convert(operands[0], type)
     elif all(isinstance(operand, int | float) for operand in operands):
-        return _fold(name, operands, type)
+        return _fold(name, tuple(map(as_literal, operands)), type)
     elif not has_tensor and type is Type.I64 and (number := _on_indices(name, operands)) is not None:
         return number
     elif name in COMPARISONS and type.is_integer and has_tensor and not all(map(is_tensor, operands)):
@@ -201,6 +203,10 @@ def operate(name: str, *operands: SourceValue) -> SourceValue:
     else:
         result = apply(name, *(operand_of(name, operand, type) for operand in operands))
     return Element(result, type if result.type is compute_type(type) else result.type) if has_tensor else weak(result)
+
+
+def _operate_all(name: str, start: SourceValue, operands: Iterable[SourceValue]) -> SourceValue:
+    return reduce(partial(operate, name), operands, start)
 
 
 def _compare_exactly(name: str, operands: tuple[SourceValue, ...], type: Type) -> Expression:
@@ -215,18 +221,18 @@ def _compare_exactly(name: str, operands: tuple[SourceValue, ...], type: Type) -
         return constant(_FOLDS[name](*(value if operand is number else 0 for operand in operands)), Type.BOOL)
 
     if not isinstance(number, Weak):
-        exact = number if type is Type.I64 else exact_value(number)
+        exact = exact_value(number) if isinstance(number, int) and type is not Type.I64 else as_literal(number)
         return in_type(type) if type.lowest <= exact <= type.highest else outside(exact)
     if type is Type.U64 and is_pure(position := index_of(number.expression)):
         return select(compare("lt", position, 0), outside(-1), in_type(type))
     return in_type(type if type.bits == 64 else Type.I64)
 
 
-def _fold(name: str, operands: tuple[SourceValue, ...], type: Type) -> SourceValue:
+def _fold(name: str, operands: tuple[Scalar, ...], type: Type) -> Scalar:
     if name in COMPARISONS:
-        return _FOLDS[name](*(map(float, operands) if type.is_float else operands))
+        return bool(_FOLDS[name](*(map(float, operands) if type.is_float else operands)))
     if name == "neg" and type.is_integer:
-        return with_magnitude(-operands[0], name, operands)
+        return with_magnitude(-int(operands[0]), name, operands)
     if name == "pow" and operands[1] < 0:
         type = Type.F64
     kind = np.float64 if type.is_float else np.int64 if type.is_integer else np.bool_
@@ -243,9 +249,8 @@ def as_array(value: SourceValue) -> Array:
     type = type_of(value)
     if type.is_float and not isinstance(value, Element) and all(t.type is not Type.F64 for t in tensors_in(value)):
         type = Type.F32
-    return Array(
-        type, shape_of(value), lambda at: convert(element_of(value, at), type), getattr(value, "defining_op", None)
-    )
+    defining_op = value.defining_op if is_tensor(value) else None
+    return Array(type, shape_of(value), lambda at: convert(element_of(value, at), type), defining_op)
 
 
 def check_fit(value: SourceValue, type: Type) -> None:
@@ -276,7 +281,7 @@ def _on_attributes(name: str, *operands: SourceValue) -> SourceValue:
         case "ne", _:
             return operate("not", operate("eq", *operands))
         case "eq", [tuple(left), tuple(right)] if len(left) == len(right):
-            return reduce(partial(operate, "and"), map(partial(operate, "eq"), left, right), True)
+            return _operate_all("and", True, map(partial(operate, "eq"), left, right))
         case "eq", [left, right] if not any(map(is_tensor, operands)) or None in operands:
             return bool(left == right)
         case "add", [tuple(left), tuple(right)] if len(left) + len(right) <= MAX_LIST:
@@ -293,7 +298,7 @@ def _on_indices(name: str, operands: tuple[SourceValue, ...]) -> SourceValue:
     if name == "pow" and isinstance(power := operands[1], int) and power <= 4:
         if power < 0:
             return operate("pow", operands[0], float(power))
-        return reduce(partial(operate, "mul"), [operands[0]] * power, 1)
+        return _operate_all("mul", 1, [operands[0]] * power)
     if name in SHIFTS and isinstance(distance := operands[1], int) and 0 <= distance < 32:
         return operate("mul" if name == "shl" else "floordiv", operands[0], 1 << distance)
     if name not in _ON_INDICES or any(type_of(operand) is not Type.I64 for operand in operands):

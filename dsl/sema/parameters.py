@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal, TypeVar
 
 from akg.dsl.errors import suggestion
 from akg.dsl.ir.types import Type
 from akg.dsl.sema.diagnostics import ArgumentMismatch
 from akg.dsl.syntax import nodes
+
+Item = TypeVar("Item")
 
 CLASSES: dict[str, Callable[[Type], bool]] = {
     "float": lambda type: type.is_float,
@@ -35,7 +37,7 @@ def has_dots(operator: nodes.Operator) -> bool:
     return any(isinstance(part, nodes.Dots) for part in nodes.walk(*operator.parameters))
 
 
-def name_arguments(names: Sequence[str], positional: Sequence[Any], named: Mapping[str, Any]) -> dict[str, Any]:
+def name_arguments(names: Sequence[str], positional: Sequence[Item], named: Mapping[str, Item]) -> dict[str, Item]:
     if len(positional) > len(names):
         raise ArgumentMismatch(f"there are {len(positional)} arguments, but the parameters are ({', '.join(names)})")
     for name in named:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TypeAlias, TypeGuard
 
 from akg.dsl.ir.expression import Constant, Expression, Load, Tensor, constant, index_of, value_of
 from akg.dsl.ir.index import ONE, ZERO, Index
 from akg.dsl.ir.traversal import loads
-from akg.dsl.ir.types import Type
+from akg.dsl.ir.types import Scalar, Type
 from akg.dsl.sema.diagnostics import ArgumentMismatch, SourceError, listed
 
 Shape = tuple[Index, ...]
@@ -21,7 +21,7 @@ class DefiningOp:
     """The call that made a value, for rewrites to match. It holds until the value or an operand is written again."""
 
     callee: object  # the name of a sign or built-in, a Type or an DeclaredOperator
-    operands: tuple[Any, ...]
+    operands: tuple[SourceValue, ...]
     time: int
     rules: tuple[object, ...]  # the rewrites that may see it
 
@@ -65,8 +65,10 @@ class TensorVariable:
     is_inferred: bool = False  # whether its type and shape came from its first assignment
 
 
-# Beside these, a value may be a Python bool, int, float, str or None, a Type, or a tuple of values.
-SourceValue = Any
+Number: TypeAlias = Scalar | Weak
+TensorValue: TypeAlias = Element | Array
+# What an expression of the source evaluates to. A list is a tuple. Types, strings and None exist only at compile time.
+SourceValue: TypeAlias = "Number | TensorValue | Type | str | tuple[SourceValue, ...] | None"
 
 
 def compute_type(type: Type) -> Type:
@@ -82,26 +84,26 @@ def view_of(tensor: Tensor, type: Type, shape: Shape | None = None) -> Array:
     return Array(type, tensor.shape if shape is None else shape, lambda subscripts: Load(tensor, subscripts))
 
 
-def settled(array: Array) -> SourceValue:
+def settled(array: Array) -> Number | TensorValue:
     """A rank-0 tensor is a single element."""
     if array.shape:
         return array
     return weak(array.at(())) if array.is_weak else Element(array.at(()), array.type, array.defining_op)
 
 
-def weak(expression: Expression) -> SourceValue:
+def weak(expression: Expression) -> Number:
     return expression.value if isinstance(expression, Constant) else Weak(expression)
 
 
-def from_index(position: Index) -> SourceValue:
+def from_index(position: Index) -> Number:
     return weak(value_of(position))
 
 
-def is_tensor(value: SourceValue) -> bool:
+def is_tensor(value: object) -> TypeGuard[TensorValue]:
     return isinstance(value, Array | Element)
 
 
-def is_number(value: SourceValue) -> bool:
+def is_number(value: object) -> TypeGuard[Number]:
     return isinstance(value, int | float | Weak)
 
 
@@ -132,8 +134,16 @@ def type_of(value: SourceValue) -> Type:
     raise SourceError(f"expected a number or a tensor, not {describe(value)}")
 
 
+def as_literal(value: SourceValue) -> Scalar:
+    """The Python number behind a value that is neither a Weak nor an Element."""
+    if isinstance(value, int | float):
+        return value
+    type_of(value)  # raises for lists, strings, types and None
+    raise SourceError(f"expected a number or a single element, not {describe(value)}")
+
+
 def expression_of(value: SourceValue) -> Expression:
-    return value.expression if isinstance(value, Weak | Element) else constant(value, type_of(value))
+    return value.expression if isinstance(value, Weak | Element) else constant(as_literal(value), type_of(value))
 
 
 def element_of(value: SourceValue, subscripts: Shape) -> SourceValue:

@@ -14,7 +14,7 @@ from akg.dsl.ir.expression import Axis, Cast, IndexValue, apply, value_of
 from akg.dsl.ir.index import Atom, Checked, Data, Index, Product, Quotient, Remainder, Symbol, greatest, index, least
 from akg.dsl.ir.node import remembered
 from akg.dsl.ir.traversal import loads
-from akg.dsl.ir.types import Type
+from akg.dsl.ir.types import Scalar, Type
 from akg.dsl.sema.values import SourceValue, Weak
 
 _INDIFFERENT = ("add", "sub", "mul", "neg", "pos")
@@ -36,7 +36,7 @@ class _Overflowed(int):
         return self.magnitude
 
 
-def with_magnitude(result: int, operation: str, operands: Sequence[SourceValue]) -> int:
+def with_magnitude(result: int, operation: str, operands: Sequence[Scalar]) -> int:
     """The result of folding constants, which remembers what it would be if a power had not overflowed."""
     is_power = operation in ("pow", "shl") and operands[1] >= 0
     if operation in _ON_FLOATS and (is_power or any(isinstance(operand, _Overflowed) for operand in operands)):
@@ -48,7 +48,7 @@ def with_magnitude(result: int, operation: str, operands: Sequence[SourceValue])
     return result
 
 
-def for_floats(value: SourceValue) -> SourceValue:
+def for_floats(value: Scalar) -> Scalar:
     return float(value) if isinstance(value, _Overflowed) else value
 
 

@@ -20,6 +20,7 @@ from akg.dsl.sema.numbers import INFIX_OPERATORS, as_array, convert, operand_of,
 from akg.dsl.sema.parameters import is_attribute
 from akg.dsl.sema.values import (
     Array,
+    DefiningOp,
     Element,
     SourceValue,
     TensorVariable,
@@ -55,11 +56,13 @@ def assign(frame: CallFrame, node: nodes.Assignment) -> None:
 
 def _share(value: SourceValue, position: int, count: int) -> SourceValue:
     """What one of `count` targets gets."""
-    if count > 1 and not (isinstance(value, tuple) and len(value) == count):
+    if count == 1:
+        return value
+    if not (isinstance(value, tuple) and len(value) == count):
         raise ArgumentMismatch(
             f"{count} targets need as many values, not {len(value) if isinstance(value, tuple) else 1}"
         )
-    return value[position] if count > 1 else value
+    return value[position]
 
 
 def _kept(frame: CallFrame, value: SourceValue) -> SourceValue:
@@ -139,13 +142,21 @@ def assign_whole(frame: CallFrame, target: nodes.Node, operation: str | None, va
         axes = builder.axes(view.shape)
         at = tuple(axis.index for axis in axes)
         _store(frame, base, axes, Array(view.type, (), lambda _: view.at(at)), operation, element_of(value, at))
-    if isinstance(base, nodes.Name) and isinstance(variable := frame.names[base.name], TensorVariable) and frame.rules:
-        is_same = defining_op and (value.type, shape_of(value)) == (variable.view.type, variable.view.shape)
-        is_intact = (
-            defining_op and is_same and not set(tensors_in(variable.view)) & set(tensors_in(defining_op.operands))
-        )
-        defining_op = replace(defining_op, time=builder.step()) if defining_op and is_intact else None
-        frame.rebind(base.name, replace(variable, view=replace(variable.view, defining_op=defining_op)))
+    if isinstance(base, nodes.Name) and frame.rules:
+        _record_defining_op(frame, base.name, value, defining_op)
+
+
+def _record_defining_op(frame: CallFrame, name: str, value: SourceValue, defining_op: DefiningOp | None) -> None:
+    """Lets rewrites match through a variable that now holds exactly `value`, unless it overwrote an operand."""
+    if not isinstance(variable := frame.names[name], TensorVariable):
+        return
+    view = variable.view
+    is_same = is_tensor(value) and (value.type, shape_of(value)) == (view.type, view.shape)
+    if defining_op and is_same and set(tensors_in(view)).isdisjoint(tensors_in(defining_op.operands)):
+        defining_op = replace(defining_op, time=frame.builder.step())
+    else:
+        defining_op = None
+    frame.rebind(name, replace(variable, view=replace(view, defining_op=defining_op)))
 
 
 def _undeclared(name: str) -> SourceError:
@@ -162,8 +173,9 @@ def _define(frame: CallFrame, name: str, value: SourceValue, is_variable: bool) 
     is_variable |= name in frame.outputs or (isinstance(value, Element) and name in frame.stack[-1].reassigned)
     if is_variable or (reads_data(value) and not isinstance(value, tuple)):
         array = as_array(value)
-        value = TensorVariable(array if frame.is_inlined else frame.builder.store(array, name), True, True)
-    frame.names[name] = value
+        frame.names[name] = TensorVariable(array if frame.is_inlined else frame.builder.store(array, name), True, True)
+    else:
+        frame.names[name] = value
 
 
 def _check_same(frame: CallFrame, name: str, new: Array, old: Array) -> None:

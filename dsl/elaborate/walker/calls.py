@@ -7,6 +7,7 @@ from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial, reduce
+from typing import TypeVar
 
 from akg.dsl.elaborate import builtins
 from akg.dsl.elaborate.frame import CallFrame
@@ -15,7 +16,7 @@ from akg.dsl.elaborate.walker import expressions, rewrites, signature, statement
 from akg.dsl.errors import CompileError, Diagnostic, Span
 from akg.dsl.ir.expression import cast
 from akg.dsl.ir.program import Statement
-from akg.dsl.ir.types import Type
+from akg.dsl.ir.types import Scalar, Type
 from akg.dsl.sema.diagnostics import ArgumentMismatch, ErrorDiagnostic, FailedPrecondition, SourceError, kind_of
 from akg.dsl.sema.names import MAX_CALL_DEPTH, callee_of
 from akg.dsl.sema.numbers import (
@@ -50,12 +51,14 @@ from akg.dsl.sema.values import (
 from akg.dsl.sema.wrapping import as_it_wraps
 from akg.dsl.syntax import nodes
 
-# The reductions that also take a list, with the operation that they fold it by and its start.
-_OVER_LISTS: dict[str, tuple[SourceValue, ...]] = {
-    "max": ("max",),
-    "min": ("min",),
-    "sum": ("add", 0),
-    "prod": ("mul", 1),
+Item = TypeVar("Item")
+
+# The reductions that also take a list: the operation that folds it, and the identity if an empty list is allowed.
+_OVER_LISTS: dict[str, tuple[str, tuple[int, ...]]] = {
+    "max": ("max", ()),
+    "min": ("min", ()),
+    "sum": ("add", (0,)),
+    "prod": ("mul", (1,)),
 }
 
 
@@ -98,19 +101,21 @@ def resolve(frame: CallFrame, name: str) -> DeclaredOperator | Type | str:
 
 
 def builtin_operands(
-    function: Callable[..., SourceValue], positional: list[SourceValue], named: Mapping[str, SourceValue]
-) -> tuple[SourceValue, ...]:
-    defaults = _defaults(function)
-    operands = defaults | name_arguments(list(defaults), positional, named)
-    for name, value in operands.items():
-        if value is inspect.Parameter.empty:
+    function: Callable[..., SourceValue], positional: Sequence[Item], named: Mapping[str, Item]
+) -> tuple[Item | Scalar | None, ...]:
+    """The arguments of a built-in in the order of its parameters, with the defaults filled in."""
+    parameters = _parameters(function)
+    given = name_arguments(list(parameters), positional, named)
+    for name, parameter in parameters.items():
+        if name not in given and parameter.default is parameter.empty:
             raise SourceError(f"the argument `{name}` is missing")
-    return tuple(operands.values())
+    return tuple(given.get(name, parameter.default) for name, parameter in parameters.items())
 
 
 @cache
-def _defaults(function: Callable[..., SourceValue]) -> dict[str, SourceValue]:
-    return {name.rstrip("_"): p.default for name, p in list(inspect.signature(function).parameters.items())[1:]}
+def _parameters(function: Callable[..., SourceValue]) -> dict[str, inspect.Parameter]:
+    """By their names in the language. The first Python parameter is the builder, and `from_` spells `from`."""
+    return {name.rstrip("_"): p for name, p in list(inspect.signature(function).parameters.items())[1:]}
 
 
 def apply_operator(frame: CallFrame, name: str, *operands: SourceValue) -> SourceValue:
@@ -242,9 +247,10 @@ def _builtin(
         operands = builtin_operands(whole, positional, named)
         return rewrites.made(frame, name, name, operands, lambda: builder.result(whole(builder, *operands)))
     if name in _OVER_LISTS and not named:
-        operation, *start = _OVER_LISTS[name]
+        operation, start = _OVER_LISTS[name]
         if len(positional) == 1 and isinstance(positional[0], tuple) and (start or positional[0]):
-            return reduce(partial(apply_operator, frame, operation), [*start, *positional[0]])
+            items: list[SourceValue] = [*start, *positional[0]]
+            return reduce(partial(apply_operator, frame, operation), items)
         if len(positional) > 1 and not start:
             return reduce(partial(apply_operator, frame, operation), positional)
     if name in REDUCTIONS:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from akg.dsl.elaborate.builder import MAX_STEPS, TOO_LARGE
-from akg.dsl.elaborate.frame import FAILED, CallFrame
+from akg.dsl.elaborate.frame import FAILED, Binding, CallFrame
 from akg.dsl.elaborate.walker import assignments, expressions, ranges, statements
 from akg.dsl.errors import CompileError
 from akg.dsl.ir.expression import Tensor, apply
@@ -16,7 +16,6 @@ from akg.dsl.ir.program import Branch, Loop, Statement
 from akg.dsl.sema.diagnostics import SourceError
 from akg.dsl.sema.numbers import as_array, choose, truth
 from akg.dsl.sema.values import (
-    SourceValue,
     TensorVariable,
     Weak,
     as_index,
@@ -32,12 +31,13 @@ from akg.dsl.syntax import nodes
 MAX_UNROLLED = 64
 
 
-def static_condition(frame: CallFrame, node: nodes.Node) -> SourceValue:
+def static_condition(frame: CallFrame, node: nodes.Node) -> bool | Weak:
     if reads_data(value := expressions.evaluate(frame, node)):
         raise CompileError.at(
             node.span, "this condition cannot depend on data", "to choose on data, write `a if condition else b`"
         )
-    return weak(expression_of(truth(value)))
+    test = weak(expression_of(truth(value)))
+    return test if isinstance(test, Weak) else bool(test)
 
 
 def loop(frame: CallFrame, parts: Sequence[nodes.Range], body: nodes.Block) -> None:
@@ -104,14 +104,13 @@ def branch(frame: CallFrame, node: nodes.Branch) -> None:
     for name, first in scopes[0].items():
         if name not in scopes[1]:
             continue
-        if (
-            isinstance(merged := _merged(frame, name, condition, first, scopes[1][name]), TensorVariable)
-            and not frame.is_inlined
-        ):
+        merged = _merged(frame, name, condition, first, second := scopes[1][name])
+        if isinstance(merged, TensorVariable) and not frame.is_inlined:
             frame.names[name] = TensorVariable(builder.declare(name, merged.view.type, merged.view.shape), True, True)
-            for guard, body, scope in zip(guards, bodies, scopes, strict=True):
+            for guard, body, own in zip(guards, bodies, (first, second), strict=True):
+                assert isinstance(own, TensorVariable)
                 with builder.within(condition=guard), builder.setting(statements=body):
-                    assignments.assign_whole(frame, nodes.Name(node.span, name), None, settled(scope[name].view))
+                    assignments.assign_whole(frame, nodes.Name(node.span, name), None, settled(own.view))
         else:
             frame.rebind(name, merged)
     if any(bodies):
@@ -121,10 +120,12 @@ def branch(frame: CallFrame, node: nodes.Branch) -> None:
         builder.statements.append(Branch(guards[0], *map(tuple, bodies)))
 
 
-def _merged(frame: CallFrame, name: str, condition: Weak, first: SourceValue, second: SourceValue) -> SourceValue:
+def _merged(frame: CallFrame, name: str, condition: Weak, first: Binding, second: Binding) -> Binding:
     """What a name that both arms define means after them. Of two stored tensors, it is the first."""
-    if first is FAILED or second is FAILED or first == second:
-        return first if first == second else FAILED
+    if first == second:
+        return first
+    if first is FAILED or second is FAILED:
+        return FAILED
     if not isinstance(first, TensorVariable) and not isinstance(second, TensorVariable):
         return choose(condition, first, second)
     if (

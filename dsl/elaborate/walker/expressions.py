@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import cast
+from typing import TypeVar, TypeVarTuple
 
 from akg.dsl.elaborate.frame import CallFrame
 from akg.dsl.elaborate.walker import calls, generators, subscripts
@@ -32,6 +32,9 @@ from akg.dsl.sema.values import (
 )
 from akg.dsl.syntax import nodes
 
+Arguments = TypeVarTuple("Arguments")
+Result = TypeVar("Result")
+
 
 def evaluate(frame: CallFrame, node: nodes.Node) -> SourceValue:
     value = operand(frame, node)
@@ -46,7 +49,7 @@ def operand(frame: CallFrame, node: nodes.Node) -> SourceValue:
     return located(node, _operand, frame, node)
 
 
-def located(node: nodes.Node, function: Callable[..., SourceValue], *arguments: object) -> SourceValue:
+def located(node: nodes.Node, function: Callable[[*Arguments], Result], *arguments: *Arguments) -> Result:
     """Calls a function, and places its errors at a node."""
     try:
         return function(*arguments)
@@ -56,8 +59,8 @@ def located(node: nodes.Node, function: Callable[..., SourceValue], *arguments: 
 
 def _operand(frame: CallFrame, node: nodes.Node) -> SourceValue:
     match node:
-        case nodes.Literal(value=value):
-            return value
+        case nodes.Literal():
+            return node.value
         case nodes.Name(name=name):
             found = frame.lookup(name)
             return settled(found.view) if isinstance(found, TensorVariable) else found
@@ -127,7 +130,7 @@ def _check_same_type(*arms: SourceValue) -> None:
 
 def integer(frame: CallFrame, node: nodes.Node, what: str = "a subscript") -> Index:
     """A subscript or a bound. Its arithmetic is done in `i64`, whatever tensors it reads."""
-    return cast(Index, located(node, as_index, _as_numbers(frame, node), what))
+    return located(node, as_index, _as_numbers(frame, node), what)
 
 
 def _as_numbers(frame: CallFrame, node: nodes.Node) -> SourceValue:

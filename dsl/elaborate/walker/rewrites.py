@@ -103,7 +103,7 @@ def made(
 
 def defining_op_of(builder: ProgramBuilder, value: SourceValue) -> DefiningOp | None:
     """How a value was made, if making it again now would give the same."""
-    defining_op: DefiningOp | None = value.defining_op if is_tensor(value) else None
+    defining_op = value.defining_op if is_tensor(value) else None
     if defining_op and all(
         builder.last_written.get(t, 0) <= defining_op.time for t in tensors_in((value, *defining_op.operands))
     ):
@@ -115,7 +115,9 @@ def _is_same(pattern: SourceValue, value: SourceValue) -> bool:
     """Whether two constants are equal. A single int stands for a list that repeats it, and 0.0 is not -0.0."""
     if isinstance(pattern, tuple) != isinstance(value, tuple):
         return {*as_tuple(pattern)} == {*as_tuple(value)}
-    return bool(pattern == value) and (pattern != 0 or math.copysign(1, pattern) == math.copysign(1, value))
+    if isinstance(pattern, int | float) and isinstance(value, int | float) and pattern == value == 0:
+        return math.copysign(1, pattern) == math.copysign(1, value)
+    return pattern == value
 
 
 def _match(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from typing import TypeGuard
 
 from akg.dsl.elaborate.frame import CallFrame
 from akg.dsl.elaborate.walker import expressions
@@ -18,6 +19,7 @@ from akg.dsl.sema.values import (
     Array,
     Shape,
     SourceValue,
+    TensorValue,
     TensorVariable,
     as_size,
     describe,
@@ -65,7 +67,8 @@ def fit(frame: CallFrame, signature: Signature, arguments: Mapping[str, SourceVa
     for parameter in shaped:
         _bind_shape(frame, parameter, shape_of(arguments[parameter.name]), pending, leading)
     names = " and ".join(f"`{name}`" for name in leading)
-    frame.names["..."] = frame.builder.broadcast(*leading.values(), what=f"the leading dimensions of {names}")
+    common = frame.builder.broadcast(*leading.values(), what=f"the leading dimensions of {names}")
+    frame.names["..."] = tuple(map(from_index, common))
     _solve(frame, pending, {parameter.name for parameter in late})
     for parameter in late:
         bind_attribute(frame, parameter, arguments)
@@ -75,7 +78,7 @@ def fit(frame: CallFrame, signature: Signature, arguments: Mapping[str, SourceVa
         raise CompileError.at(pending[0][1].span, f"nothing determines {unknown}", "use it bare in a parameter's shape")
     for parameter in tensors:
         if parameter.inout and parameter in shaped:
-            _check_updated(frame, parameter)
+            _check_updated(frame, parameter, shape_of(arguments[parameter.name]))
         elif parameter.default and parameter not in shaped:
             filler = arguments[parameter.name] if parameter in given else _default(frame, parameter)
             frame.names[parameter.name] = (
@@ -164,7 +167,8 @@ def _bind_shape(
         if dimension.name == "...":
             leading[parameter.name] = taken
             continue
-        bound = [as_size(size) for size in frame.names.setdefault(dimension.name, tuple(map(from_index, taken)))]
+        frame.names.setdefault(dimension.name, tuple(map(from_index, taken)))
+        bound = _sizes_named(frame, dimension.name)
         message = f"`{nodes.text_of(parameter)}` has {dimension.name} = {listed(taken)}, but it is {listed(bound)}"
         _require_equal(frame, taken, bound, message)
 
@@ -208,28 +212,32 @@ def declared_shape(frame: CallFrame, annotation: nodes.Annotation, check: Callab
     shape: list[Index] = []
     for dimension in annotation.shape or ():
         try:
-            if not isinstance(dimension, nodes.Dots):
-                sizes = [as_size(expressions.evaluate(frame, dimension))]
-            elif dimension.name == "...":
-                sizes = list(frame.names["..."])
-            elif isinstance(named := frame.lookup(dimension.name), tuple):
-                sizes = list(map(as_size, named))
+            if isinstance(dimension, nodes.Dots):
+                sizes = _sizes_named(frame, dimension.name)
             else:
-                raise SourceError(f"`{dimension.name}` is not a list of sizes")
+                sizes = [as_size(expressions.evaluate(frame, dimension))]
         except SourceError as problem:
             raise CompileError([problem.at(dimension.span)]) from None
         shape += map(check, sizes)
     return tuple(shape)
 
 
-def _has_type(value: SourceValue) -> bool:
+def _sizes_named(frame: CallFrame, name: str) -> list[Index]:
+    """The dimensions that `...` or `*name` stands for."""
+    if not isinstance(sizes := frame.lookup(name), tuple):
+        raise SourceError(f"`{name}` is not a list of sizes")
+    return list(map(as_size, sizes))
+
+
+def _has_type(value: SourceValue) -> TypeGuard[TensorValue]:
+    """Whether the value has an element type of its own, unlike a number or an array of numbers."""
     return is_tensor(value) and not (isinstance(value, Array) and value.is_weak)
 
 
-def _check_updated(frame: CallFrame, parameter: nodes.Parameter) -> None:
+def _check_updated(frame: CallFrame, parameter: nodes.Parameter, actual: Shape) -> None:
     """An `inout` tensor does not broadcast."""
     assert parameter.annotation
-    actual, wanted = frame.names[parameter.name].view.shape, declared_shape(frame, parameter.annotation)
+    wanted = declared_shape(frame, parameter.annotation)
     message = f"`{parameter.name}` is updated in place, so its shape must be {listed(wanted)}, not {listed(actual)}"
     _require_equal(frame, actual, wanted, message)
 

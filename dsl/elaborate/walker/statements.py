@@ -8,7 +8,7 @@ from dataclasses import replace
 from akg.dsl.elaborate.frame import FAILED, CallFrame
 from akg.dsl.elaborate.walker import assignments, calls, control, expressions, signature
 from akg.dsl.errors import CompileError
-from akg.dsl.ir.expression import Expression
+from akg.dsl.ir.expression import Expression, Load
 from akg.dsl.sema.diagnostics import AlreadyReported, ArgumentMismatch, FailedPrecondition, SourceError
 from akg.dsl.sema.names import read_only
 from akg.dsl.sema.values import Array, TensorVariable, describe, expression_of
@@ -113,6 +113,7 @@ def _result(frame: CallFrame, output: nodes.Parameter) -> Array:
     axes = builder.axes(variable.view.shape)
     element = expressions.located(output, variable.view.at, tuple(axis.index for axis in axes))
     if not frame.is_inlined:
+        assert isinstance(element, Load)
         with builder.setting(span=output.span):
             builder.note(element, builder.domain.within(axes), "result")
     return variable.view

@@ -65,8 +65,9 @@ def read(frame: CallFrame, node: nodes.Subscript) -> SourceValue:
 def _item(frame: CallFrame, items: tuple[SourceValue, ...], node: nodes.Subscript) -> SourceValue:
     match node.items:
         case [nodes.Slice(start=start, stop=stop, step=step)]:
-            bounds: list[SourceValue] = [
-                p and as_constant(expressions.evaluate(frame, p), "a list's slice") for p in (start, stop, step)
+            bounds = [
+                as_constant(expressions.evaluate(frame, part), "a list's slice") if part else None
+                for part in (start, stop, step)
             ]
             if bounds[2] == 0:
                 raise SourceError("a step cannot be 0")
