@@ -29,7 +29,7 @@ Calling an operator
     `specialise(operator, arguments, guarded=(), name=None, on_rewrite=None)` gives the Program. Its interface lists the
     tensors that were passed, in the order of their declaration, then the outputs. `guarded` names the dynamic sizes
     that the compiler chose itself: what cannot be proven for all their values becomes a requirement, not an error.
-    `on_rewrite(rule_name, span)` hears of each rewrite that fires.
+    `on_rewrite(rule_name, span)` is called for each rewrite that fires.
     For a KernelInstance, that is `specialise(kernel.operator, kernel.arguments, name=kernel.name)`.
 
 Arguments that do not fit raise a CallError, and errors in the source a CompileError.

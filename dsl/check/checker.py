@@ -27,15 +27,15 @@ from akg.dsl.sema.units import DeclaredOperator, SourceUnit
 from akg.dsl.sema.values import SourceValue, from_index
 from akg.dsl.syntax import nodes
 
-_STAND_INS = {"float": 0.5, "bool": True}  # for attributes with no default
+_PLACEHOLDERS = {"float": 0.5, "bool": True}  # for attributes with no default
 
 
 def check(unit: SourceUnit) -> list[Diagnostic]:
     """The errors and warnings of the unit, its imports and the rule files, in the order of the source."""
-    found = [problem for source in unit.sources for problem in source.load_errors]
+    found = [diagnostic for source in unit.sources for diagnostic in source.load_errors]
     for file in dict.fromkeys([*unit.members, *(source for source in unit.sources if not source.is_library)]):
         found += sorted(_check_file(file, unit), key=lambda d: (d.span.file, d.span.line) if d.span else ("", 0))
-    # A problem that several instances or passes find is told once.
+    # An error that several instances or passes find is reported once.
     unique: dict[object, Diagnostic] = {}
     for diagnostic in found:
         span = diagnostic.span
@@ -85,9 +85,11 @@ def _oversized(file: SourceUnit) -> Diagnostic | None:
             for node in file.parsed(chunk):
                 if (
                     isinstance(node, nodes.Operator)
-                    and names.expansion(operator := file.own(node.name), most, arm=max) > MAX_CALLS
+                    and names.expanded_calls(operator := file.own(node.name), most, arm=max) > MAX_CALLS
                 ):
-                    if names.expansion(operator, {}) > MAX_CALLS or TOO_LARGE in [f.cause for f in _prove(operator)]:
+                    if names.expanded_calls(operator, {}) > MAX_CALLS or TOO_LARGE in [
+                        f.cause for f in _prove(operator)
+                    ]:
                         return Diagnostic(operator.span, TOO_LARGE)
     return None
 
@@ -118,10 +120,10 @@ def _check_instance(file: SourceUnit, node: nodes.Kernel | nodes.Example) -> Non
         )
     except CompileError as error:
         raise CompileError(
-            replace(problem, span=node.span, notes=(*problem.notes, f"at {problem.span}"))
-            if issubclass(kind_of(problem), ArgumentMismatch)
-            else problem
-            for problem in error.diagnostics
+            replace(diagnostic, span=node.span, notes=(*diagnostic.notes, f"at {diagnostic.span}"))
+            if issubclass(kind_of(diagnostic), ArgumentMismatch)
+            else diagnostic
+            for diagnostic in error.diagnostics
         ) from None
     if isinstance(instance, ExampleInstance):
         results = [parameter.tensor for parameter in program.interface.parameters if parameter.role != "in"]
@@ -131,16 +133,18 @@ def _check_instance(file: SourceUnit, node: nodes.Kernel | nodes.Example) -> Non
 
 
 def _prove(operator: DeclaredOperator) -> list[Diagnostic]:
-    """The errors of the most general instance. There are none if the operator plainly is not meant for that one."""
+    """The errors of the most general instance, unless they only show that the operator is meant for other instances."""
     attempts = _general_instances(operator)
     if (first := next(attempts, None)) is None:
         return []
     errors = _errors(elaborate, operator, first)
-    if not errors or any(kind_of(problem) is Counterexample or problem.cause == TOO_LARGE for problem in errors):
+    if not errors or any(
+        kind_of(diagnostic) is Counterexample or diagnostic.cause == TOO_LARGE for diagnostic in errors
+    ):
         return errors
     for arguments in attempts:
         other = _errors(elaborate, operator, arguments)
-        if all(kind_of(problem) is Counterexample for problem in other):
+        if all(kind_of(diagnostic) is Counterexample for diagnostic in other):
             return other
     syntax = operator.syntax
     varies = syntax.generics or any(is_attribute(p) for p in syntax.parameters) or has_dots(syntax)
@@ -150,7 +154,7 @@ def _prove(operator: DeclaredOperator) -> list[Diagnostic]:
 
 
 def _general_instances(operator: DeclaredOperator) -> Iterator[dict[str, Argument]]:
-    """The instance that is proven, then those of other ranks and types to fall back on."""
+    """The most general instance, then fallbacks with other ranks and types."""
     syntax = operator.syntax
     given: dict[str, SourceValue] = {}
     used = nodes.names_in(*syntax.body)
@@ -158,8 +162,8 @@ def _general_instances(operator: DeclaredOperator) -> Iterator[dict[str, Argumen
         if parameter.annotation and is_attribute(parameter) and not parameter.default:
             if parameter.annotation.name == "int" and parameter.name not in used:
                 given[parameter.name] = from_index(symbol(parameter.name))  # It is only a size.
-            elif parameter.annotation.name in _STAND_INS:
-                given[parameter.name] = _STAND_INS[parameter.annotation.name]
+            elif parameter.annotation.name in _PLACEHOLDERS:
+                given[parameter.name] = _PLACEHOLDERS[parameter.annotation.name]
     integers = {generic.name: Type.I64 for generic in syntax.generics if generic.kind in ("number", "any")}
     bools = {generic.name: Type.BOOL for generic in syntax.generics if generic.kind == "any"}
     for types in [{}, *filter(None, [integers, bools])]:

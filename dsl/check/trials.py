@@ -31,13 +31,15 @@ def try_rewrite(unit: SourceUnit, rule: nodes.Rewrite) -> None:
     """Raises a CompileError for a rule that is wrong, or with a warning for one that no trial fits."""
     _check_pattern(unit, rule)
     random, passed = np.random.default_rng(0), 0
-    refusal: Diagnostic | None = None
+    first_error: Diagnostic | None = None
     for attempt in range(ATTEMPTS):
         try:
             given = _choices(rule, random, is_late=attempt >= ATTEMPTS // 2)
             left = _side(unit, rule, rule.pattern, given)
         except CompileError as error:
-            refusal = refusal if refusal and kind_of(refusal) is not FailedPrecondition else error.diagnostics[0]
+            first_error = (
+                first_error if first_error and kind_of(first_error) is not FailedPrecondition else error.diagnostics[0]
+            )
             continue
         if all((volume(parameter.tensor.shape).known or 0) <= MAX_ELEMENTS for parameter in left.interface.parameters):
             with suppress(OutOfBounds):
@@ -45,8 +47,8 @@ def try_rewrite(unit: SourceUnit, rule: nodes.Rewrite) -> None:
                 passed += 1
         if passed == TRIALS:
             return
-    if not passed and refusal and kind_of(refusal) is not FailedPrecondition:
-        raise CompileError([refusal])
+    if not passed and first_error and kind_of(first_error) is not FailedPrecondition:
+        raise CompileError([first_error])
     if not passed:
         raise CompileError(
             [Diagnostic(rule.span, f"`{rule.name}` is untested: no trial input met its guard", severity="warning")]
@@ -97,7 +99,7 @@ def _check_pattern(unit: SourceUnit, rule: nodes.Rewrite) -> None:
 
 
 def _choices(rule: nodes.Rewrite, random: np.random.Generator, is_late: bool) -> dict[str, SourceValue]:
-    """Random sizes, attributes and types. Larger sizes get a turn late, for guards that small ones do not meet."""
+    """Random sizes, attributes and types. Late attempts use larger sizes, for guards that small ones do not meet."""
 
     def size() -> int:
         return int(2 ** random.integers(13) + random.integers(2) if is_late else random.integers(1, 6))

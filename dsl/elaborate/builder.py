@@ -17,7 +17,7 @@ from akg.dsl.ir.types import Type
 from akg.dsl.prove import overflow
 from akg.dsl.prove.coverage import Access, Coverage
 from akg.dsl.prove.prover import Claim, Domain, Prover, Witness, is_affine
-from akg.dsl.sema.bounds import extreme, is_plainly_natural, upper_bound
+from akg.dsl.sema.bounds import extreme, is_evidently_nonnegative, upper_bound
 from akg.dsl.sema.diagnostics import ArgumentMismatch, SourceError, listed
 from akg.dsl.sema.values import (
     Array,
@@ -26,11 +26,11 @@ from akg.dsl.sema.values import (
     TensorValue,
     check_rank,
     compute_type,
-    settled,
+    from_array,
     view_of,
 )
 
-MAX_STEPS = 200_000  # each statement and call, after expansion, takes a few
+MAX_STEPS = 200_000  # bounds elaboration; each statement and call takes a few steps
 MAX_CALLS = MAX_STEPS // 4
 MAX_REDUCTIONS = 2000  # in one statement, where a shared one counts for each reduction around it
 TOO_LARGE = f"this operator expands to more than the limit of {MAX_STEPS} steps"
@@ -41,21 +41,22 @@ class ProgramBuilder:
         self.span = span
         self.prover = Prover()
         self.domain = Domain()
-        self.time: tuple[Index, ...] = ()
+        self.time: tuple[Index, ...] = ()  # the statement number and the variable of each enclosing loop
         self.calls: tuple[Call, ...] = ()
         self.statements: list[Statement] = []
-        self.is_lazy = False  # whether tensors stay expressions, as they must in an arm that may not be chosen
+        self.is_lazy = False  # whether results stay unstored expressions, as in a conditionally evaluated arm
         self.diagnostics: list[Diagnostic] = []
         self.claims: list[Claim] = []
         self.coverages: dict[Tensor, Coverage] = {}
-        self.unfilled: dict[Tensor, Coverage] = {}
-        self.last_written: dict[Tensor, int] = {}
+        self.unfilled: dict[Tensor, Coverage] = {}  # the coverages that still need to hear of accesses
+        self.last_written: dict[Tensor, int] = {}  # the step of each tensor's latest write
         self.steps, self.most_steps = 0, MAX_STEPS
         self.rewrites: list[int] = []  # within a rewrite: how many more may follow from it
         self.names: Counter[str] = Counter()
 
     @contextmanager
     def setting(self, **changes: object) -> Iterator[None]:
+        """Changes some of the builder's attributes for the duration of a `with` block."""
         before = {name: getattr(self, name) for name in changes}
         vars(self).update(changes)
         try:
@@ -70,20 +71,21 @@ class ProgramBuilder:
         return self.setting(calls=(*self.calls, Call(name, self.step(), self.span)))
 
     def step(self) -> int:
+        """Counts one unit of work against the limit. The count also serves as a clock."""
         self.steps += 1
         if self.steps > self.most_steps:
             raise OverflowError(TOO_LARGE)
         return self.steps
 
     def axis(self, name: str, extent: Index, beside: Sequence[Axis] = ()) -> Axis:
-        """An axis whose symbol is no size's, and no other axis's in scope."""
+        """An axis whose symbol differs from every size and from every axis in scope."""
         return Axis(_unused(name, {*self.domain.within(beside).symbols, *self.prover.sizes}), extent)
 
     def axes(self, shape: Shape, prefix: str = "i") -> tuple[Axis, ...]:
         return tuple(self.axis(f"{prefix}{n}", size) for n, size in enumerate(shape))
 
     def tensor(self, name: str, type: Type, shape: Shape) -> Tensor:
-        """New storage, large enough for `shape` in any iteration of the loops around."""
+        """New storage, large enough for `shape` in any iteration of the enclosing loops."""
         check_rank(len(shape))
         if (volume(shape).known or 0) * type.bytes >> 62:
             raise ArgumentMismatch(f"a tensor of the shape {listed(shape)} is too large for any memory")
@@ -97,9 +99,11 @@ class ProgramBuilder:
             raise SourceError(
                 f"the size `{size}` has no bound that sizes alone give", "declare a local of a fixed shape"
             )
-        # In a branch, a size is only known not to be negative if the branch is taken.
+        # A size is proven non-negative only where its branch is taken, but storage is allocated in any case.
         return (
-            bound if (bound is size and not self.domain.conditions) or is_plainly_natural(bound) else greatest(bound, 0)
+            bound
+            if (bound is size and not self.domain.conditions) or is_evidently_nonnegative(bound)
+            else greatest(bound, 0)
         )
 
     def declare(self, name: str, type: Type, shape: Shape) -> Array:
@@ -120,7 +124,8 @@ class ProgramBuilder:
         return view
 
     def result(self, array: Array) -> Number | TensorValue:
-        return settled(array if self.is_lazy or array.is_weak else self.store(array))
+        """The value of a whole-tensor operation, which is stored unless it is weakly typed or evaluated lazily."""
+        return from_array(array if self.is_lazy or array.is_weak else self.store(array))
 
     def emit(self, axes: tuple[Axis, ...], target: Expression, value: Expression, combine: str | None = None) -> None:
         assert isinstance(target, Load)
@@ -150,13 +155,13 @@ class ProgramBuilder:
             raise kind(message)
 
     def dimension(self, size: Index, what: str) -> Index:
-        """RangeConstraints that a new dimension is not negative."""
-        if not is_plainly_natural(size):
+        """Requires that a new dimension is not negative."""
+        if not is_evidently_nonnegative(size):
             self.require(compare("le", 0, size), f"{what} would have a negative dimension, {size}")
-        self.assume_filled(size)
+        self.assume_nonempty(size)
         return size
 
-    def assume_filled(self, size: Index) -> None:
+    def assume_nonempty(self, size: Index) -> None:
         if size.symbols <= self.prover.sizes.keys() and not self.domain.conditions:
             self.prover.dimensions[size] = None
 
@@ -174,7 +179,7 @@ class ProgramBuilder:
     def bounded(self, position: Index, size: Index, site: Site, explain: Callable[[Witness], str]) -> Index:
         """`position`, claimed to be in `range(size)`; or checked at run time where isl cannot decide."""
         axes = self.domain.axes
-        if all(is_plainly_natural(extreme(margin, axes, -1)) for margin in (position, size - 1 - position)):
+        if all(is_evidently_nonnegative(extreme(margin, axes, -1)) for margin in (position, size - 1 - position)):
             return position
         inside = both(compare("le", 0, position), compare("lt", position, size))
         related = [fact for fact in self.prover.requirements if not fact.symbols.isdisjoint(size.symbols)]
@@ -188,7 +193,7 @@ class ProgramBuilder:
         return index(Checked(position, size, site))
 
     def finish(self) -> None:
-        """Proves all that was claimed, and raises every problem at once."""
+        """Proves every claim, and raises all the errors at once."""
         proofs: list[Callable[[], None]] = [self.prover.check_requirements]
         proofs += [partial(self.prover.settle, claim) for claim in self.claims]
         if not self.diagnostics:  # A statement that failed may be the one that writes.
@@ -205,12 +210,12 @@ class ProgramBuilder:
         self.statements = overflow.settle(self.prover, self.statements, Domain())
 
     def now(self) -> tuple[Index, ...]:
-        """A new moment, after all that has been emitted."""
+        """A timestamp later than that of every statement emitted so far."""
         return *self.time, index(self.step())
 
 
 class Unshadowing(Rewriter):
-    """Renames each reduction's axes that hide a symbol from outside, as one that was built elsewhere may."""
+    """Renames a reduction's axes where they shadow an outer symbol, as can happen if it was built in another scope."""
 
     def __init__(self, taken: set[Symbol], visits: Iterator[int] | None = None) -> None:
         super().__init__()

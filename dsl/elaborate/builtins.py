@@ -1,4 +1,4 @@
-"""The built-ins that work on whole tensors. Each is a function whose parameters are the built-in's own."""
+"""The built-ins on whole tensors. After the builder, each function's parameters are those of the built-in."""
 
 from __future__ import annotations
 
@@ -64,7 +64,7 @@ def reshape(builder: ProgramBuilder, x: SourceValue, shape: SourceValue) -> Arra
 
 
 def _reshaped(at: Shape, new: Shape, old: Shape) -> Shape:
-    """The subscripts in `old` of the same element. Runs of dimensions with equal volumes are converted apart."""
+    """The subscripts in `old` of the same element. Groups of dimensions with equal volumes are converted separately."""
     if ZERO in old:
         return (ZERO,) * len(old)
     for a in range(len(new) + 1):

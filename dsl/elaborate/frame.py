@@ -39,7 +39,7 @@ class CallFrame:
     rules: tuple[RewriteRule, ...] = ()
     on_rewrite: Callable[[str, Span], None] | None = None
     is_elementwise: bool = False  # within an element statement or a reduction
-    is_inlined: bool = False  # within an operator that is applied to single elements
+    is_inlined: bool = False  # within an operator that is applied to single elements, and so becomes one expression
     dots: Shape = ()  # the multi-index that `...` stands for
     outputs: tuple[str, ...] = ()
 
@@ -55,7 +55,7 @@ class CallFrame:
         return value
 
     def site(self, span: Span, tensor: str, dimension: int) -> Site:
-        """For a check at run time. One in the library is reported at the user's line that leads there."""
+        """Where a run-time check is reported. For a check in the library, that is the user's line that leads to it."""
         if self.stack and self.builder.calls and (first := self.builder.calls[0].span) and not first.line:
             return Site(first, f"{tensor} in {self.stack[0].name}", dimension)  # a node of a Graph made the call
         own = [n for n, operator in enumerate(self.stack) if not operator.unit.is_library]

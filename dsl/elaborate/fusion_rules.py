@@ -21,7 +21,7 @@ _ANYTHING = Estimate(-math.inf, math.inf)
 
 
 def call_names(unit: SourceUnit) -> list[str]:
-    """All that a statement of the unit can have come from."""
+    """The name of every operation, built-in and operator that a rule's chain can match in this unit."""
     return [*INFIX_OPERATORS.values(), *PREFIX_OPERATORS.values(), *BUILTIN_NAMES, "cast", *unit.visible_names()]
 
 
@@ -59,6 +59,7 @@ def fusion_rule(unit: SourceUnit, node: nodes.Fusion, user: SourceUnit) -> Fusio
 
 
 def _surely(node: nodes.Node, wanted: bool, target: str, measures: Mapping[str, Estimate]) -> bool:
+    """Whether the guard equals `wanted` for all values within the measures' ranges."""
     match node:
         case nodes.Literal(value=bool(truth)):
             return truth == wanted

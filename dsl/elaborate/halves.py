@@ -1,4 +1,4 @@
-"""Half-width results. They are elaborated as `f32` shadows, which are dropped wherever that changes no value."""
+"""Results of `f16` and `bf16`. Each is elaborated in an `f32` local, which is dropped if that changes no value."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ def _updates(statements: Sequence[Statement], tensor: Tensor, loops: tuple[Axis,
 
 
 def redirected(statements: Sequence[Statement], homes: dict[Tensor, Tensor]) -> tuple[Statement, ...]:
-    """The statements with each of some locals stored in a parameter, which may be of half the width."""
+    """The statements with each local in `homes` replaced by its parameter, which may be a half float."""
 
     def moved(node: Expression) -> Expression:
         if isinstance(node, Load) and node.tensor in homes:

@@ -23,12 +23,14 @@ from akg.dsl.sema.diagnostics import SourceError
 from akg.dsl.sema.literals import convert_literals
 from akg.dsl.sema.parameters import default_type, has_dots, is_attribute, name_arguments
 from akg.dsl.sema.units import DeclaredOperator, SourceUnit, once_per_unit
-from akg.dsl.sema.values import Shape, SourceValue, from_index, settled, view_of
+from akg.dsl.sema.values import Shape, SourceValue, from_array, from_index, view_of
 from akg.dsl.syntax import nodes
 
 
 @dataclass(frozen=True)
 class KernelInstance:
+    """An operator with the argument types and attributes for which it is built ahead of time."""
+
     name: str
     operator: DeclaredOperator
     arguments: dict[str, Argument]
@@ -38,6 +40,8 @@ class KernelInstance:
 
 @dataclass(frozen=True)
 class ExampleInstance:
+    """An `example` line: a call, and the results that it must give."""
+
     operator: DeclaredOperator
     arguments: dict[str, Any]
     expected: tuple[NDArray[Any], ...]
@@ -69,7 +73,7 @@ def _spec(type: Type, shape: Shape) -> TensorSpec:
 
 
 def _symbolic(frame: CallFrame, annotation: nodes.Annotation) -> TensorSpec:
-    """A type whose unbound names are dynamic sizes."""
+    """The TensorSpec for an annotation, in which each unbound name is a dynamic size."""
     for name in nodes.names_in(annotation):
         frame.names.setdefault(name, from_index(symbol(name)))
     for dimension in annotation.shape or ():
@@ -111,7 +115,7 @@ def _placeholder(builder: ProgramBuilder, name: str, argument: Argument) -> Sour
     """A value of the argument's type and shape, to match against a signature."""
     if not isinstance(argument, TensorSpec):
         return argument
-    return settled(view_of(Tensor(name, argument.type, shape_in(builder, argument)), argument.type))
+    return from_array(view_of(Tensor(name, argument.type, shape_in(builder, argument)), argument.type))
 
 
 def kernel(unit: SourceUnit, node: nodes.Kernel, doc: str) -> KernelInstance:
@@ -131,8 +135,8 @@ def kernel(unit: SourceUnit, node: nodes.Kernel, doc: str) -> KernelInstance:
         name_arguments([parameter.name for parameter in operator.parameters], (), arguments)
         values = {name: _placeholder(builder, name, argument) for name, argument in arguments.items()}
         signature.fit(inner, operator.syntax, values, inferring=True)
-    except SourceError as problem:
-        raise CompileError([problem.at(node.span)]) from None
+    except SourceError as error:
+        raise CompileError([error.at(node.span)]) from None
     for parameter in operator.syntax.parameters:
         if parameter.name not in arguments and not parameter.default and (annotation := parameter.annotation):
             if unknown := [name for name in nodes.names_in(annotation) if name not in inner.names]:

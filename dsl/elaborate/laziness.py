@@ -1,4 +1,4 @@
-"""An operator that is called in an arm of a whole-tensor choice must not fault where that arm is not chosen."""
+"""An operator called in one arm of a whole-tensor conditional must not fail a check where that arm is not chosen."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from akg.dsl.sema.values import Array
 
 
 def deferred(statements: Sequence[Statement], results: Sequence[Array]) -> tuple[Sequence[Statement], Sequence[Array]]:
-    """Moves the statements that may fault, and those that need them, into the results' expressions.
+    """Moves the statements with run-time checks, and those that depend on them, into the results' expressions.
 
     Nothing moves if one of them is a loop, a branch or an update, which has no expression for a single element.
     """

@@ -21,7 +21,7 @@ from akg.dsl.sema.arguments import Argument, TensorSpec
 from akg.dsl.sema.diagnostics import ArgumentMismatch, SourceError, kind_of
 from akg.dsl.sema.parameters import name_arguments
 from akg.dsl.sema.units import DeclaredOperator
-from akg.dsl.sema.values import Array, Shape, Weak, compute_type, settled, tensors_in, view_of
+from akg.dsl.sema.values import Array, Shape, Weak, compute_type, from_array, tensors_in, view_of
 
 MAX_SIGNATURE = 100_000  # nodes; a build spells out its shapes and requirements in full
 
@@ -34,7 +34,7 @@ def specialise(
     name: str | None = None,
     on_rewrite: Callable[[str, Span], None] | None = None,
 ) -> Program:
-    if errors := [problem for unit in operator.unit.sources for problem in unit.load_errors]:
+    if errors := [error for unit in operator.unit.sources for error in unit.load_errors]:
         raise CompileError(errors)
     frame = CallFrame(
         ProgramBuilder(operator.span), operator.unit, rules=rewrites_of(operator.unit), on_rewrite=on_rewrite
@@ -47,7 +47,7 @@ def specialise(
         if not issubclass(kind_of(first), ArgumentMismatch):
             raise
         place = "" if first.span == operator.span else f" (at {first.span})"
-        raise operator.refusal(ArgumentMismatch(first.cause + place, first.fix)) from None
+        raise operator.call_error(ArgumentMismatch(first.cause + place, first.fix)) from None
 
 
 def elaborate(
@@ -56,17 +56,17 @@ def elaborate(
     frame: CallFrame | None = None,
     name: str | None = None,
 ) -> Program:
-    """Like `specialise`, but every problem is a CompileError, and there are no rewrites unless the frame has some."""
+    """Like `specialise`, but every error is a CompileError, and there are no rewrites unless the frame has some."""
     frame = replace(frame or CallFrame(ProgramBuilder(operator.span), operator.unit), stack=(operator,))
     try:
-        if names.expansion(operator, {}) > MAX_CALLS:
+        if names.expanded_calls(operator, {}) > MAX_CALLS:
             raise OverflowError(TOO_LARGE)
-        if names.expansion(operator, {}, arm=max) > MAX_CALLS:  # so many steps show that the large arms are taken
+        if names.expanded_calls(operator, {}, arm=max) > MAX_CALLS:  # some branch is far too large, so give up early
             frame.builder.most_steps //= 20
         name_arguments([parameter.name for parameter in operator.parameters], (), arguments)
         return _elaborate(frame, operator, arguments, name or operator.name)
-    except SourceError as problem:
-        raise CompileError([problem.at(operator.span)]) from None
+    except SourceError as error:
+        raise CompileError([error.at(operator.span)]) from None
     except OverflowError as error:
         raise CompileError.at(operator.span, str(error)) from None
     except RecursionError:
@@ -95,9 +95,9 @@ def _elaborate(frame: CallFrame, operator: DeclaredOperator, arguments: Mapping[
             parameters.append(Parameter(tensor, "inout" if declared.inout else "in"))
             if declared.inout and tensor.type.is_half:
                 shadows[shadow := builder.tensor(tensor.name, compute_type(tensor.type), tensor.shape)] = parameters[-1]
-                values[declared.name] = settled(view_of(shadow, tensor.type))
+                values[declared.name] = from_array(view_of(shadow, tensor.type))
             else:
-                values[declared.name] = settled(widened_view(tensor))
+                values[declared.name] = from_array(widened_view(tensor))
     unsized = [value.expression for value in values.values() if isinstance(value, Weak)]
     builder.prover.sizes |= dict.fromkeys(node for node in walk(*unsized) if isinstance(node, Symbol))
     builder.names.update(output.name for output in operator.outputs)
@@ -130,7 +130,7 @@ def widened_view(tensor: Tensor) -> Array:
 
 
 def _with_results_stored(builder: ProgramBuilder, shadows: dict[Tensor, Parameter]) -> tuple[Statement, ...]:
-    """Each result's local becomes the parameter itself, unless it must stay wide until the end."""
+    """Replaces each result's local by the parameter itself, unless it must stay `f32` until the end."""
     body, homes = builder.statements, {}
     before: list[Statement] = []
     after: list[Statement] = []

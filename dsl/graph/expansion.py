@@ -47,7 +47,7 @@ from akg.dsl.sema.values import (
     as_tuple,
     compute_type,
     from_index,
-    settled,
+    from_array,
     tensors_in,
     view_of,
 )
@@ -108,8 +108,8 @@ class _Expansion:
         try:
             with self.builder.setting(span=origin):
                 return action(*arguments)
-        except SourceError as fault:
-            raise CompileError([fault.at(origin)]) from None
+        except SourceError as error:
+            raise CompileError([error.at(origin)]) from None
         except OverflowError as error:
             raise CompileError.at(origin, str(error)) from None
 
@@ -219,7 +219,7 @@ class _Expansion:
     def _operand(self, operand: Operand) -> SourceValue:
         match operand:
             case Tensor():
-                return settled(self.arrays[operand])
+                return from_array(self.arrays[operand])
             case Index():
                 return from_index(substitute(operand, self.sizes))
             case tuple():

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Access:
-    """A read or write of a tensor. Its time alternates statement numbers and loop variables, and sorts as it runs."""
+    """A read or write of a tensor. Its time alternates statement numbers and loop variables, in lexicographic order."""
 
     subscripts: Shape
     domain: Domain
@@ -31,7 +31,7 @@ class Access:
 
 @dataclass
 class Coverage:
-    """The accesses to a tensor that starts undefined, up to a write that plainly fills it."""
+    """The accesses to an uninitialised tensor, up to the first write whose form shows that it covers every element."""
 
     name: str
     shape: Shape
@@ -58,7 +58,7 @@ class Coverage:
         return tuple(own.pop(at, ONE if at is ZERO else None) for at in write.subscripts) == self.shape and not own
 
     def join(self, outer: Domain, guards: Sequence[Expression], time: tuple[Index, ...]) -> None:
-        """What both arms of a branch write is written after it, even if isl cannot read the condition."""
+        """What both arms of a branch write counts as written after it, even if the condition is not affine."""
         arms = [
             {(w.subscripts, w.domain.axes): w for w in self.writes if w.domain.conditions == (*outer.conditions, guard)}
             for guard in guards
@@ -72,7 +72,7 @@ class Coverage:
             self._prove_read(prover, read)
 
     def _prove_read(self, prover: Prover, read: Access) -> None:
-        # A subscript that isl cannot read may be any that is in range.
+        # A subscript that is not affine is treated as any position in its dimension.
         anywhere = {
             n: Axis(Symbol(f"subscript {n}"), self.shape[n])
             for n, at in enumerate(read.subscripts)
@@ -94,14 +94,14 @@ class Coverage:
             for write in self._candidates(read):
                 if missing.is_empty():
                     return
-                if constraints := self._serving(polyhedra, write, read, wanted):
+                if constraints := self._covering_constraints(polyhedra, write, read, wanted):
                     missing = missing.subtract(polyhedra.set(domain.symbols, constraints))
             about = () if read.kind == "result" else tuple(at for at in read.subscripts if is_affine(at))
             claim = Claim(TRUE, domain, read.span, explain, (*about, *self.shape), fix)
             prover.refute(polyhedra, missing, claim)
 
     def _candidates(self, read: Access) -> Iterator[Access]:
-        """The writes that neither come too late nor plainly miss, latest first."""
+        """The writes that may precede the read and may hit its element, latest first."""
         for write in reversed(self.writes):
             if write.time[0].constant <= read.time[0].constant and not any(
                 a is not b and not a.terms and not b.terms
@@ -109,11 +109,11 @@ class Coverage:
             ):
                 yield write
 
-    def _serving(self, polyhedra: Polyhedra, write: Access, read: Access, wanted: Shape) -> list[str]:
+    def _covering_constraints(self, polyhedra: Polyhedra, write: Access, read: Access, wanted: Shape) -> list[str]:
         """The constraints under which the write surely comes first and hits the element; none if that is unknown.
 
         The write gets variables of its own, except in the loops where the read must find it in the same iteration:
-        the declaration's, and those up to the last whose extent or conditions isl cannot read.
+        the declaration's, and those up to the last whose extent or conditions are not affine.
         """
         common = [
             a for a, b in zip(write.domain.axes, read.domain.axes, strict=False) if a is b and a.index in read.time
@@ -156,7 +156,7 @@ def distinctness(target: str, subscripts: Shape, axes: Sequence[Axis], domain: D
 
 
 def hits_once(axes: Sequence[Axis], subscripts: Shape) -> bool:
-    """Whether it is plain that no two points share an element."""
+    """Whether the form of the subscripts shows that no two points write the same element."""
     return all(axis.extent is ONE or any(_follows(at, axis, axes) for at in subscripts) for axis in axes)
 
 

@@ -30,7 +30,7 @@ from akg.dsl.ir.statements import evaluated, rewrite_assign
 from akg.dsl.ir.traversal import Rewriter, guarded, substitute, walk
 from akg.dsl.ir.types import Type
 from akg.dsl.prove.prover import Domain, Prover, is_affine
-from akg.dsl.sema.bounds import is_plainly_natural
+from akg.dsl.sema.bounds import is_evidently_nonnegative
 from akg.dsl.sema.diagnostics import ArgumentMismatch
 from akg.dsl.sema.narrowing import NO_SPAN, UNBOUNDED, RangeConstraint, has_constraints
 
@@ -67,7 +67,7 @@ def settle_requirements(prover: Prover) -> None:
 
 
 class _Resolver(Rewriter):
-    """Drops every RangeConstraint but the open ones, which become checks at run time."""
+    """Drops every RangeConstraint except the unproven ones, which become checks at run time."""
 
     def __init__(self, open: Iterable[Checked] = (), span: Span = NO_SPAN) -> None:
         super().__init__()
@@ -100,7 +100,7 @@ def _conjuncts(*conditions: Expression) -> Iterator[Expression]:
 
 
 def _holds(prover: Prover, number: Index, constraint: RangeConstraint, domain: Domain) -> bool:
-    """Whether the RangeConstraint is met in every call that meets the requirements, to which this may add."""
+    """Whether the constraint is met in every call that meets the requirements. This may add requirements."""
     is_size = number.symbols <= prover.sizes.keys() and not any(isinstance(n, Load | Reduction) for n in walk(number))
     if constraint.sizes_only and not is_size:
         return True
@@ -119,10 +119,10 @@ def _holds(prover: Prover, number: Index, constraint: RangeConstraint, domain: D
         if not prover.require(inside(number, number), domain, why):
             raise CompileError([why])
         return True
-    # Where only billions of points could overflow, a requirement that may be too strict spares a check at each point.
+    # If it takes billions of points to overflow, a conservative requirement is better than a check at each point.
     low, high = _polynomial_bound(-number, domain.axes), _polynomial_bound(number, domain.axes)
-    is_roomy = constraint.highest >= Type.I32.highest and not (too_low and constraint.lowest == 0)
-    if is_roomy and low and high and prover.require(inside(-low, high), Domain((), domain.conditions), why):
+    is_wide = constraint.highest >= Type.I32.highest and not (too_low and constraint.lowest == 0)
+    if is_wide and low and high and prover.require(inside(-low, high), Domain((), domain.conditions), why):
         return True
     return is_pure(number) and prover.proves(inside(number, number), domain)
 
@@ -131,7 +131,7 @@ def _polynomial_bound(number: Index, axes: Sequence[Axis]) -> Index | None:
     """An upper bound in terms of sizes, if the number is a polynomial in sizes and axes."""
     for axis in reversed(axes):
         if axis.symbol in number.symbols:
-            if not all(isinstance(atom, Symbol) for atom in number.atoms) or not is_plainly_natural(axis.extent):
+            if not all(isinstance(atom, Symbol) for atom in number.atoms) or not is_evidently_nonnegative(axis.extent):
                 return None
             terms = [
                 (volume(map(index, product)) * n, axis.extent - 1 if n > 0 else ZERO) for product, n in number.terms

@@ -1,6 +1,6 @@
 """Proves conditions on indices with isl, and turns what holds only for some sizes into requirements.
 
-isl is imported only once a proof needs it: most subscripts are plainly in range.
+isl is imported only once a proof needs it: the form of most subscripts shows that they are in range.
 """
 
 from __future__ import annotations
@@ -43,15 +43,16 @@ from akg.dsl.sema.diagnostics import ArgumentMismatch, Counterexample, ErrorDiag
 if TYPE_CHECKING:
     from akg.dsl.polyhedra import Polyhedra, Set
 
-Witness = Callable[[Index], Index]
+Witness = Callable[[Index], Index]  # evaluates an index at a counterexample
 
-_LARGEST_SIZE = 24  # atoms. isl takes a larger expression of sizes as one unknown number
-_MOST_CASES, _MOST_DIVISIONS = 8, 10  # of all the requirements that a proof assumes; the rest is left for its own claim
+_LARGEST_SIZE = 24  # in atoms; isl sees a larger expression of sizes as one opaque parameter
+# Limits on the disjuncts and the divisions in all the requirements that a proof assumes, which keep isl fast.
+_MOST_CASES, _MOST_DIVISIONS = 8, 10
 
 
 @dataclass(frozen=True)
 class Domain:
-    """The points at which something is evaluated."""
+    """An iteration domain: the points of some axes at which some conditions hold."""
 
     axes: tuple[Axis, ...] = ()
     conditions: tuple[Expression, ...] = ()
@@ -69,7 +70,7 @@ class Domain:
 
 @dataclass(frozen=True)
 class Claim:
-    """A condition that must hold at every point of a domain, and how to tell of a point where it does not."""
+    """A condition that must hold at every point of a domain, and how to describe a counterexample."""
 
     condition: Expression
     domain: Domain
@@ -80,18 +81,20 @@ class Claim:
 
 
 def is_affine(*parts: Index | Expression) -> bool:
-    """Whether isl knows all there is to know about these."""
+    """Whether isl can represent these exactly, with no opaque terms."""
     return all(map(_is_transparent, walk(*parts)))
 
 
 @dataclass
 class Prover:
+    """Holds what is known of one instance's dynamic sizes, and collects the requirements that calls must meet."""
+
     sizes: dict[Symbol, None] = field(default_factory=dict)
-    guarded: set[Symbol] = field(default_factory=set)
+    guarded: set[Symbol] = field(default_factory=set)  # sizes that the compiler, not the user, made dynamic
     requirements: dict[Expression, ErrorDiagnostic] = field(default_factory=dict)
-    dimensions: dict[Index, None] = field(default_factory=dict)  # all that the proof assumes not to be empty
+    dimensions: dict[Index, None] = field(default_factory=dict)  # a counterexample must leave these above 0
     assumed: tuple[Expression, ...] = ()  # the requirements that are simple enough for proofs to use
-    examined: int = 0  # how many requirements have been considered for that
+    examined: int = 0  # how many requirements have been considered for `assumed`
 
     def interface_requirements(self) -> tuple[Requirement, ...]:
         return tuple(Requirement(condition, why.cause) for condition, why in self.requirements.items())
@@ -101,7 +104,7 @@ class Prover:
         return [polyhedra.condition(fact) for fact in (*natural, *self.assumed)]
 
     def polyhedra(self, domain: Domain) -> Polyhedra:
-        """For a proof about the domain, under the requirements so far."""
+        """An isl context for a proof about the domain. First adds the new requirements that are simple to `assumed`."""
         from akg.dsl.budget import answer
         from akg.dsl.polyhedra import Polyhedra
 
@@ -136,7 +139,7 @@ class Prover:
         return bool(self.decide(condition, domain))
 
     def require(self, condition: Expression, domain: Domain, why: ErrorDiagnostic) -> bool:
-        """RangeConstraints a condition of the sizes wherever the domain is reached. False if no sizes can meet it."""
+        """Requires the sizes to meet a condition wherever the domain is reached. False if no sizes can."""
         if condition.symbols.isdisjoint(domain.symbols):
             reached = [c for c in domain.conditions if c.symbols <= self.sizes.keys() and not loads(c)]
             condition = reduce(either, [*(apply("not", c) for c in reached), condition])
@@ -152,7 +155,7 @@ class Prover:
             self.refute(*self.failures(claim.condition, claim.domain), claim)
 
     def refute(self, polyhedra: Polyhedra, failures: Set, claim: Claim) -> None:
-        """Deals with the points (of the claim's domain) at which it fails: an error, or else a requirement."""
+        """Handles the points at which a claim fails: raises a counterexample, or requires sizes that avoid them."""
         if failures.is_empty():
             return
         filled = [polyhedra.condition(compare("lt", 0, size)) for size in self.dimensions]
@@ -172,6 +175,7 @@ class Prover:
         self.requirements.setdefault(guard, why.at(claim.span))
 
     def _avoiding(self, polyhedra: Polyhedra, failures: Set) -> Expression:
+        """The condition on the sizes under which there are no failures."""
         known = polyhedra.set((), self.facts(polyhedra)).params()
         allowed = known.subtract(failures.params())
         return FALSE if allowed.is_empty() else polyhedra.read_set(allowed.gist(known).coalesce())
@@ -207,7 +211,7 @@ class Prover:
 
 @contextmanager
 def proving(what: str, span: Span | None, fix: str = "") -> Iterator[None]:
-    """For a proof that no run-time check can replace."""
+    """Limits isl's work for a proof that no run-time check can replace, so exceeding the limit is an error."""
     from akg.dsl.budget import PROOF, OverBudget, budget
 
     try:

@@ -52,14 +52,14 @@ def upper_bound(size: Index, axes: Sequence[Axis]) -> Index | None:
 
 
 @remembered
-def is_plainly_natural(value: Index | None) -> bool:
-    """Whether an expression of sizes and axes is never negative."""
+def is_evidently_nonnegative(value: Index | None) -> bool:
+    """Whether the form of an expression of sizes and axes shows that it is never negative."""
     if value is None or value.constant < 0:
         return False
-    return all(n > 0 and all(map(_is_natural, product)) for product, n in value.terms)
+    return all(n > 0 and all(map(_is_nonnegative, product)) for product, n in value.terms)
 
 
-def _is_natural(atom: Atom) -> bool:
+def _is_nonnegative(atom: Atom) -> bool:
     if isinstance(atom, Symbol | Data | Checked):
         return isinstance(atom, Symbol)
-    return (any if isinstance(atom, Greatest) else all)(map(is_plainly_natural, (atom.left, atom.right)))
+    return (any if isinstance(atom, Greatest) else all)(map(is_evidently_nonnegative, (atom.left, atom.right)))

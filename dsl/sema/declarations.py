@@ -1,4 +1,4 @@
-"""What can be said of a signature without any arguments."""
+"""Errors in a signature that do not depend on any arguments."""
 
 from __future__ import annotations
 

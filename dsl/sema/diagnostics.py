@@ -1,4 +1,4 @@
-"""Helpers for reporting errors in the source."""
+"""The kinds of error in a user's source, and the diagnostics that they become."""
 
 from __future__ import annotations
 
@@ -10,13 +10,13 @@ from akg.dsl.errors import Diagnostic, Span
 
 @dataclass(frozen=True, slots=True)
 class ErrorDiagnostic(Diagnostic):
-    """An error that knows what kind it is: the class of the SourceError behind it."""
+    """A diagnostic that records the class of the SourceError behind it."""
 
     kind: type[SourceError] | None = None
 
 
 class SourceError(Exception):
-    """A problem found where no source position is at hand. The nearest expression or statement supplies it."""
+    """An error raised without a source position. The enclosing expression or statement supplies one."""
 
     def __init__(self, cause: str, fix: str = "") -> None:
         super().__init__(cause)

@@ -55,7 +55,7 @@ class _Loader:
             except CompileError as error:
                 self.units[key] = SourceUnit(str(path), "", self.environment, key)
                 self.units[key].load_errors = [
-                    replace(problem, span=problem.span or asked_at) for problem in error.diagnostics
+                    replace(diagnostic, span=diagnostic.span or asked_at) for diagnostic in error.diagnostics
                 ]
         return self.units[key]
 

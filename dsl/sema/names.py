@@ -1,4 +1,4 @@
-"""What is wrong or suspicious in an operator whatever its arguments, even in arms that no instance takes."""
+"""Name resolution, and the errors and warnings that hold for any arguments, even in branches that are never taken."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _KNOWN_AS |= {"cat": "concat", "concatenate": "concat", "broadcast_to": "broadca
 
 
 def operator_named(unit: SourceUnit, name: str) -> DeclaredOperator | None:
-    """A user's operator hides a built-in, which hides a library operator."""
+    """A user's operator shadows a built-in, which shadows a library operator."""
     is_builtin = name in BUILTIN_NAMES
     return unit.find(name, in_library=not is_builtin, own=not (is_builtin and unit.is_library))
 
@@ -71,13 +71,13 @@ def _direct_callees(unit: SourceUnit) -> dict[DeclaredOperator, set[DeclaredOper
     return {}
 
 
-def expansion(
+def expanded_calls(
     operator: DeclaredOperator,
     known: dict[DeclaredOperator, int],
     depth: int = 0,
     arm: Callable[[Iterable[int]], int] = min,
 ) -> int:
-    """How many calls of users' operators one call surely expands to. With `arm=max`, how many it may."""
+    """A lower bound on the calls of users' operators that one call expands to. With `arm=max`, an upper bound."""
 
     def calls_in(part: nodes.Node) -> int:
         match part:
@@ -85,7 +85,7 @@ def expansion(
                 return arm(sum(map(calls_in, body)) for body in (part.then, part.otherwise))
             case nodes.Loop():
                 return sum(map(calls_in, part.body))
-        return sum(expansion(callee, known, depth + 1, arm) for callee in callees_in(operator.unit, part))
+        return sum(expanded_calls(callee, known, depth + 1, arm) for callee in callees_in(operator.unit, part))
 
     if operator not in known:
         known[operator] = 1  # Recursion is reported where it happens.
@@ -113,10 +113,10 @@ def errors_in(unit: SourceUnit, syntax: nodes.Operator | nodes.Rewrite) -> Itera
                     other.syntax is syntax for other in reachable_from(callee)
                 ):
                     raise SourceError(f"`{syntax.name}` calls itself, and operators cannot recurse", "use a `for` loop")
-            except SourceError as problem:
-                yield problem.at(part.span)
+            except SourceError as error:
+                yield error.at(part.span)
             except CompileError:
-                continue  # The callee's own problem is reported where it is defined.
+                continue  # The callee's own error is reported where it is defined.
     inputs = [parameter.name for parameter in syntax.parameters if not parameter.inout and not is_attribute(parameter)]
     for target in nodes.writes_in(syntax):
         if target.name in inputs and isinstance(target, nodes.Name):

@@ -32,11 +32,11 @@ NO_SPAN = Span("", 0, 0, 0, "")
 
 @dataclass(frozen=True)
 class RangeConstraint(Site):
-    """That a number lies in a range. It stands in a Checked index, whose position is the number less `lowest`."""
+    """Marks a number that must lie in a range. It is the site of a Checked index on `number - lowest`."""
 
     lowest: int
     highest: int
-    problem: str  # what is said of a number outside the range
+    problem: str  # the message for a number outside the range
     fix: str
     sizes_only: bool  # whether a number that depends on an index is exempt
 
@@ -51,7 +51,7 @@ def _constrained(
 
 
 def narrowed(number: Expression, type: Type, may_wrap: bool = False) -> Expression:
-    """An `i64` in another integer type, which it must fit. With `may_wrap`, only a number made of sizes must."""
+    """Converts an `i64` to an integer type that it must fit. With `may_wrap`, only a number made of sizes must fit."""
     # A hash that has overflowed `i64` may be negative, and still has the right bits for a `u64`.
     may_wrap |= type is Type.U64 and not is_pure(index_of(number))
     lowest, highest = int(type.lowest), min(int(type.highest), UNBOUNDED)
@@ -60,7 +60,7 @@ def narrowed(number: Expression, type: Type, may_wrap: bool = False) -> Expressi
 
 
 def without_wrapping(value: Expression) -> Expression:
-    """For a result that is about to be widened: the indices that it was computed from must fit after all."""
+    """Withdraws `may_wrap` from the indices in a value that is about to be widened, since wrapping would then show."""
     pending, modular = [value], set[Apply]()
     while pending:
         node = pending.pop()
@@ -80,14 +80,14 @@ def without_wrapping(value: Expression) -> Expression:
 
 
 def natural_exponent(exponent: Expression) -> Expression:
-    """A negative exponent would give a fraction, as it does among constants, and an integer power cannot hold that."""
+    """Constrains the exponent of an integer power not to be negative, since the result would be a fraction."""
     return _constrained(
         exponent, 0, UNBOUNDED, "is negative, but is an exponent of an integer", "make the base a float"
     )
 
 
 def without_overflow(number: Expression) -> Expression:
-    """For a number that is about to become a float. A power of static sizes keeps its magnitude; others must fit."""
+    """Constrains the integer powers and shifts in a number that is about to become a float not to overflow `i64`."""
 
     def limit(node: Expression) -> Expression:
         match node:

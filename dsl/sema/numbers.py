@@ -1,4 +1,4 @@
-"""The types of operations on single elements, and the folding of compile-time constants."""
+"""Type rules for operations on single elements, and constant folding."""
 
 from __future__ import annotations
 
@@ -73,7 +73,7 @@ ELEMENTWISE = {name: 1 for name in (*FUNCTIONS, *ROUNDING, *FLOAT_TESTS, "abs", 
 ELEMENTWISE |= dict.fromkeys(("max", "min", "atan2", "pow", "fmod"), 2)
 
 MAX_LIST = 4096
-MAX_TERMS = 64  # of an index that is kept as a polynomial
+MAX_TERMS = 64  # integer arithmetic with more terms becomes an ordinary expression instead of an Index
 
 _MIRRORED = {"gt": "lt", "ge": "le"}
 _ON_INDICES: dict[str, Callable[..., Any]] = {name: getattr(operator, name) for name in ("add", "sub", "mul", "neg")}
@@ -104,6 +104,7 @@ def promote(left: Type, right: Type) -> Type:
 
 
 def common_type(*values: SourceValue) -> Type:
+    """Tensors are promoted together. A number matters only if it is of a higher kind: bool, integer, float."""
     tensors = [value.type for value in values if is_tensor(value)]
     numbers = reduce(promote, [type_of(value) for value in values if not is_tensor(value)], Type.BOOL)
     if not tensors:
@@ -120,7 +121,7 @@ def widened(type: Type) -> Type:
 
 
 def convert(value: SourceValue, type: Type, may_wrap: bool = False) -> Expression:
-    """`value` as an operand of `type`. A number must fit it, except that `may_wrap` exempts indices."""
+    """Converts implicitly to `type`. A number must fit in it, though with `may_wrap` one made of indices need not."""
     if isinstance(value, Element):
         grows = value.type.is_integer and (type.is_float or type.bits > value.type.bits)
         return cast(without_wrapping(value.expression) if grows else value.expression, compute_type(type))
@@ -154,6 +155,7 @@ def operand_of(name: str, value: SourceValue, type: Type) -> Expression:
 
 
 def stored(value: SourceValue, type: Type) -> Expression:
+    """The value as it is stored into a tensor of `type`. Losing a fraction, or becoming a bool, needs a cast."""
     source = type_of(value)
     if (source.is_float and not type.is_float) or (type is Type.BOOL and source is not Type.BOOL):
         what = source if is_tensor(value) else "a fraction" if source.is_float else "a number"
@@ -162,6 +164,7 @@ def stored(value: SourceValue, type: Type) -> Expression:
 
 
 def casted(value: SourceValue, type: Type) -> Element:
+    """An explicit cast: floats are rounded, and integers wrap."""
     if isinstance(value, int) and type.is_integer:
         return Element(constant(value, type), type)
     value = for_floats(value) if type.is_float and isinstance(value, int) else value
@@ -175,7 +178,7 @@ def truth(value: SourceValue) -> SourceValue:
 
 
 def choose(condition: SourceValue, then: SourceValue, otherwise: SourceValue) -> Number | Element:
-    """A choice between two numbers is still a number, whatever the condition."""
+    """`then if condition else otherwise`. With two weakly typed arms, the result is weakly typed too."""
     type = common_type(then, otherwise)
     chosen = select(expression_of(truth(condition)), convert(then, type), convert(otherwise, type))
     return Element(chosen, type) if is_tensor(then) or is_tensor(otherwise) else weak(chosen)
@@ -217,7 +220,7 @@ def _compare_exactly(name: str, operands: tuple[SourceValue, ...], type: Type) -
         return apply(name, *(cast(expression_of(o), type) if o is number else convert(o, type) for o in operands))
 
     def outside(value: float) -> Expression:
-        """Every element compares with such a number as 0 does."""
+        """The result for a number outside the type's range, which is the same for every element, so 0 stands in."""
         return constant(_FOLDS[name](*(value if operand is number else 0 for operand in operands)), Type.BOOL)
 
     if not isinstance(number, Weak):
@@ -243,7 +246,7 @@ def _fold(name: str, operands: tuple[Scalar, ...], type: Type) -> Scalar:
 
 
 def as_array(value: SourceValue) -> Array:
-    """Any number or tensor as an Array of a definite type. A fraction is `f32`, unless `f64` data chose it."""
+    """A number or a tensor as an Array of a definite type. A weak float becomes `f32`, unless it reads `f64` data."""
     if isinstance(value, Array) and not value.is_weak:
         return value
     type = type_of(value)
@@ -276,7 +279,7 @@ def _operand_type(name: str, operands: tuple[SourceValue, ...]) -> Type:
 
 
 def _on_attributes(name: str, *operands: SourceValue) -> SourceValue:
-    """What lists, strings, types and None can do."""
+    """Operations on lists, strings, types and None."""
     match name, operands:
         case "ne", _:
             return operate("not", operate("eq", *operands))
@@ -294,7 +297,7 @@ def _on_attributes(name: str, *operands: SourceValue) -> SourceValue:
 
 
 def _on_indices(name: str, operands: tuple[SourceValue, ...]) -> SourceValue:
-    """Integer arithmetic in the form that isl can read, or None if it has no such form."""
+    """Integer arithmetic as an Index, which isl can analyse, or None if the result cannot be one."""
     if name == "pow" and isinstance(power := operands[1], int) and power <= 4:
         if power < 0:
             return operate("pow", operands[0], float(power))

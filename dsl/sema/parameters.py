@@ -1,4 +1,4 @@
-"""An operator as it is declared."""
+"""The parameters of an operator: their kinds, their classes of types, and how arguments are matched to them."""
 
 from __future__ import annotations
 
@@ -22,6 +22,7 @@ CLASSES: dict[str, Callable[[Type], bool]] = {
 
 
 def default_type(kind: str) -> Type:
+    """The type of a type variable that no tensor argument determines."""
     return Type.I64 if kind == "int" else Type.F32
 
 

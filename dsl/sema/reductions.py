@@ -7,7 +7,7 @@ from typing import cast
 from akg.dsl.ir.expression import TRUE, Axis, Expression, Kind, Reduction, constant
 from akg.dsl.ir.index import Symbol, greatest, index, volume
 from akg.dsl.ir.types import Type
-from akg.dsl.sema.bounds import is_plainly_natural
+from akg.dsl.sema.bounds import is_evidently_nonnegative
 from akg.dsl.sema.numbers import convert, operate, promote, truth, widened
 from akg.dsl.sema.values import Element, SourceValue, Weak, from_index, is_tensor, type_of
 
@@ -22,7 +22,7 @@ def fold(kind: str, axes: tuple[Axis, ...], value: SourceValue, where: Expressio
         own = {axis.symbol for axis in axes}
         if where is TRUE and all(own.isdisjoint(axis.extent.symbols) for axis in axes):
             count = from_index(
-                volume(a.extent if is_plainly_natural(a.extent) else greatest(a.extent, 0) for a in axes)
+                volume(a.extent if is_evidently_nonnegative(a.extent) else greatest(a.extent, 0) for a in axes)
             )
         else:
             count = Weak(Reduction("sum", axes, constant(1, Type.I64), where))

@@ -1,4 +1,4 @@
-"""A source file with all that it can see. Declarations are parsed when they are first needed."""
+"""Source files and the operators that they declare. A declaration is parsed when it is first needed."""
 
 from __future__ import annotations
 
@@ -22,6 +22,8 @@ Result = TypeVar("Result")
 
 @dataclass(frozen=True, eq=False)
 class DeclaredOperator:
+    """An `op` declaration, and the unit in which its names are resolved."""
+
     syntax: nodes.Operator
     doc: str
     unit: SourceUnit
@@ -56,10 +58,10 @@ class DeclaredOperator:
                 if parameter.name not in given and not parameter.optional:
                     raise ArgumentMismatch(f"the argument `{parameter.text}` is missing")
         except ArgumentMismatch as mismatch:
-            raise self.refusal(mismatch) from None
+            raise self.call_error(mismatch) from None
         return {parameter.name: given[parameter.name] for parameter in self.parameters if parameter.name in given}
 
-    def refusal(self, mismatch: ArgumentMismatch) -> CallError:
+    def call_error(self, mismatch: ArgumentMismatch) -> CallError:
         return CallError(f"{self.name}: {mismatch.cause}" + (f"; {mismatch.fix}" if mismatch.fix else ""))
 
     @cached_property
@@ -72,20 +74,20 @@ class DeclaredOperator:
 class OperatorTable(Mapping[str, DeclaredOperator]):
     """OperatorTable by name, each parsed when it is looked up."""
 
-    def __init__(self, homes: Mapping[str, SourceUnit]) -> None:
-        self.homes = homes
+    def __init__(self, declared_in: Mapping[str, SourceUnit]) -> None:
+        self.declared_in = declared_in
 
     def __getitem__(self, name: str) -> DeclaredOperator:
-        return self.homes[name].own(name)
+        return self.declared_in[name].own(name)
 
     def __contains__(self, name: object) -> bool:
-        return name in self.homes
+        return name in self.declared_in
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self.homes)
+        return iter(self.declared_in)
 
     def __len__(self) -> int:
-        return len(self.homes)
+        return len(self.declared_in)
 
 
 @dataclass(eq=False)
@@ -98,6 +100,8 @@ class Environment:
 
 
 class SourceUnit:
+    """One source file or text, with its imports."""
+
     def __init__(self, name: str, text: str, environment: Environment, path: Path | None = None) -> None:
         self.name, self.text, self.environment, self.path = name, text, environment, path
         self.is_library = False
@@ -131,6 +135,7 @@ class SourceUnit:
                 yield from ((node, chunk.doc) for node in found if isinstance(node, kind))
 
     def own(self, name: str) -> DeclaredOperator:
+        """An operator that this file itself declares. Raises CompileError if its syntax or signature is wrong."""
         if name not in self._operators:
             chunk = self._defining[name]
             found = [node for node in self.parsed(chunk) if isinstance(node, nodes.Operator) and node.name == name]
@@ -149,7 +154,7 @@ class SourceUnit:
 
     @cached_property
     def reached(self) -> list[SourceUnit]:
-        """This unit and all that it imports, nearest first."""
+        """This unit and all that it imports, directly or not, nearest first."""
         units = [self]
         for unit in units:
             units += [other for other in dict.fromkeys(unit.imports) if other not in units]

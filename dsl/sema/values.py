@@ -1,4 +1,4 @@
-"""What an expression stands for while an operator is elaborated."""
+"""The values that source expressions evaluate to during elaboration, and conversions among them."""
 
 from __future__ import annotations
 
@@ -18,19 +18,19 @@ MAX_RANK = 32
 
 @dataclass(frozen=True)
 class DefiningOp:
-    """The call that made a value, for rewrites to match. It holds until the value or an operand is written again."""
+    """The call that produced a value, for rewrites to match. Writing the value or an operand again invalidates it."""
 
-    callee: object  # the name of a sign or built-in, a Type or an DeclaredOperator
+    callee: object  # the name of an operation or a built-in, a Type for a cast, or a DeclaredOperator
     operands: tuple[SourceValue, ...]
-    time: int
-    rules: tuple[object, ...]  # the rewrites that may see it
+    time: int  # the builder's step at which the value was produced
+    rules: tuple[object, ...]  # the rewrites that were in force, which alone may match it
 
 
 @dataclass(frozen=True)
 class Weak:
-    """A run-time `i64`, `f64` or `bool` that, like a literal, takes the type of the tensor it meets.
+    """A weakly typed run-time `i64`, `f64` or `bool`: like a literal, it takes the type of the tensor beside it.
 
-    It is made of sizes, indices and literals, though data may choose among those.
+    It is computed from sizes, indices and literals, though a condition on data may select among those.
     """
 
     expression: Expression
@@ -47,7 +47,7 @@ class Element:
 
 @dataclass(frozen=True)
 class Array:
-    """A tensor, as the expression for its element at any subscripts."""
+    """A whole tensor, as a function from subscripts to the expression for that element."""
 
     type: Type
     shape: Shape
@@ -72,6 +72,7 @@ SourceValue: TypeAlias = "Number | TensorValue | Type | str | tuple[SourceValue,
 
 
 def compute_type(type: Type) -> Type:
+    """The type in which arithmetic is done: half floats are only storage types."""
     return Type.F32 if type.is_half else type
 
 
@@ -84,14 +85,15 @@ def view_of(tensor: Tensor, type: Type, shape: Shape | None = None) -> Array:
     return Array(type, tensor.shape if shape is None else shape, lambda subscripts: Load(tensor, subscripts))
 
 
-def settled(array: Array) -> Number | TensorValue:
-    """A rank-0 tensor is a single element."""
+def from_array(array: Array) -> Number | TensorValue:
+    """The array as a value. One of rank 0 becomes a single element."""
     if array.shape:
         return array
     return weak(array.at(())) if array.is_weak else Element(array.at(()), array.type, array.defining_op)
 
 
 def weak(expression: Expression) -> Number:
+    """The expression as a weakly typed number, which is a Python number if it is constant."""
     return expression.value if isinstance(expression, Constant) else Weak(expression)
 
 

@@ -22,13 +22,13 @@ _ON_FLOATS: dict[str, Callable[..., Any]] = {"add": np.add, "sub": np.subtract, 
 _ON_FLOATS |= {"pow": np.power, "shl": lambda value, count: value * np.exp2(count)}
 _LIMIT = 1 << 63
 _FAR = 1 << 61  # a difference of numbers within this leaves room for a loop's own arithmetic
-# What is assumed of dynamic sizes. Expressions of sizes alone must stay indices, since they may be shapes: the second
-# figure spares every factor below 2 ** 40, which no tensor's static dimensions reach.
+# Assumed upper bounds on a position in a dynamic dimension, and on a product of dynamic sizes. The second is low since
+# an expression of sizes may be a shape, and so must stay an Index: it does for every coefficient below 2 ** 40.
 _POSITIONS, _SIZES = 1 << 36, 1 << 23
 
 
 class _Overflowed(int):
-    """A constant that has wrapped around, as integers do, but that keeps its magnitude among floats."""
+    """An integer constant that has wrapped around, but that converts to a float with its true magnitude."""
 
     magnitude: float
 
@@ -37,7 +37,7 @@ class _Overflowed(int):
 
 
 def with_magnitude(result: int, operation: str, operands: Sequence[Scalar]) -> int:
-    """The result of folding constants, which remembers what it would be if a power had not overflowed."""
+    """A folded constant. If it comes from a power that overflowed, it also records its true magnitude."""
     is_power = operation in ("pow", "shl") and operands[1] >= 0
     if operation in _ON_FLOATS and (is_power or any(isinstance(operand, _Overflowed) for operand in operands)):
         with np.errstate(all="ignore"):
@@ -53,7 +53,7 @@ def for_floats(value: Scalar) -> Scalar:
 
 
 def exact_value(value: int) -> int:
-    """A constant as it was before it wrapped around, or else some integer that is just as far outside every type."""
+    """A constant's value before it wrapped around. Beyond 64 bits, any integer of that sign outside every type."""
     if not isinstance(value, _Overflowed):
         return value
     if value < 0 < value.magnitude <= 2 * _LIMIT:
@@ -95,7 +95,7 @@ def _reach(value: Index, axes: tuple[Axis, ...]) -> int:
 
 
 def _product_reach(product: Product, axes: tuple[Axis, ...]) -> int:
-    """Distinct positions and sizes are taken to span one tensor, so together they count once."""
+    """Distinct dynamic positions and sizes are assumed to index one tensor, so their product has a single bound."""
     extents = {axis.symbol: axis.extent for axis in axes}
     dynamic = [atom for atom in product if isinstance(atom, Symbol) and (atom not in extents or extents[atom].terms)]
     power = max(Counter(atom for atom in dynamic if atom in extents).values(), default=0)

@@ -26,9 +26,9 @@ from akg.dsl.sema.values import (
     TensorVariable,
     compute_type,
     element_of,
+    from_array,
     is_tensor,
     reads_data,
-    settled,
     shape_of,
     tensors_in,
     type_of,
@@ -49,13 +49,13 @@ def assign(frame: CallFrame, node: nodes.Assignment) -> None:
         value = expressions.located(node.value, calls.call, frame, node.value, True)
     else:
         value = expressions.evaluate(frame, node.value)
-        value = _kept(frame, value) if isinstance(value, tuple) else value
+        value = _snapshot(frame, value) if isinstance(value, tuple) else value
     for position, target in enumerate(targets):
-        assign_whole(frame, target, operation, _share(value, position, len(targets)))
+        assign_whole(frame, target, operation, _value_for_target(value, position, len(targets)))
 
 
-def _share(value: SourceValue, position: int, count: int) -> SourceValue:
-    """What one of `count` targets gets."""
+def _value_for_target(value: SourceValue, position: int, count: int) -> SourceValue:
+    """The part of `value` that goes to one of `count` targets."""
     if count == 1:
         return value
     if not (isinstance(value, tuple) and len(value) == count):
@@ -65,15 +65,15 @@ def _share(value: SourceValue, position: int, count: int) -> SourceValue:
     return value[position]
 
 
-def _kept(frame: CallFrame, value: SourceValue) -> SourceValue:
+def _snapshot(frame: CallFrame, value: SourceValue) -> SourceValue:
     """A copy that later writes do not change."""
     if isinstance(value, tuple):
-        return tuple(_kept(frame, item) for item in value)
-    return settled(frame.builder.store(as_array(value))) if reads_data(value) and not frame.is_inlined else value
+        return tuple(_snapshot(frame, item) for item in value)
+    return from_array(frame.builder.store(as_array(value))) if reads_data(value) and not frame.is_inlined else value
 
 
 def _free_indices(frame: CallFrame, target: nodes.Subscript, value: nodes.Node) -> list[str]:
-    """The target's free indices, in order. A lone `...` is one only if every operand is a single element."""
+    """The target's free indices, in order. A lone `...` counts only if every operand is a single element."""
     parts = list(nodes.walk(*target.items))
     reduced = {part.name for part in parts if isinstance(part, nodes.Range)}
     named = [part.name for part in parts if isinstance(part, nodes.Name | nodes.Dots) and part.name not in reduced]
@@ -106,7 +106,7 @@ def _has_whole_operand(frame: CallFrame, *parts: nodes.Node) -> bool:
 
 
 def _keeps_elements(frame: CallFrame, name: str) -> bool:
-    """Whether what a name calls could take single elements and give single elements."""
+    """Whether the callee of this name can map single elements to single elements."""
     if isinstance(frame.names.get(name), Type) or name in BUILTIN_NAMES or not (callee := frame.unit.find(name)):
         return True
     tensors = [p for p in callee.syntax.parameters + callee.syntax.outputs if not is_attribute(p)]
@@ -132,7 +132,7 @@ def assign_whole(frame: CallFrame, target: nodes.Node, operation: str | None, va
             else variable.view
         )
         if operation == "matmul":
-            operation, value = None, calls.apply_operator(frame, "matmul", settled(view), value)
+            operation, value = None, calls.apply_operator(frame, "matmul", from_array(view), value)
         shape = shape_of(value)
         if variable.is_inferred and base is target and not operation and is_tensor(value):
             _check_same(frame, nodes.text_of(base), as_array(value), view)
@@ -167,7 +167,7 @@ def _undeclared(name: str) -> SourceError:
 
 
 def _define(frame: CallFrame, name: str, value: SourceValue, is_variable: bool) -> None:
-    """A first assignment. A value that reads no data stands for its expression."""
+    """A first assignment. A value that reads no data gets no storage: the name is bound to its expression."""
     if value == () and name in frame.outputs:
         raise SourceError("this gives no value")
     is_variable |= name in frame.outputs or (isinstance(value, Element) and name in frame.stack[-1].reassigned)
@@ -187,14 +187,14 @@ def _check_same(frame: CallFrame, name: str, new: Array, old: Array) -> None:
 
 
 def _assign_each(frame: CallFrame, node: nodes.Assignment, operation: str | None) -> None:
-    """An element statement. With several targets it is one for each, so none may read what another writes."""
+    """An element statement. Each target gets a statement of its own, so the right side may not read any of them."""
     if len(node.targets) > 1 and set(nodes.assigned_in(node)) & set(nodes.names_in(node.value)):
         raise SourceError("an element statement with several targets cannot read them", "split it, and use a local")
     for position, target in enumerate(node.targets):
         if not isinstance(target, nodes.Subscript):
             raise SourceError("either all targets have free indices, or none has")
         _assign_elements(
-            frame, target, operation, node.value, partial(_share, position=position, count=len(node.targets))
+            frame, target, operation, node.value, partial(_value_for_target, position=position, count=len(node.targets))
         )
 
 
@@ -211,7 +211,7 @@ def _assign_elements(
     if is_new and (operation or [getattr(item, "name", None) for item in target.items] != free):
         raise _undeclared(name)
     variable = None if is_new else statements.writable(frame, base)
-    # Every range is found before any index is bound, since an index may hide no name.
+    # Infer every range before binding any index, so that one index cannot shadow a name in another's range.
     shapes = [ranges.inferred(inner, index, None if is_new else target, right) for index in free]
     axes: tuple[Axis, ...] = ()
     for index, shape in zip(free, shapes, strict=True):
@@ -257,7 +257,7 @@ def _store(
     type = destination.type
     if operation == "matmul":
         raise SourceError("`@=` takes whole tensors")
-    combined = operate(operation, settled(destination), value) if operation else value
+    combined = operate(operation, from_array(destination), value) if operation else value
     result = stored(combined, type)
     if frame.is_inlined:
         frame.rebind(nodes.text_of(base), TensorVariable(Array(type, (), lambda _: result), True))

@@ -1,4 +1,4 @@
-"""Calls of signs, built-ins and operators. An operator is expanded in place."""
+"""Calls of infix and prefix operators, built-ins and declared operators. A declared operator is expanded in place."""
 
 from __future__ import annotations
 
@@ -41,9 +41,9 @@ from akg.dsl.sema.values import (
     compute_type,
     element_of,
     expression_of,
+    from_array,
     is_number,
     is_tensor,
-    settled,
     shape_of,
     tensors_in,
     type_of,
@@ -82,7 +82,7 @@ def call(frame: CallFrame, node: nodes.Call, stands_alone: bool = False) -> Sour
 def call_by_name(
     frame: CallFrame, name: str, positional: list[SourceValue], named: dict[str, SourceValue]
 ) -> SourceValue:
-    """A call that no source spells, as a Graph has them. The name may be that of an infix or prefix operator."""
+    """A call from a Graph, which has no syntax. The name may be that of an infix or prefix operator."""
     if name == "where":
         return elementwise(frame, name, choose, *positional)
     if name in PREFIX_OPERATORS and len(positional) == 1:
@@ -119,6 +119,7 @@ def _parameters(function: Callable[..., SourceValue]) -> dict[str, inspect.Param
 
 
 def apply_operator(frame: CallFrame, name: str, *operands: SourceValue) -> SourceValue:
+    """An infix or prefix operator, or an elementwise built-in, by the name of its operation."""
     if name != "matmul":
         operands = tuple(as_it_wraps(name, operand, frame.builder.domain.axes) for operand in operands)
         return elementwise(frame, name, partial(operate, name), *operands)
@@ -150,7 +151,7 @@ def elementwise(
         array = Array(type_of(sample), shape, lambda at: expression_of(element(at)))
         return builder.result(replace(array, is_weak=not is_tensor(sample) and array.type is not Type.BOOL))
 
-    return rewrites.made(frame, name, callee or name, operands, compute)
+    return rewrites.call_or_rewrite(frame, name, callee or name, operands, compute)
 
 
 def _check_updates(
@@ -182,12 +183,12 @@ def _operator(frame: CallFrame, operator: DeclaredOperator, arguments: Mapping[s
     def expand() -> SourceValue:
         known, claimed = len(builder.diagnostics), len(builder.claims)
         try:
-            results = [settled(replace(view, defining_op=None)) for view in _run(inner, syntax)]
+            results = [from_array(replace(view, defining_op=None)) for view in _run(inner, syntax)]
         except CompileError as error:
             builder.diagnostics += error.diagnostics
         if errors := builder.diagnostics[known:]:
             del builder.diagnostics[known:]
-            raise CompileError(_seen_from(problem, operator, span) for problem in errors)
+            raise CompileError(_at_call_site(diagnostic, operator, span) for diagnostic in errors)
         if operator.unit.is_library:
             builder.claims[claimed:] = [replace(claim, span=span) for claim in builder.claims[claimed:]]
         if number_types:
@@ -201,7 +202,7 @@ def _operator(frame: CallFrame, operator: DeclaredOperator, arguments: Mapping[s
         expressions.evaluate(inner, defaults[p.name]) if p.name in defaults else arguments[p.name]
         for p in syntax.parameters
     ]
-    return rewrites.made(frame, operator.name, operator, tuple(operands), expand)
+    return rewrites.call_or_rewrite(frame, operator.name, operator, tuple(operands), expand)
 
 
 def _run(frame: CallFrame, operator: nodes.Operator) -> Sequence[Array]:
@@ -214,13 +215,17 @@ def _run(frame: CallFrame, operator: nodes.Operator) -> Sequence[Array]:
     return views
 
 
-def _seen_from(problem: Diagnostic, operator: DeclaredOperator, call: Span) -> Diagnostic:
-    """A problem within a callee. If it is the library's or the arguments', it is shown at the call."""
-    kind = ArgumentMismatch if kind_of(problem) is FailedPrecondition else kind_of(problem)
+def _at_call_site(diagnostic: Diagnostic, operator: DeclaredOperator, call: Span) -> Diagnostic:
+    """An error within a callee is reported at the call if it is in the library or due to the arguments."""
+    kind = ArgumentMismatch if kind_of(diagnostic) is FailedPrecondition else kind_of(diagnostic)
     if not operator.unit.is_library and kind is not ArgumentMismatch:
-        return problem
+        return diagnostic
     return ErrorDiagnostic(
-        call, problem.cause, problem.fix, (*problem.notes, f"within `{operator.name}`, at {problem.span}"), kind=kind
+        call,
+        diagnostic.cause,
+        diagnostic.fix,
+        (*diagnostic.notes, f"within `{operator.name}`, at {diagnostic.span}"),
+        kind=kind,
     )
 
 
@@ -245,7 +250,7 @@ def _builtin(
                 f"`{name}` works on whole tensors, so it cannot stand in an element statement or a reduction"
             )
         operands = builtin_operands(whole, positional, named)
-        return rewrites.made(frame, name, name, operands, lambda: builder.result(whole(builder, *operands)))
+        return rewrites.call_or_rewrite(frame, name, name, operands, lambda: builder.result(whole(builder, *operands)))
     if name in _OVER_LISTS and not named:
         operation, start = _OVER_LISTS[name]
         if len(positional) == 1 and isinstance(positional[0], tuple) and (start or positional[0]):
@@ -265,7 +270,7 @@ def _builtin(
 
 
 def _number_types(operator: nodes.Operator, arguments: Mapping[str, SourceValue]) -> dict[str, Type]:
-    """The types for an elementwise operator that is given numbers alone, whose result is then a number too."""
+    """Binds the type variables of an elementwise operator that is given only numbers. Its result is a number too."""
     shapes = [output.annotation.shape or () for output in operator.outputs if output.annotation]
     if any(map(is_tensor, arguments.values())) or not all(
         isinstance(d, nodes.Dots) and d.name == "..." for s in shapes for d in s

@@ -20,9 +20,9 @@ from akg.dsl.sema.values import (
     Weak,
     as_index,
     expression_of,
+    from_array,
     from_index,
     reads_data,
-    settled,
     tensors_in,
     weak,
 )
@@ -63,12 +63,12 @@ def loop(frame: CallFrame, parts: Sequence[nodes.Range], body: nodes.Block) -> N
         for position in range(axis.extent.constant):
             builder.step()
             iterate(index(position))
-            if (builder.steps - before) * axis.extent.constant > MAX_STEPS * (position + 1):  # at this rate
+            if (builder.steps - before) * axis.extent.constant > MAX_STEPS * (position + 1):  # extrapolated
                 raise OverflowError(TOO_LARGE)
     elif axis.extent.known is None or axis.extent.known > 0:
         builder.note_reads(axis.extent)
         if not set(_forget_defining_ops(frame, body)).isdisjoint(tensors_in(from_index(start))):
-            start = as_index(settled(builder.store(as_array(from_index(start)), "start")))
+            start = as_index(from_array(builder.store(as_array(from_index(start)), "start")))
         inside: list[Statement] = []
         with builder.within([axis]), builder.setting(statements=inside, time=(*builder.now(), axis.index)):
             iterate(axis.index)
@@ -77,7 +77,10 @@ def loop(frame: CallFrame, parts: Sequence[nodes.Range], body: nodes.Block) -> N
 
 
 def _forget_defining_ops(frame: CallFrame, body: Sequence[nodes.Node]) -> list[Tensor]:
-    """Counts all that a block may write as written now, since it may run again or not at all. Gives those tensors."""
+    """Marks every tensor that a block may write as written now, and returns those tensors.
+
+    The block may run many times or not at all, so rewrites must not match through the values that it writes.
+    """
     passed = [argument for part in nodes.walk(*body) if isinstance(part, nodes.Call) for argument in part.arguments]
     variables = [frame.names.get(name) for name in [*nodes.assigned_in(*body), *nodes.names_in(*passed)]]
     tensors = [t for v in variables if isinstance(v, TensorVariable) and v.writable for t in tensors_in(v.view)]
@@ -94,7 +97,7 @@ def branch(frame: CallFrame, node: nodes.Branch) -> None:
     bodies: tuple[list[Statement], list[Statement]] = ([], [])
     scopes = []
     for guard, source, body in zip(guards, (node.then, node.otherwise), bodies, strict=True):
-        # On single elements an assignment only rebinds a name, so each arm needs its own copy of them all.
+        # In an inlined operator an assignment only rebinds a name, so each arm needs its own copy of all names.
         arm = replace(frame, names=ChainMap(dict(frame.names))) if frame.is_inlined else frame.nested()
         with builder.within(condition=guard), builder.setting(statements=body):
             statements.run_block(arm, source)
@@ -110,7 +113,7 @@ def branch(frame: CallFrame, node: nodes.Branch) -> None:
             for guard, body, own in zip(guards, bodies, (first, second), strict=True):
                 assert isinstance(own, TensorVariable)
                 with builder.within(condition=guard), builder.setting(statements=body):
-                    assignments.assign_whole(frame, nodes.Name(node.span, name), None, settled(own.view))
+                    assignments.assign_whole(frame, nodes.Name(node.span, name), None, from_array(own.view))
         else:
             frame.rebind(name, merged)
     if any(bodies):
@@ -121,7 +124,7 @@ def branch(frame: CallFrame, node: nodes.Branch) -> None:
 
 
 def _merged(frame: CallFrame, name: str, condition: Weak, first: Binding, second: Binding) -> Binding:
-    """What a name that both arms define means after them. Of two stored tensors, it is the first."""
+    """The binding, after a branch, of a name that both arms define. Of two stored tensors, it is the first."""
     if first == second:
         return first
     if first is FAILED or second is FAILED:
@@ -138,4 +141,4 @@ def _merged(frame: CallFrame, name: str, condition: Weak, first: Binding, second
         )
     if not frame.is_inlined:
         return first
-    return replace(first, view=as_array(choose(condition, settled(first.view), settled(second.view))))
+    return replace(first, view=as_array(choose(condition, from_array(first.view), from_array(second.view))))

@@ -1,4 +1,4 @@
-"""Evaluates expressions. Work on whole tensors is emitted as it is met; single elements stay expressions."""
+"""Evaluates expressions. Operations on whole tensors emit statements; those on single elements stay expressions."""
 
 from __future__ import annotations
 
@@ -23,11 +23,11 @@ from akg.dsl.sema.values import (
     TensorVariable,
     as_index,
     expression_of,
+    from_array,
     from_index,
     is_number,
     is_tensor,
     reads_data,
-    settled,
     type_of,
 )
 from akg.dsl.syntax import nodes
@@ -50,11 +50,11 @@ def operand(frame: CallFrame, node: nodes.Node) -> SourceValue:
 
 
 def located(node: nodes.Node, function: Callable[[*Arguments], Result], *arguments: *Arguments) -> Result:
-    """Calls a function, and places its errors at a node."""
+    """Calls a function, and reports any SourceError from it at the node."""
     try:
         return function(*arguments)
-    except SourceError as problem:
-        raise CompileError([problem.at(node.span)]) from None
+    except SourceError as error:
+        raise CompileError([error.at(node.span)]) from None
 
 
 def _operand(frame: CallFrame, node: nodes.Node) -> SourceValue:
@@ -63,7 +63,7 @@ def _operand(frame: CallFrame, node: nodes.Node) -> SourceValue:
             return node.value
         case nodes.Name(name=name):
             found = frame.lookup(name)
-            return settled(found.view) if isinstance(found, TensorVariable) else found
+            return from_array(found.view) if isinstance(found, TensorVariable) else found
         case nodes.Sequence(items=items):
             return tuple([evaluate(frame, item) for item in items])
         case nodes.Subscript():
@@ -123,7 +123,7 @@ def _conditional(frame: CallFrame, condition: SourceValue, *arms: Callable[[], S
 
 
 def _check_same_type(*arms: SourceValue) -> None:
-    """Static sizes pick one arm, with its own type. Sizes that the compiler made dynamic must not change that."""
+    """With static sizes the result has the type of the chosen arm. Making the sizes dynamic must not change that."""
     if any(map(is_tensor, arms)) and any(is_tensor(arm) and arm.type is not common_type(*arms) for arm in arms):
         raise ArgumentMismatch("the type of this choice depends on the sizes")
 

@@ -1,4 +1,4 @@
-"""Reductions: generators such as `sum(x[i] for i)`, and the folds behind the `reduce_` built-ins."""
+"""Reductions written as generators, such as `sum(x[i] for i)`."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The ranges of indices: written out, or inferred from the dimensions where they stand bare."""
+"""The ranges of indices: explicit, or inferred from the dimensions where an index is bare (a whole subscript)."""
 
 from __future__ import annotations
 
@@ -54,7 +54,7 @@ def bare_uses(frame: CallFrame, name: str, *roots: nodes.Node | None) -> Iterato
 
 
 def _live_children(frame: CallFrame, node: nodes.Node) -> list[nodes.Node]:
-    """Leaves out the arm that attributes rule out."""
+    """The node's children, without the arm of a conditional that compile-time values rule out."""
     if choice := nodes.choice_of(node):
         known = [frame.names.get(name, frame) for name in nodes.names_in(choice[0])]
         is_plain = not any(isinstance(part, nodes.Generator) for part in nodes.walk(choice[0]))

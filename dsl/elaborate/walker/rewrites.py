@@ -1,4 +1,4 @@
-"""Matches `rewrite` rules against the calls that made a value, and elaborates the right side in its place."""
+"""Matches `rewrite` rules against a value's defining ops, and elaborates the right side in its place."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ from akg.dsl.sema.values import (
 )
 from akg.dsl.syntax import nodes
 
-MAX_REWRITES = 64  # that follow from one call. Rules that feed each other could multiply it for each rule in force
+MAX_REWRITES = 64  # for each call in the source; rules that enable each other could otherwise fire exponentially often
 
 Bindings = dict[str, SourceValue]
 _Match = tuple[
@@ -46,7 +46,7 @@ def priority_of(unit: SourceUnit, node: nodes.Node | None) -> int:
     return int(expressions.located(node, as_constant, value, "a priority"))
 
 
-def _admits(
+def _applies(
     frame: CallFrame, rule: nodes.Rewrite, bindings: Bindings, constants: Sequence[tuple[nodes.Node, SourceValue]]
 ) -> bool:
     """Whether the types and constants fit and the guard holds, for every value of the sizes."""
@@ -75,7 +75,7 @@ def rewrites_of(unit: SourceUnit) -> tuple[RewriteRule, ...]:
     return tuple(sorted(rules, key=lambda rule: (-priority_of(rule.unit, rule.syntax.priority), rule.unit.is_library)))
 
 
-def made(
+def call_or_rewrite(
     frame: CallFrame, name: str, callee: object, operands: tuple[SourceValue, ...], compute: Callable[[], SourceValue]
 ) -> SourceValue:
     """The result of a call, or of the first rewrite that matches it."""
@@ -86,7 +86,7 @@ def made(
         inner = replace(frame, unit=rule.unit, rules=tuple(other for other in frame.rules if other is not rule))
         for bindings, constants in _match_call(frame, rule, rule.syntax.pattern, defining_op, ({}, ())):
             inner = replace(inner, names=ChainMap())
-            if rule.callees.isdisjoint(frame.stack) and _admits(inner, rule.syntax, bindings, constants):
+            if rule.callees.isdisjoint(frame.stack) and _applies(inner, rule.syntax, bindings, constants):
                 if frame.on_rewrite:
                     frame.on_rewrite(rule.syntax.name, builder.span)
                 allowance[0] -= 1
@@ -102,7 +102,7 @@ def made(
 
 
 def defining_op_of(builder: ProgramBuilder, value: SourceValue) -> DefiningOp | None:
-    """How a value was made, if making it again now would give the same."""
+    """The value's defining op, if evaluating it again now would give the same result."""
     defining_op = value.defining_op if is_tensor(value) else None
     if defining_op and all(
         builder.last_written.get(t, 0) <= defining_op.time for t in tensors_in((value, *defining_op.operands))
@@ -158,7 +158,7 @@ def _match_call(
 
 
 def _as_call(rule: RewriteRule, node: nodes.Node) -> tuple[object, Sequence[nodes.Node | None]]:
-    """What a pattern calls, and a pattern for each operand, with the defaults filled in."""
+    """A pattern's callee, and a pattern for each operand, with the defaults filled in."""
     if choice := nodes.choice_of(node):
         return "where", choice
     if isinstance(node, nodes.Operation):

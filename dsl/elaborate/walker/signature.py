@@ -1,4 +1,4 @@
-"""Fits arguments to the parameters of an operator or rewrite, which binds its type variables and sizes."""
+"""Matches arguments to the parameters of an operator or a rewrite, which binds its type variables and sizes."""
 
 from __future__ import annotations
 
@@ -174,7 +174,7 @@ def _bind_shape(
 
 
 def _solve(frame: CallFrame, pending: _Pending, unready: set[str]) -> None:
-    """Binds bare sizes (constants first), then solves and checks the other dimensions for as long as any can be."""
+    """Binds dimensions that are a single name, constants first. Then solves or checks the rest until none is ready."""
     pending.sort(key=lambda entry: (not isinstance(entry[1], nodes.Name), entry[2].known is None))
     while solved := [e for e in pending if unready.isdisjoint(nodes.names_in(e[1])) and _solve_one(frame, *e)]:
         pending[:] = [entry for entry in pending if entry not in solved]
@@ -184,11 +184,11 @@ def _solve_one(frame: CallFrame, parameter: nodes.Parameter, dimension: nodes.No
     unknown = [name for name in nodes.names_in(dimension) if name not in frame.names]
     mismatch, text = f"`{nodes.text_of(parameter)}` has a dimension of {actual}", nodes.text_of(dimension)
     if unknown:
-        if len(unknown) > 1 or (size := _root(frame, dimension, unknown[0], actual)) is None:
+        if len(unknown) > 1 or (size := _solve_linear(frame, dimension, unknown[0], actual)) is None:
             return False
         if size is not actual:
             frame.builder.require(compare("le", 0, size), f"{mismatch}, which would make {unknown[0]} negative")
-            frame.builder.assume_filled(size)
+            frame.builder.assume_nonempty(size)
         frame.names[unknown[0]] = from_index(size)
     if (wanted := as_size(expressions.evaluate(frame, dimension))) is not actual:
         reason = f"but {text} is {wanted}" if text != str(wanted) else f"but it must be {wanted}"
@@ -216,8 +216,8 @@ def declared_shape(frame: CallFrame, annotation: nodes.Annotation, check: Callab
                 sizes = _sizes_named(frame, dimension.name)
             else:
                 sizes = [as_size(expressions.evaluate(frame, dimension))]
-        except SourceError as problem:
-            raise CompileError([problem.at(dimension.span)]) from None
+        except SourceError as error:
+            raise CompileError([error.at(dimension.span)]) from None
         shape += map(check, sizes)
     return tuple(shape)
 
@@ -247,8 +247,8 @@ def _require_equal(frame: CallFrame, shape: Sequence[Index], other: Sequence[Ind
         frame.builder.require(compare("eq", first, second), message)
 
 
-def _root(frame: CallFrame, dimension: nodes.Node, name: str, actual: Index) -> Index | None:
-    """The value of a size that gives a dimension, if the dimension is linear in it."""
+def _solve_linear(frame: CallFrame, dimension: nodes.Node, name: str, actual: Index) -> Index | None:
+    """Solves `dimension == actual` for the size `name`, if the dimension is linear in it."""
     if isinstance(dimension, nodes.Name):
         return actual
     trial, unknown = frame.nested(), Symbol("?")

@@ -19,7 +19,7 @@ def run_operator(frame: CallFrame, operator: nodes.Operator) -> list[Array]:
     """Elaborates the body in a frame that holds the parameters, and gives the outputs. The builder collects errors."""
     builder, frame = frame.builder, replace(frame, outputs=tuple(output.name for output in operator.outputs))
     known = len(builder.diagnostics)
-    # Requirements that need only the parameters come first, since they speak for the outputs' shapes too.
+    # Preconditions on the parameters alone come first, since the outputs' shapes may rely on them.
     early = [s for s in operator.body if isinstance(s, nodes.Require) and frame.names.keys() >= set(nodes.names_in(s))]
     run_block(frame, early)
     if len(builder.diagnostics) > known:
@@ -58,15 +58,15 @@ def writable(frame: CallFrame, node: nodes.Node) -> TensorVariable:
 
 
 def run_block(frame: CallFrame, body: Sequence[nodes.Node]) -> None:
-    """A faulty statement is reported, and the rest go on without the names that it would have defined."""
+    """After an error in one statement the rest are still checked, except those that use the names it defines."""
     builder = frame.builder
     for statement in body:
         try:
             with builder.setting(span=statement.span):
                 _run(frame, statement)
             continue
-        except SourceError as problem:
-            builder.diagnostics.append(problem.at(statement.span))
+        except SourceError as error:
+            builder.diagnostics.append(error.at(statement.span))
         except CompileError as error:
             builder.diagnostics += error.diagnostics
         except AlreadyReported:

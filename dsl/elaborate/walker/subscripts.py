@@ -11,7 +11,7 @@ from akg.dsl.ir.expression import compare
 from akg.dsl.ir.index import ONE, ZERO, Index, Site, ceiling, index
 from akg.dsl.ir.traversal import loads
 from akg.dsl.prove.prover import Claim, Witness
-from akg.dsl.sema.bounds import is_plainly_natural
+from akg.dsl.sema.bounds import is_evidently_nonnegative
 from akg.dsl.sema.diagnostics import ArgumentMismatch, SourceError, listed
 from akg.dsl.sema.numbers import as_array, choose, operate
 from akg.dsl.sema.values import (
@@ -21,9 +21,9 @@ from akg.dsl.sema.values import (
     as_constant,
     as_index,
     describe,
+    from_array,
     from_index,
     is_tensor,
-    settled,
 )
 from akg.dsl.syntax import nodes
 
@@ -59,7 +59,7 @@ def read(frame: CallFrame, node: nodes.Subscript) -> SourceValue:
         return _item(frame, base, node)
     if not is_tensor(base):
         raise SourceError(f"{describe(base)} takes no subscripts")
-    return settled(view(frame, as_array(base), node, "reads"))
+    return from_array(view(frame, as_array(base), node, "reads"))
 
 
 def _item(frame: CallFrame, items: tuple[SourceValue, ...], node: nodes.Subscript) -> SourceValue:
@@ -159,11 +159,11 @@ def _slice(frame: CallFrame, node: nodes.Slice, size: Index, site: Site) -> _Sli
         problem = "ends before it starts" if at(width).constant < 0 else f"leaves a dimension of {at(size)}"
         return f"the slice {text} of {site.tensor} is {at(low)}:{at(high)}, which {problem}"
 
-    if not is_plainly_natural(width) and width.symbols <= builder.prover.sizes.keys():
+    if not is_evidently_nonnegative(width) and width.symbols <= builder.prover.sizes.keys():
         builder.require(compare("le", 0, width), f"the slice {text} of {site.tensor} would end before it starts")
-    elif not is_plainly_natural(width):
+    elif not is_evidently_nonnegative(width):
         builder.claims.append(Claim(compare("le", 0, width), builder.domain, site.span, explain, (low, high)))
-    builder.assume_filled(width)
+    builder.assume_nonempty(width)
     first = builder.bounded(low, size - width + 1, site, explain)
     return _SlicedDimension(first if step > 0 else first + width - 1, step, ceiling(width, abs(step)))
 

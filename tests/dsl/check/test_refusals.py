@@ -10,6 +10,7 @@ BODIES = {
     "y[i, j] = x[i - 1, j] if j > 0 else 0": "before the start",
     "y = x[-1, 0]": "before the start (a negative subscript does not count from the end)",
     "y = maximum(x, 0)": "write `max`",
+    "y[i, j] = x[i, j]; y = [x, y][M % 2]": "expected a number or a single element, not a tensor of f32",
     "y = x[:, :N + 1][:, 1:]": "leaves a dimension",
     "y = x[:, :-0]": "-0",
     "y = x[:, i32(x[0, 0]):]": "cannot depend on data",
@@ -83,7 +84,7 @@ def test_faulty_statements_are_named(body):
 
 
 @pytest.mark.parametrize("text", FILES, ids=FILES.values())
-def test_faulty_declarations_are_named(text):
+def test_errors_in_declarations_are_named(text):
     assert FILES[text] in findings(text)
 
 

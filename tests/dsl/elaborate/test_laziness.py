@@ -1,4 +1,4 @@
-"""An operator in an arm that is not chosen cannot fault."""
+"""An operator in an arm that is not chosen cannot fail a run-time check."""
 
 import numpy as np
 import pytest
