@@ -6,7 +6,7 @@ import math
 
 from akg.dsl.ir.expression import Load
 from akg.dsl.ir.index import ZERO, Greatest, Index, Least
-from akg.dsl.ir.node import remembered
+from akg.dsl.ir.node import memoised
 from akg.dsl.ir.ranges import without_remainders
 from akg.dsl.ir.types import Type
 
@@ -24,7 +24,7 @@ def plain_offset(load: Load) -> Index:
     return offset
 
 
-@remembered
+@memoised
 def offset_of(load: Load) -> Index:
     """The same, with a position that a reshape has cut up joined again."""
     offset = plain_offset(load)

@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 
 import islpy as isl
 
-from akg.dsl.ir.node import remembered
+from akg.dsl.ir.node import memoised
 
 Answer = TypeVar("Answer")
 
@@ -72,7 +72,7 @@ def parse(kind: Any, text: str) -> Any:
     return parsed
 
 
-@remembered
+@memoised
 def _parsed(kind: Any, text: str) -> Any:
     return answer(lambda: kind(text, CONTEXT), None, _PARSING)
 
@@ -87,7 +87,7 @@ def computed(question: Callable[[Any], Any], argument: Hashable) -> Any:
     return result
 
 
-@remembered
+@memoised
 def _computed(question: Callable[[Any], Any], argument: Hashable, operations: int) -> Any:
     return answer(lambda: question(argument), None, operations)
 

@@ -13,7 +13,7 @@ _LONGEST_EXCERPT = 200  # characters; a generated file may be one line of megaby
 
 @dataclass(frozen=True, slots=True)
 class Span:
-    """A stretch of one source line. Lines and columns count from 1; line 0 is a place that has no source text."""
+    """A range within one source line. Lines and columns count from 1; line 0 is a place that has no source text."""
 
     file: str
     line: int

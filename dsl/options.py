@@ -10,7 +10,7 @@ from akg.dsl.rules import FusionRule
 
 @dataclass(frozen=True)
 class Tile:
-    """For each axis that a kernel can be cut along, the tile's size, and how many tiles in a row one task runs."""
+    """For each axis that a kernel can be tiled along, the tile's size, and how many tiles in a row one task runs."""
 
     sizes: tuple[int, ...]
     runs: tuple[int, ...]

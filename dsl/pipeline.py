@@ -2,31 +2,44 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from dataclasses import replace
 
 from akg.dsl import progress
+from akg.dsl.analysis.loop_nests import is_nest
+from akg.dsl.analysis.policy import Policy
 from akg.dsl.budget import LOCK
-from akg.dsl.fusion.arithmetic import contract_products, unroll_windows, use_reciprocals
-from akg.dsl.fusion.grouping import group_statements
-from akg.dsl.fusion.inlining import inline_producers
-from akg.dsl.fusion.normalise import canonicalise, read_before_writing, separate_reductions
-from akg.dsl.fusion.policy import Policy
-from akg.dsl.fusion.values import Usage, adopt_outputs, drop_dead_code, forward_results, name_versions, share_values
 from akg.dsl.ir.index import ZERO
 from akg.dsl.ir.kernel import For, If, Module, Step
-from akg.dsl.ir.program import Branch, Loop, Program
+from akg.dsl.ir.program import Branch, Loop, Parameter, Program
 from akg.dsl.ir.ranges import Ranges
 from akg.dsl.ir.statements import Block
 from akg.dsl.ir.verifier import verify_module, verify_program
 from akg.dsl.options import Options
+from akg.dsl.schedule.grouping import group_statements
 from akg.dsl.schedule.lowering import lower_plan
 from akg.dsl.schedule.memory import plan_workspace
-from akg.dsl.schedule.nests import is_nest
 from akg.dsl.schedule.planner import Plan, Planner
-from akg.dsl.schedule.room import require_room
 from akg.dsl.schedule.sequential import lower_nest
+from akg.dsl.schedule.workspace_limit import check_workspace_limit
 from akg.dsl.target import Target
 from akg.dsl.trace import Trace
+from akg.dsl.transforms.arithmetic import form_fmas, unroll_windows, use_reciprocals
+from akg.dsl.transforms.inlining import inline_producers
+from akg.dsl.transforms.normalise import canonicalise, read_before_writing, separate_reductions
+from akg.dsl.transforms.values import (
+    Usage,
+    adopt_outputs,
+    drop_dead_code,
+    eliminate_common_subexpressions,
+    forward_results,
+    rename_to_ssa,
+)
+from akg.dsl.weights.epilogues import merge_epilogues
+from akg.dsl.weights.folding import fold_constants, hoist_constants
+from akg.dsl.weights.layouts import apply_layouts, choose_layouts
+from akg.dsl.weights.packing import pack_weights
+from akg.dsl.weights.recipes import Recipe
 
 
 def compile_program(program: Program, target: Target, options: Options, trace: Trace | None = None) -> Module:
@@ -44,25 +57,44 @@ def compile_program(program: Program, target: Target, options: Options, trace: T
         # Before FMAs and reciprocals, which hide the masks that the planner looks for.
         planner = Planner(program, target, options)
         program = trace("reciprocals", program if options.round_each else use_reciprocals(program))
-        program = trace("arithmetic", program if options.round_each else contract_products(program))
+        program = trace("arithmetic", program if options.round_each else form_fmas(program))
 
         module = trace("lower", group_and_lower(program, policy, planner))
         module = trace("kernels", plan_workspace(module))
-        return verify_module(require_room(module))
+        return verify_module(check_workspace_limit(module))
 
 
 def normalise(program: Program, trace: Trace | None = None) -> Program:
     trace = trace or Trace()
     program = trace("canonicalise", canonicalise(program))
-    program = trace("rename", name_versions(program))
+    program = trace("rename", rename_to_ssa(program))
     program = trace("dead-code", drop_dead_code(program))
     # Before copies are added to protect reads, since a result that is computed in place may need one.
     program = trace("forward", forward_results(program))
     program = trace("protect-reads", read_before_writing(program))
     program = trace("reductions", separate_reductions(program))
-    program = trace("cse", share_values(program))
+    program = trace("cse", eliminate_common_subexpressions(program))
     program = trace("dead-code-after-cse", drop_dead_code(program))
     return trace("normalise", adopt_outputs(program))
+
+
+def prepare_weights(program: Program, names: Collection[str], target: Target) -> tuple[Program, tuple[Recipe, ...]]:
+    """Takes the named inputs as constants. The new Program starts with an input for each Recipe, in their place."""
+    weights = [parameter.tensor for parameter in program.interface.parameters if parameter.tensor.name in names]
+    others = [parameter for parameter in program.interface.parameters if parameter.tensor.name not in names]
+    unit = target.matrix if target.matrix and target.matrix.packs else None
+    with LOCK:
+        program = normalise(program)
+    program = merge_epilogues(program, weights)
+    program = hoist_constants(program, weights)
+    program, constants = fold_constants(program, weights)
+    layouts = choose_layouts(program, constants, unit) if unit else {}
+    program = apply_layouts(program, {tensor: each for tensor, each in layouts.items() if tensor not in constants})
+    program, stored = pack_weights(program, constants, layouts, unit)
+
+    recipes = [Recipe.of(constants[t].sources, constants[t].statements, layout) for t, layout in stored.values()]
+    interface = replace(program.interface, parameters=(*(Parameter(tensor, "in") for tensor in stored), *others))
+    return verify_program(replace(program, interface=interface)), tuple(recipes)
 
 
 def group_and_lower(program: Program, policy: Policy, planner: Planner) -> Module:

@@ -31,7 +31,7 @@ class TileSpace:
 
     key: str  # its name in `Options.tiles`
     totals: tuple[int, ...]  # the extent of each axis, or a guess at it
-    grains: tuple[int, ...]  # a size that is a multiple of this leaves no partial vectors
+    alignments: tuple[int, ...]  # a size that is a multiple of this leaves no partial vectors
     chosen: Tile
 
     def holds(self, tile: Tile) -> bool:
@@ -44,7 +44,7 @@ class Scheduled:
     kernel: Kernel
     results: tuple[Tensor, ...]  # set by its statements, whether they go to memory or stay in the tile
     schedule: object  # isl's tree, or None if the loops were too hard for isl
-    tile: Mapping[str, int]  # the size along each axis that is cut
+    tile: Mapping[str, int]  # the size along each axis that is tiled
     space: TileSpace | None = None  # a nest of sequential loops has none
 
 

@@ -16,10 +16,10 @@ if TYPE_CHECKING:
     from akg import ms
     from akg.builds.loading import load_built
     from akg.importers.onnx.loading import from_onnx
-    from akg.loading import Operators, load, loads, ops
     from akg.ms.composites import from_composite
-    from akg.operators import Operator
     from akg.pytorch import optimize
+    from akg.runtime.loading import Operators, load, loads, ops
+    from akg.runtime.operators import Operator
 
 __all__ = [
     "BoundsError",
@@ -40,14 +40,14 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Operator": "akg.operators",
-    "Operators": "akg.loading",
+    "Operator": "akg.runtime.operators",
+    "Operators": "akg.runtime.loading",
     "from_composite": "akg.ms.composites",
     "from_onnx": "akg.importers.onnx.loading",
-    "load": "akg.loading",
+    "load": "akg.runtime.loading",
     "load_built": "akg.builds.loading",
-    "loads": "akg.loading",
-    "ops": "akg.loading",
+    "loads": "akg.runtime.loading",
+    "ops": "akg.runtime.loading",
     "optimize": "akg.pytorch",
 }
 

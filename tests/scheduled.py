@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 import akg
-from akg.compiler import compiling
+from akg.compiler.lock import compiling
 from akg.dsl.ir.kernel import Kernel, Module, steps_in
 from akg.dsl.pipeline import compile_program
 from akg.dsl.trace import Trace

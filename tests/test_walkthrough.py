@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
+from akg.compiler.settings import Settings
 from akg.dsl.graph.builder import GraphBuilder
 from akg.dsl.ir.types import Type
-from akg.graph_operators import GraphOperator
-from akg.settings import Settings
+from akg.runtime.graph_operators import GraphOperator
 
 PAGE = Path(__file__).parents[1] / "docs/architecture.md"
 LISTING = re.compile(r"(<!-- golden: (\w+) -->\n```text\n)(.*?)(```)", re.DOTALL)

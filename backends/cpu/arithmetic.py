@@ -10,7 +10,7 @@ import operator
 from collections.abc import Callable
 from functools import partial
 
-from akg.backends.cpu.builder import Value, Variable
+from akg.backends.cpu.builder import LlvmValue, Variable
 from akg.backends.cpu.conversion import convert
 from akg.backends.cpu.math import FUNCTIONS
 from akg.backends.cpu.math.floats import absolute, at_least, at_most, bits, is_finite, is_nan, outlined
@@ -19,13 +19,15 @@ from akg.dsl.ir.types import Type
 __all__ = ["apply", "convert"]
 
 
-def apply(operation: str, *operands: Value) -> Value:
-    """An operation of `akg.dsl.ir.expression`. Scalars beside a vector are spread over it."""
+def apply(operation: str, *operands: LlvmValue) -> LlvmValue:
+    """An operation of `akg.dsl.ir.expression`. Scalars beside a vector are splatted."""
     table = _FLOAT if operands[0].type.is_float else _INTEGER
     return table[operation](*operands[0].function.align(*operands))
 
 
-def _float_extreme(name: str, limit: Callable[[Value, Value], Value], a: Value, b: Value) -> Value:
+def _float_extreme(
+    name: str, limit: Callable[[LlvmValue, LlvmValue], LlvmValue], a: LlvmValue, b: LlvmValue
+) -> LlvmValue:
     if "neon" in a.function.unit.features:
         return a.function.intrinsic(name, a, b)
     for x, other in ((a, b), (b, a)):
@@ -36,17 +38,17 @@ def _float_extreme(name: str, limit: Callable[[Value, Value], Value], a: Value, 
     return (result | is_nan(b).convert("sext", result.type)).bits_as(a.type)
 
 
-def _integer_extreme(name: str, a: Value, b: Value) -> Value:
+def _integer_extreme(name: str, a: LlvmValue, b: LlvmValue) -> LlvmValue:
     if a.type is Type.BOOL:
         return a | b if name == "max" else a & b
     return a.function.intrinsic(("s" if a.type.is_signed else "u") + name, a, b)
 
 
-def _sign(x: Value) -> Value:
+def _sign(x: LlvmValue) -> LlvmValue:
     return (x > 0).choose(1, (x < 0).choose(-1, x.equals(0).choose(0, x)))
 
 
-def _truncated_division(a: Value, b: Value) -> tuple[Value, Value]:
+def _truncated_division(a: LlvmValue, b: LlvmValue) -> tuple[LlvmValue, LlvmValue]:
     """The quotient and remainder, which are both 0 for a divisor of 0."""
     negates = b.equals(-1) & b.type.is_signed
     safe = (b.equals(0) | negates).choose(1, b)
@@ -54,13 +56,13 @@ def _truncated_division(a: Value, b: Value) -> tuple[Value, Value]:
     return b.equals(0).choose(0, negates.choose(-a, quotient)), a - quotient * safe
 
 
-def _floored_division(a: Value, b: Value) -> tuple[Value, Value]:
+def _floored_division(a: LlvmValue, b: LlvmValue) -> tuple[LlvmValue, LlvmValue]:
     quotient, remainder = _truncated_division(a, b)
     overshoots = remainder.differs(0) & ((remainder ^ b) < 0)
     return quotient - overshoots.resize(a.type), overshoots.choose(remainder + b, remainder)
 
 
-def _integer_power(base: Value, exponent: Value) -> Value:
+def _integer_power(base: LlvmValue, exponent: LlvmValue) -> LlvmValue:
     if exponent.known is None or exponent.known < 0:
         return _any_integer_power(base, exponent)
     result = base.like(1)
@@ -70,7 +72,7 @@ def _integer_power(base: Value, exponent: Value) -> Value:
 
 
 @outlined
-def _any_integer_power(base: Value, exponent: Value) -> Value:
+def _any_integer_power(base: LlvmValue, exponent: LlvmValue) -> LlvmValue:
     function, negative = base.function, exponent < 0
     # Only 1 and -1 survive a negative power, and for them its parity is all that counts.
     result = Variable((negative & base.differs(1) & base.differs(-1)).choose(base.like(0), 1))
@@ -82,31 +84,31 @@ def _any_integer_power(base: Value, exponent: Value) -> Value:
     return result.get()
 
 
-def _shift_left(a: Value, count: Value) -> Value:
+def _shift_left(a: LlvmValue, count: LlvmValue) -> LlvmValue:
     return _within_width(count).choose(a << (count & a.type.bits - 1), 0)
 
 
-def _shift_right(a: Value, count: Value) -> Value:
+def _shift_right(a: LlvmValue, count: LlvmValue) -> LlvmValue:
     last = a.type.bits - 1
     return _within_width(count).choose(a >> (count & last), a >> last if a.type.is_signed else 0)
 
 
-def _within_width(count: Value) -> Value:
+def _within_width(count: LlvmValue) -> LlvmValue:
     return (count & -count.type.bits).equals(0)
 
 
-_COMMON: dict[str, Callable[..., Value]] = {
+_COMMON: dict[str, Callable[..., LlvmValue]] = {
     "lt": operator.lt,
     "le": operator.le,
-    "eq": Value.equals,
-    "ne": Value.differs,
+    "eq": LlvmValue.equals,
+    "ne": LlvmValue.differs,
     "neg": operator.neg,
     "sign": _sign,
     "add": operator.add,
     "sub": operator.sub,
     "mul": operator.mul,
 }
-_FLOAT: dict[str, Callable[..., Value]] = {
+_FLOAT: dict[str, Callable[..., LlvmValue]] = {
     **_COMMON,
     **FUNCTIONS,
     "div": operator.truediv,
@@ -117,7 +119,7 @@ _FLOAT: dict[str, Callable[..., Value]] = {
     "isinf": lambda x: absolute(x).equals(math.inf),
     "isfinite": is_finite,
 }
-_INTEGER: dict[str, Callable[..., Value]] = {
+_INTEGER: dict[str, Callable[..., LlvmValue]] = {
     **_COMMON,
     "abs": lambda x: (x < 0).choose(-x, x),
     "max": partial(_integer_extreme, "max"),

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from akg.backends.cpu.builder import Function, Value, spell
+from akg.backends.cpu.builder import Function, LlvmValue, spell
 from akg.backends.cpu.math.floats import absolute, at_most, bits, is_nan
 from akg.dsl.ir.types import Scalar, Type
 
 _REBIAS = 127 - 15 << 23  # between the exponents of f32 and f16
 
 
-def convert(value: Value, type: Type) -> Value:
+def convert(value: LlvmValue, type: Type) -> LlvmValue:
     source = value.type
     if source is type:
         return value
@@ -28,14 +28,14 @@ def convert(value: Value, type: Type) -> Value:
     return value.resize(type)
 
 
-def _saturate(x: Value, type: Type) -> Value:
+def _saturate(x: LlvmValue, type: Type) -> LlvmValue:
     low, high = x <= type.lowest, x >= type.highest + 1
     inside = (x > type.lowest) & (x < type.highest + 1)
     whole = inside.choose(x, 0).convert("fptosi" if type.is_signed else "fptoui", type)
     return high.choose(type.highest, low.choose(type.lowest, whole))
 
 
-def _to_odd_f32(value: Value) -> Value:
+def _to_odd_f32(value: LlvmValue) -> LlvmValue:
     """Rounds an inexact value to its odd neighbour, after which rounding to fewer bits is as good as rounding once."""
     if value.type is Type.F32 or value.type.bits <= 16:
         return convert(value, Type.F32)
@@ -49,17 +49,17 @@ def _to_odd_f32(value: Value) -> Value:
     return (toward_zero | back.differs(wide).resize(Type.U32)).bits_as(Type.F32)
 
 
-def _from_bf16(value: Value) -> Value:
+def _from_bf16(value: LlvmValue) -> LlvmValue:
     return (value.bits_as(Type.U16).resize(Type.U32) << 16).bits_as(Type.F32)
 
 
-def _to_bf16(x: Value) -> Value:
+def _to_bf16(x: LlvmValue) -> LlvmValue:
     whole = bits(x)
     rounded = is_nan(x).choose(0x7FC00000, whole + 0x7FFF + (whole >> 16 & 1))
     return (rounded >> 16).resize(Type.U16).bits_as(Type.BF16)
 
 
-def _from_f16(value: Value) -> Value:
+def _from_f16(value: LlvmValue) -> LlvmValue:
     function, lanes = value.function, value.lanes
     if half := _native_half(value):
         cast = function.emit(Type.F16, lanes, f"bitcast {value} to {half}")
@@ -71,7 +71,7 @@ def _from_f16(value: Value) -> Value:
     return ((magnitude < 0x400).choose(subnormal, normal) | (whole & 0x8000) << 16).bits_as(Type.F32)
 
 
-def _to_f16(x: Value) -> Value:
+def _to_f16(x: LlvmValue) -> LlvmValue:
     function, lanes = x.function, x.lanes
     if half := _native_half(x):
         rounded = function.emit(Type.F16, lanes, f"fptrunc {x} to {half}")
@@ -83,13 +83,13 @@ def _to_f16(x: Value) -> Value:
     return (magnitude | bits(x) >> 16 & 0x8000).resize(Type.U16).bits_as(Type.F16)
 
 
-def _native_half(value: Value) -> str | None:
+def _native_half(value: LlvmValue) -> str | None:
     """LLVM's type for as many `f16` values, if the machine converts them itself."""
     if not value.function.unit.features & {"f16c", "neon"}:
         return None
     return "half" if value.lanes == 1 else f"<{value.lanes} x half>"
 
 
-def half_constant(function: Function, number: Scalar, type: Type) -> Value:
+def half_constant(function: Function, number: Scalar, type: Type) -> LlvmValue:
     """A number that a half-width float holds exactly."""
     return convert(function.constant(number, Type.F32), type)

@@ -18,7 +18,7 @@ from akg.backends.cpu import buffers
 from akg.backends.cpu.abi import TASK_PREFIX, Status
 from akg.backends.cpu.machine import Library, compile_unchecked
 from akg.backends.cpu.runtime import entry, launch, pool, signals
-from akg.backends.cpu.runtime.entry import Plan, Slot
+from akg.backends.cpu.runtime.entry import PlanField, SlotField
 from akg.backends.cpu.targets import find_target
 from akg.dsl.errors import CallError, Error
 from akg.dsl.ir.dtypes import DTYPES
@@ -111,33 +111,33 @@ class Loaded(Executable):
 
         parameters, size_words = self._interface.parameters, _words(sizes)
         plan = {
-            Plan.KERNEL: self._kernel,
-            Plan.MEASURE: self._measure,
-            Plan.SIZES: _address(size_words),
-            Plan.THREADS: threads,
-            Plan.INPUTS: sum(takes_outputs or parameter.role != "out" for parameter in parameters),
-            Plan.TENSORS: len(parameters),
-            Plan.REPORT: id(report),
-            Plan.NEW_ARRAY: self._runtime.new_array,
-            Plan.NDARRAY: id(np.ndarray),
-            Plan.NONE: id(None),
-            Plan.NOT_IMPLEMENTED: id(NotImplemented),
+            PlanField.KERNEL: self._kernel,
+            PlanField.MEASURE: self._measure,
+            PlanField.SIZES: _address(size_words),
+            PlanField.THREADS: threads,
+            PlanField.INPUTS: sum(takes_outputs or parameter.role != "out" for parameter in parameters),
+            PlanField.TENSORS: len(parameters),
+            PlanField.REPORT: id(report),
+            PlanField.NEW_ARRAY: self._runtime.new_array,
+            PlanField.NDARRAY: id(np.ndarray),
+            PlanField.NONE: id(None),
+            PlanField.NOT_IMPLEMENTED: id(NotImplemented),
         }
-        table, referents = [plan[field] for field in Plan], []
+        table, referents = [plan[field] for field in PlanField], []
         values = dict(zip(self._interface.sizes, sizes, strict=True))
         for parameter in parameters:
             shape = tuple(evaluate(size, values) for size in parameter.tensor.shape)
             dtype, shape_words = DTYPES[parameter.tensor.type], _words(shape)
             size, allocate = math.prod(shape) * dtype.itemsize, partial(buffers.allocate, shape, dtype)
             slot = {
-                Slot.DTYPE: id(dtype),
-                Slot.RANK: len(shape),
-                Slot.SHAPE: _address(shape_words),
-                Slot.BYTES: size,
-                Slot.FLAGS: entry.DENSE | (entry.WRITABLE if parameter.role != "in" else 0),
-                Slot.ALLOCATE: id(allocate) if size >= buffers.RECYCLED_BYTES else 0,
+                SlotField.DTYPE: id(dtype),
+                SlotField.RANK: len(shape),
+                SlotField.SHAPE: _address(shape_words),
+                SlotField.BYTES: size,
+                SlotField.FLAGS: entry.DENSE | (entry.WRITABLE if parameter.role != "in" else 0),
+                SlotField.ALLOCATE: id(allocate) if size >= buffers.RECYCLED_BYTES else 0,
             }
-            table += [slot[field] for field in Slot]
+            table += [slot[field] for field in SlotField]
             referents.append((dtype, shape_words, allocate))
         return self._runtime.bind(table, report, size_words, referents)
 

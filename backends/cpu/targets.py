@@ -28,7 +28,7 @@ _BYTES_PER_CYCLE = {1: 64, 2: 32, 3: 12}
 _MEMORY_BYTES_PER_CYCLE = 5
 
 # By the feature that brings them: the bytes of a vector, and the rows and vectors of a register tile. The tile leaves
-# registers for one row of the right operand and a spread element of the left, and for a product where there is no FMA.
+# registers for one row of the right operand and a splat of the left, and for a product where there is no FMA.
 _REGISTERS = {"avx512f": (64, 12, 2), "avx": (32, 6, 2), "neon": (16, 8, 2), "sse2": (16, 4, 2)}
 
 

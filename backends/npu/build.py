@@ -12,7 +12,7 @@ from akg.backends.api import Artifact
 from akg.backends.npu import vendor
 from akg.backends.npu.chip import CHIP, CUBE_CORES, VECTOR_CORES
 from akg.backends.npu.codegen.frame import Limits, Unsupported, pitch
-from akg.backends.npu.codegen.kernels import Function, emit_kernel
+from akg.backends.npu.codegen.kernels import MlirFunction, emit_kernel
 from akg.backends.signature import write_term
 from akg.dsl.errors import CompileError
 from akg.dsl.ir.expression import Expression, value_of
@@ -97,7 +97,7 @@ class Builder:
             "scalars": [{"type": str(value.type), "value": write_term(value)} for value in frame.scalars],
         }
 
-    def _compile(self, kernel: Kernel, ranges: Ranges) -> tuple[Function, vendor.Compiled]:
+    def _compile(self, kernel: Kernel, ranges: Ranges) -> tuple[MlirFunction, vendor.Compiled]:
         """Our estimate of UB runs low, so shrink the chunks until they fit. Fewer lanes may cure any other refusal."""
         limits, name = Limits(self.points), f"{self.symbol}_{self.kernels}"
         while True:

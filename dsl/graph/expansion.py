@@ -46,8 +46,8 @@ from akg.dsl.sema.values import (
     SourceValue,
     as_tuple,
     compute_type,
-    from_index,
     from_array,
+    from_index,
     tensors_in,
     view_of,
 )

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from akg.dsl.errors import Span
-from akg.dsl.ir.node import Node, cached_property, remembered
+from akg.dsl.ir.node import Node, cached_property, memoised
 
 if TYPE_CHECKING:
     from akg.dsl.ir.expression import Expression
@@ -139,7 +139,7 @@ class Index(Node):
         """The factor of the term that is `variable` alone."""
         return dict(self.terms).get((variable,), 0)
 
-    @remembered
+    @memoised
     def slope(self, variable: Symbol) -> int | None:
         """How much this grows with each step of `variable`, if that is a constant."""
         if any(product != (variable,) and variable in _symbols_of(a) for product, _ in self.terms for a in product):
@@ -151,7 +151,7 @@ class Index(Node):
             return change(self.atom)
         return self._with_atoms(*map(change, self.atoms)) if self.terms else self
 
-    @remembered
+    @memoised
     def _with_atoms(self, *values: Index) -> Index:
         changed = dict(zip(self.atoms, values, strict=True))
         if all(new.atom is old for old, new in changed.items()):
@@ -159,13 +159,13 @@ class Index(Node):
         products = (math.prod((changed[atom] for atom in product), start=index(n)) for product, n in self.terms)
         return _sum(index(self.constant), *products)
 
-    @remembered
+    @memoised
     def __add__(self, other: Index | int) -> Index:
         if isinstance(other, int):
             return Index(self.terms, self.constant + other)
         return _sum(self, other)
 
-    @remembered
+    @memoised
     def __mul__(self, other: Index | int) -> Index:
         other = index(other)
         if self.known == 1 or other.known == 1:
@@ -177,11 +177,11 @@ class Index(Node):
                 terms[product] = terms.get(product, 0) + a * b
         return _canonical(terms)
 
-    @remembered
+    @memoised
     def __neg__(self) -> Index:
         return Index(tuple((product, -n) for product, n in self.terms), -self.constant)
 
-    @remembered
+    @memoised
     def __sub__(self, other: Index | int) -> Index:
         return self + -other
 
@@ -190,7 +190,7 @@ class Index(Node):
 
     __radd__, __rmul__ = __add__, __mul__
 
-    @remembered
+    @memoised
     def __floordiv__(self, other: Index | int) -> Index:
         divisor = index(other).known
         if divisor is None:
@@ -206,7 +206,7 @@ class Index(Node):
         rest = Index(tuple((product, n // common) for product, n in rest.terms), rest.constant // common)
         return whole + index(Quotient(rest, index(divisor // common)))
 
-    @remembered
+    @memoised
     def __mod__(self, other: Index | int) -> Index:
         divisor = index(other).known
         if divisor is None:
@@ -225,7 +225,7 @@ class Index(Node):
         return Index(whole, self.constant // divisor), Index(rest, self.constant % divisor)
 
 
-@remembered
+@memoised
 def index(value: Index | Atom | int) -> Index:
     if isinstance(value, Index):
         return value
@@ -243,7 +243,7 @@ def total(parts: Iterable[Index]) -> Index:
     return _sum(*parts)
 
 
-@remembered
+@memoised
 def _sum(*parts: Index) -> Index:
     terms: dict[Product, int] = {}
     for part in parts:
@@ -261,14 +261,14 @@ def ceiling(value: Index, divisor: int) -> Index:
     return (value + (divisor - 1)) // divisor
 
 
-@remembered
+@memoised
 def least(left: Index | int, right: Index | int) -> Index:
     left, right = sorted((index(left), index(right)), key=str)
     gap = (right - left).known
     return index(Least(left, right)) if gap is None else left if gap >= 0 else right
 
 
-@remembered
+@memoised
 def greatest(left: Index | int, right: Index | int) -> Index:
     left, right = sorted((index(left), index(right)), key=str)
     gap = (right - left).known

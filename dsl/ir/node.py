@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_REMEMBERED = 8192  # results of each function: enough for one pass over a large network
+_MEMOISED = 8192  # results of each function: enough for one pass over a large network
 
 
 class _Entry(weakref.ref[Any]):
@@ -25,7 +25,7 @@ _lock = threading.RLock()
 
 
 class _Shared(type):
-    def __call__(cls, *fields: Any) -> Any:
+    def __call__(cls: Any, *fields: Any) -> Any:
         # A float, always a first field, goes by its text, which tells 0.0 from -0.0 and finds a NaN again.
         key = (cls, fields[0].hex(), fields[1:]) if type(fields[0]) is float else (cls, fields)
         if (entry := _nodes.get(key)) is None or (node := entry()) is None:
@@ -59,9 +59,9 @@ class Node(metaclass=_Shared):
         return type(self), tuple(getattr(self, name) for name in self.__match_args__)  # type: ignore[attr-defined]
 
 
-def remembered(function: Function) -> Function:
+def memoised(function: Function) -> Function:
     """Keeps a pure function's latest results: the layers of a network ask the same questions again and again."""
-    return cast(Function, lru_cache(_REMEMBERED)(function))
+    return cast(Function, lru_cache(_MEMOISED)(function))
 
 
 if TYPE_CHECKING:

@@ -17,7 +17,7 @@ from akg.dsl.ir.expression import (
     is_index,
 )
 from akg.dsl.ir.index import Atom, Checked, Data, Greatest, Index, Least, Quotient, Remainder, Symbol, index
-from akg.dsl.ir.node import remembered
+from akg.dsl.ir.node import memoised
 from akg.dsl.ir.traversal import Rewriter, substitute
 from akg.dsl.ir.types import Type
 
@@ -138,7 +138,7 @@ def _direction(value: Index, variable: Symbol) -> int:
     return signs.pop() if len(signs) == 1 else 0
 
 
-@remembered
+@memoised
 def without_remainders(value: Index) -> Index:
     """With `a % b` written as `a - a // b * b`, so that a position cut up by a reshape adds up again."""
 

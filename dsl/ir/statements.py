@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from akg.dsl.ir.expression import Axis, Expression, Load, Reduction, Tensor
 from akg.dsl.ir.index import ZERO, Checked, Index, Symbol
-from akg.dsl.ir.node import remembered
+from akg.dsl.ir.node import memoised
 from akg.dsl.ir.program import Assign, Branch, Loop, Origin, Program, Statement, assignments
 from akg.dsl.ir.ranges import Ranges, is_pure
 from akg.dsl.ir.traversal import Replacement, Rewriter, guarded, loads, substitute
@@ -32,7 +32,7 @@ def reads(statement: Statement) -> list[Tensor]:
     return list(_reads(statement))
 
 
-@remembered
+@memoised
 def _reads(statement: Statement) -> tuple[Tensor, ...]:
     return tuple(dict.fromkeys([load.tensor for load in loads(*evaluated(statement))]))
 
@@ -43,7 +43,7 @@ def writes(statement: Statement) -> list[Tensor]:
     return list(dict.fromkeys(assign.target.tensor for assign in assignments([statement])))
 
 
-@remembered
+@memoised
 def is_definition(statement: Assign) -> bool:
     """Whether it sets every element of its tensor once, with its axes as the subscripts."""
     spans = [(s, size) for s, size in zip(statement.target.subscripts, statement.target.tensor.shape, strict=True)]
@@ -64,7 +64,7 @@ def is_box(reduction: Reduction, axes: Iterable[Axis]) -> bool:
     return all(is_pure(axis.extent) and axis.extent.symbols.isdisjoint(moving) for axis in reduction.axes)
 
 
-@remembered
+@memoised
 def reduction_of(statement: Assign) -> Reduction | None:
     """The statement's value, if that is one reduction over a box."""
     value = statement.value

@@ -24,7 +24,7 @@ from akg.dsl.ir.expression import (
     value_of,
 )
 from akg.dsl.ir.index import REBUILD, Atom, Checked, Data, Index, Symbol, index
-from akg.dsl.ir.node import remembered
+from akg.dsl.ir.node import memoised
 
 Part = Expression | Index | Atom
 Rebuilt = TypeVar("Rebuilt", Index, Expression)
@@ -64,7 +64,7 @@ def loads(*roots: Part) -> list[Load]:
     return list(_loads(*roots))
 
 
-@remembered
+@memoised
 def _loads(*roots: Part) -> tuple[Load, ...]:
     return tuple([node for node in _postorder(_parts_with_data, *roots) if type(node) is Load])
 
@@ -74,7 +74,7 @@ def _parts_with_data(node: Part) -> Sequence[Part]:
     return [part for part in parts_of(node) if type(part) is not Index or not part.is_pure]
 
 
-@remembered
+@memoised
 def _postorder(children: Callable[[Part], Sequence[Part]], *roots: Part) -> tuple[Part, ...]:
     done: dict[Part, None] = {}
     path: list[Part] = []
@@ -121,7 +121,7 @@ def guarded(
                 stack += [(part, axes, guard) for part in reversed(children(node))]
 
 
-@remembered
+@memoised
 def guarded_loads(*roots: Part) -> tuple[tuple[Load, tuple[Axis, ...], Expression], ...]:
     """The loads among what `guarded` gives."""
     places = guarded(*roots, children=_parts_with_data)
@@ -221,7 +221,7 @@ def substitute(node: Rebuilt, values: Mapping[Symbol, Index]) -> Rebuilt:
     return node if node.symbols.isdisjoint(values) else _substituted(node, *values.items())
 
 
-@remembered
+@memoised
 def _substituted(node: Rebuilt, *values: tuple[Symbol, Index]) -> Rebuilt:
     return Substitution(dict(values))(node)
 

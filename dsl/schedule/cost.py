@@ -8,28 +8,30 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+from akg.dsl.analysis.contractions import Contraction
+from akg.dsl.analysis.panels import panels_of
+from akg.dsl.analysis.work import Sizes
 from akg.dsl.ir.expression import Apply, Load, Tensor
 from akg.dsl.ir.index import Symbol
-from akg.dsl.ir.node import Node, remembered
+from akg.dsl.ir.node import Node, memoised
 from akg.dsl.ir.program import Assign
 from akg.dsl.ir.statements import reduction_of
 from akg.dsl.ir.traversal import loads, walk
 from akg.dsl.options import Tile
-from akg.dsl.schedule.contractions import Contraction
-from akg.dsl.schedule.panels import panels_of
 from akg.dsl.schedule.region import Region
-from akg.dsl.schedule.work import Sizes
 from akg.dsl.target import Target
 
 # Orders of magnitude for a core that issues two vector instructions a cycle. Only their ratios matter.
 _INSTRUCTION = 0.5
 _ROW = 4  # starting an inner loop
 _HORIZONTAL = 20  # folding a vector's lanes
-_TURN = 24  # instructions' worth, for a vector that is transposed: its shuffles, and its half-used lines
+_TRANSPOSE = 24  # instructions' worth, for a vector that is transposed: its shuffles, and its half-used lines
 _TASK = 60
 _KERNEL = 100
 _STRAGGLER = 0.3  # of a task: how long the other units wait for the last one
-_CUT = 0.03  # of the work: each further cut brings tails and bounds that nothing else here counts
+_TILING_OVERHEAD = (
+    0.03  # of the work: each further tiled dimension brings tails and bounds that nothing else here counts
+)
 _LINE = 64  # bytes; memory moves in whole lines
 _RAMP = 256  # bytes' worth of time that a prefetcher needs to pick up a new run
 
@@ -63,7 +65,7 @@ class _Work(NamedTuple):
 class _Use(NamedTuple):
     """What holds for an access in every tile."""
 
-    cuts: set[int]  # along which it moves
+    tiled_dimensions: set[int]  # along which it moves
     far_rate: float | None  # of the memory that it comes from, if this is the region's first use of its tensor
     previous_stage: int  # the last one to use the tensor, or else its own
     is_streamed: bool
@@ -77,8 +79,10 @@ class _Stage:
         intervals = region.boxes[statement].values()
         self.lengths = tuple(interval.length for interval in intervals)
         symbols = list(region.boxes[statement])
-        self.cuts = [[n for n, c in enumerate(region.cuts) if {c.first, c.last} & i.symbols] for i in intervals]
-        self.depends = {n for cuts in self.cuts for n in cuts}
+        self.tiled_dimensions = [
+            [n for n, c in enumerate(region.tiled_dimensions) if {c.first, c.last} & i.symbols] for i in intervals
+        ]
+        self.depends = {n for tiled_dimensions in self.tiled_dimensions for n in tiled_dimensions}
         self.work: dict[tuple[int, ...], _Work] = {}
         touched = [*(load for load, _, _ in region.reads[statement]), statement.target]
         last_loads = {load.tensor: load for load in touched}
@@ -90,8 +94,8 @@ class _Stage:
         reduction = reduction_of(statement)
         body = [reduction.value, reduction.where] if reduction else [statement.value]
         self.instructions = 1 + sizes.instructions(*body, along=None if self.inner is None else symbols[self.inner])
-        if not reduction and any(_leaps(access, self.inner) for access in self.accesses):
-            self.instructions += _TURN
+        if not reduction and any(_is_strided(access, self.inner) for access in self.accesses):
+            self.instructions += _TRANSPOSE
         self.reduces = reduction is not None
         self.row = _ROW + (_HORIZONTAL if self.inner is not None and self.inner >= len(statement.axes) else 0)
         self.contraction = region.contractions.get(statement)
@@ -102,10 +106,12 @@ class _Stage:
         self.streamed = {load.tensor for load in loads(self.contraction.right)} if self.contraction else set()
         self.weight_bytes = sum(sizes(load.tensor.bytes) for load in touched if panels_of(load))
         self.block_rows = target.matrix.rows if target.matrix else 1
-        self.splits = [n for n, cut in enumerate(region.cuts) if region.splits_reduction(statement, cut)]
+        self.splits = [
+            n for n, tiled in enumerate(region.tiled_dimensions) if region.splits_reduction(statement, tiled)
+        ]
 
     def in_tile(self, tile: tuple[int, ...], ends: dict[Symbol, int]) -> _Work:
-        key = tuple([tile[cut] for cut in self.depends])
+        key = tuple([tile[tiled] for tiled in self.depends])
         if key not in self.work:
             extents = tuple([max(1, self.sizes(length, ends)) for length in self.lengths])
             self.work[key] = _Work(extents, [_touched(a, extents) for a in self.accesses], self.arithmetic(extents))
@@ -124,13 +130,13 @@ def _combining(statement: Assign, contraction: Contraction) -> int:
     return sum(isinstance(node, Apply) and node not in operands for node in walk(statement.value))
 
 
-def _leaps(access: _Access, axis: int | None) -> bool:
+def _is_strided(access: _Access, axis: int | None) -> bool:
     """Whether the axis moves the access from row to row, and never along one."""
     rows = [steps for steps, size in zip(access.steps, access.shape, strict=True) if size > 1]
     return axis in access.axes and bool(rows) and rows[-1] is not None and axis not in dict(rows[-1])
 
 
-@remembered
+@memoised
 def _describe(load: Load, symbols: tuple[Symbol, ...], sizes: Sizes) -> _Access:
     steps: list[tuple[tuple[int, float], ...] | None] = []
     panels = panels_of(load)
@@ -148,7 +154,7 @@ def _describe(load: Load, symbols: tuple[Symbol, ...], sizes: Sizes) -> _Access:
     return _Access(load.type.bytes, tuple(steps), tuple(max(1, sizes(size)) for size in load.tensor.shape), axes)
 
 
-@remembered
+@memoised
 def _touched(access: _Access, extents: tuple[int, ...]) -> tuple[float, float]:
     """The bytes that a box touches, and the number of contiguous runs that they lie in."""
     elements = run = 1.0
@@ -171,11 +177,11 @@ def _touched(access: _Access, extents: tuple[int, ...]) -> tuple[float, float]:
 class CostModel:
     def __init__(self, region: Region, sizes: Sizes, target: Target) -> None:
         self.region, self.target = region, target
-        self.totals = tuple(max(1, sizes.extent(cut.axis)) for cut in region.cuts)
+        self.totals = tuple(max(1, sizes.extent(tiled.axis)) for tiled in region.tiled_dimensions)
         self.stages = [_Stage(statement, region, sizes, target) for statement in region.statements]
-        self.dynamic = tuple(n for n, cut in enumerate(region.cuts) if cut.axis.extent.terms)
-        self.whole = {cut.first: 0 for cut in region.uncut} | {
-            cut.last: sizes.extent(cut.axis) - 1 for cut in region.uncut
+        self.dynamic = tuple(n for n, tiled in enumerate(region.tiled_dimensions) if tiled.axis.extent.terms)
+        self.whole = {tiled.first: 0 for tiled in region.whole_dimensions} | {
+            tiled.last: sizes.extent(tiled.axis) - 1 for tiled in region.whole_dimensions
         }
         self.rates = [(memory.bytes * 0.6, memory.bytes_per_cycle) for memory in target.memories]
         self.second_rate = target.second_memory.bytes_per_cycle
@@ -211,21 +217,21 @@ class CostModel:
             for tensor, access in zip(stage.tensors, stage.accesses, strict=True):
                 fresh = tensor not in users and tensor not in self.region.locals
                 far_rate = self.rate(4 * math.prod(access.shape) * access.element_bytes) if fresh else None
-                cuts = {cut for axis in access.axes for cut in stage.cuts[axis]}
-                uses[-1].append(_Use(cuts, far_rate, users.get(tensor, number), tensor in stage.streamed))
+                tiled_dimensions = {tiled for axis in access.axes for tiled in stage.tiled_dimensions[axis]}
+                uses[-1].append(_Use(tiled_dimensions, far_rate, users.get(tensor, number), tensor in stage.streamed))
                 users[tensor] = number
         return uses
 
     def __call__(self, tile: Tile) -> Cost:
         """The search spends most of its time here, hence the plain loops."""
         counts, tasks, serial, ends = [], [], [], dict(self.whole)
-        for n, cut in enumerate(self.region.cuts):
+        for n, tiled in enumerate(self.region.tiled_dimensions):
             total, length, run = self.totals[n], tile.sizes[n], tile.runs[n]
             counts.append(-(-total // length))
             tasks.append(-(-counts[n] // run))
             if run > 1:
                 serial.append(n)
-            ends[cut.first], ends[cut.last] = (total - length) // 2, (total + length) // 2 - 1
+            ends[tiled.first], ends[tiled.last] = (total - length) // 2, (total + length) // 2 - 1
 
         works, depths = [], []
         held: dict[int, dict[Tensor, float]] = {depth: {} for depth in (-1, *serial)}
@@ -248,14 +254,14 @@ class CostModel:
 
         arithmetic = overhead = 0.0
         for stage, (box, touched, computing), depth, uses in zip(self.stages, works, depths, self.uses, strict=True):
-            # A partial tile costs its share along the cuts that the statement follows, and in full along the others.
+            # A partial tile costs its share along the dimensions that the statement follows, and in full elsewhere.
             times = 1.0
             for n, total in enumerate(self.totals):
                 times *= total / tile.sizes[n] if n in stage.depends else counts[n] if n <= depth else tasks[n]
             arithmetic += times * computing
             overhead += times * self.target.operation_cycles
-            for (cuts, far_rate, previous, is_streamed), (size, runs) in zip(uses, touched, strict=True):
-                moves = depth < 0 or depth in cuts
+            for (tiled_dimensions, far_rate, previous, is_streamed), (size, runs) in zip(uses, touched, strict=True):
+                moves = depth < 0 or depth in tiled_dimensions
                 if far_rate:
                     fetches = times if moves else times / tile.runs[depth]
                     overhead += fetches * (size + runs * (_LINE + _RAMP)) / min(far_rate, near[depth])
@@ -266,8 +272,8 @@ class CostModel:
             if stage.splits and any(counts[n] > 1 for n in stage.splits):
                 overhead += _KERNEL + times * 3 * (touched[-1][0] + _RAMP) / self.target.bytes_per_cycle
 
-        cuts_made = len(counts) - counts.count(1)
-        work = _KERNEL + math.prod(tasks) * _TASK + (arithmetic + overhead) * (1 + _CUT * cuts_made)
+        splits_made = len(counts) - counts.count(1)
+        work = _KERNEL + math.prod(tasks) * _TASK + (arithmetic + overhead) * (1 + _TILING_OVERHEAD * splits_made)
         longest = work * math.prod(
             [min(1, s * r / total) for s, r, total in zip(tile.sizes, tile.runs, self.totals, strict=True)]
         )
@@ -278,7 +284,7 @@ class CostModel:
     def _lost_in_small_calls(self, tasks: list[int]) -> float:
         """With dynamic sizes a call may have one row, and all its time goes in reading the weights.
 
-        This is what it then loses if only the cuts along dynamic axes share that work out.
+        This is what it then loses if that work is shared out only along dynamic axes.
         """
         if not self.dynamic:
             return 0

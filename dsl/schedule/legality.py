@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Hashable, Iterator
 
+from akg.dsl.analysis.dependences import Access, relation
 from akg.dsl.budget import answer
 from akg.dsl.errors import InternalError
 from akg.dsl.ir.expression import TRUE, Axis, Expression, Tensor
@@ -13,7 +14,6 @@ from akg.dsl.ir.program import Assign
 from akg.dsl.ir.ranges import Ranges
 from akg.dsl.ir.statements import iteration_axes
 from akg.dsl.polyhedra import Map, Polyhedra
-from akg.dsl.schedule.dependences import Access, relation
 from akg.dsl.schedule.outlines import outline_group
 from akg.dsl.schedule.tiling import Tiling
 
@@ -27,7 +27,7 @@ def check_tiling(tiling: Tiling, checked: set[Hashable]) -> None:
     supports = {statement.target.tensor: support for statement, support in region.supports.items()}
     outline = outline_group(region.statements, [result.target.tensor for result in region.results], supports)
     boxes = [tuple(tiling.box(statement).items()) for statement in region.statements]
-    if (key := (outline, *boxes, *(division.counter for division in tiling.divisions))) not in checked:
+    if (key := (outline, *boxes, *(tile_split.counter for tile_split in tiling.tile_splits))) not in checked:
         answer(lambda: _check(tiling), None)
         checked.add(key)
 
@@ -40,7 +40,7 @@ def _check(tiling: Tiling) -> None:
             producer = region.locals.get(access[0].tensor)
             if producer and not tiles.touched(reader, access).is_subset(tiles.written(producer)):
                 raise InternalError(f"a tile reads part of {access[0]} that it has not computed")
-    for result in region.results if tiling.divisions else ():
+    for result in region.results if tiling.tile_splits else ():
         if not tiles.run_each_point_once(result, region.supports.get(result, TRUE)):
             raise InternalError(f"the tiles do not run each point of {result.target} once")
         for reader in region.statements:
@@ -53,7 +53,7 @@ class _Tiles:
     """Relations from a tile's counters to what happens in it."""
 
     def __init__(self, tiling: Tiling) -> None:
-        self.counters = [division.counter for division in tiling.divisions]
+        self.counters = [tile_split.counter for tile_split in tiling.tile_splits]
         self.symbols = [counter.symbol for counter in self.counters]
         self.boxes = {statement: tiling.box(statement) for statement in tiling.region.statements}
         self.polyhedra = Polyhedra([*self.symbols, *(symbol for box in self.boxes.values() for symbol in box)])

@@ -21,26 +21,26 @@ from akg.dsl.schedule.legality import check_tiling
 from akg.dsl.schedule.memory import place, tensors_in
 from akg.dsl.schedule.operations import merge_neighbours, simplify_operation
 from akg.dsl.schedule.planner import Plan, Planner
-from akg.dsl.schedule.tiling import Division, Tiling
+from akg.dsl.schedule.tiling import TileSplit, Tiling
 from akg.dsl.trace import Scheduled, Trace
 
 
 def lower_plan(plan: Plan, planner: Planner, ranges: Ranges, trace: Trace) -> Iterator[Kernel]:
-    """The region's kernel, and one more for each result that its tiles reduce in parts."""
+    """The region's kernel, and one more for the final step of each split reduction."""
     plan = planner.retiled(plan)
     tiling, region = plan.tiling, plan.tiling.region
     check_tiling(tiling, planner.checked)
-    serial = [division for division in tiling.divisions if division.run > 1]
+    serial = [tile_split for tile_split in tiling.tile_splits if tile_split.tiles_per_task > 1]
     levels: list[list[Operation]] = [[] for _ in range(len(serial) + 1)]
     depths: dict[Tensor, int] = {}
-    finishers = []
+    final_reductions = []
     for statement in region.statements:
-        target, finisher = _parts_of_result(statement, tiling, planner)
-        finishers += [finisher] if finisher else []
+        target, final_reduction = _partial_result(statement, tiling, planner)
+        final_reductions += [final_reduction] if final_reduction else []
         operation = _operation(statement, target, tiling)
         # As far out as it is invariant, but no further than what it reads.
         used = frozenset[Symbol]().union(*(interval.symbols for interval in tiling.box(statement).values()))
-        depth = max((n + 1 for n, division in enumerate(serial) if division.counter.symbol in used), default=0)
+        depth = max((n + 1 for n, tile_split in enumerate(serial) if tile_split.counter.symbol in used), default=0)
         depth = max([depth, *(depths.get(load.tensor, 0) for load, _, _ in region.reads[statement])])
         depths[statement.target.tensor] = depth
         levels[depth].append(operation)
@@ -57,16 +57,16 @@ def lower_plan(plan: Plan, planner: Planner, ranges: Ranges, trace: Trace) -> It
     )
     last = region.results[-1]
     kernel = Kernel(last.target.tensor.name, last.origin.span, grid, placed, scratch, body, int(plan.cost.work))
-    sizes = {division.cut.axis.symbol.name: division.size for division in tiling.divisions}
+    sizes = {tile_split.tiled.axis.symbol.name: tile_split.size for tile_split in tiling.tile_splits}
     trace.kernels.append(Scheduled(kernel, tuple(depths), schedule, sizes, plan.space))
     yield kernel
-    for finisher in finishers:
-        yield from lower_plan(planner.plan_finisher(finisher), planner, ranges, trace)
+    for final_reduction in final_reductions:
+        yield from lower_plan(planner.plan_final_reduction(final_reduction), planner, ranges, trace)
 
 
-def _parts_of_result(statement: Assign, tiling: Tiling, planner: Planner) -> tuple[Load, Assign | None]:
+def _partial_result(statement: Assign, tiling: Tiling, planner: Planner) -> tuple[Load, Assign | None]:
     """Where a tile puts the statement's values, and the statement that combines them if they are only parts."""
-    counters = [d.counter for d in tiling.divisions if tiling.region.splits_reduction(statement, d.cut)]
+    counters = [d.counter for d in tiling.tile_splits if tiling.region.splits_reduction(statement, d.tiled)]
     reduction = reduction_of(statement)
     if not counters or not reduction:
         return statement.target, None
@@ -118,11 +118,11 @@ def _loop_over_tiles(
 ) -> tuple[tuple[Axis, ...], tuple[Step, ...], loops.Schedule]:
     """The grid of tasks, and the steps of one task: each level of operations inside one more loop over its tiles."""
     tasks = {
-        d: Axis(Symbol(f"task.{d.cut.axis.symbol.name}"), ceiling(d.counter.extent, d.run))
-        for d in tiling.divisions
-        if d.run > 1
+        d: Axis(Symbol(f"task.{d.tiled.axis.symbol.name}"), ceiling(d.counter.extent, d.tiles_per_task))
+        for d in tiling.tile_splits
+        if d.tiles_per_task > 1
     }
-    grid = tuple(tasks.get(division, division.counter) for division in tiling.divisions)
+    grid = tuple(tasks.get(tile_split, tile_split.counter) for tile_split in tiling.tile_splits)
     inside = ranges.inside(grid)
     found = answer(lambda: _generated_loops(tasks, levels, inside), None)
     steps, schedule = found or (_plain_loops(list(tasks.items()), levels, {}, inside), None)
@@ -130,30 +130,31 @@ def _loop_over_tiles(
 
 
 def _plain_loops(
-    tasks: list[tuple[Division, Axis]], levels: list[list[Operation]], counters: dict[Symbol, Index], ranges: Ranges
+    tasks: list[tuple[TileSplit, Axis]], levels: list[list[Operation]], counters: dict[Symbol, Index], ranges: Ranges
 ) -> tuple[Step, ...]:
     """The same loops without isl, for extents that are too hard for it."""
     steps = tuple(simplify_operation(rewrite_operation(each, Substitution(counters)), ranges) for each in levels[0])
     if not tasks:
         return steps
-    division, task = tasks[0]
-    first = task.index * division.run
+    tile_split, task = tasks[0]
+    first = task.index * tile_split.tiles_per_task
     axis = Axis(
-        Symbol(f"loop.{len(counters)}"), Simplifier(ranges)(least(division.counter.extent - first, division.run))
+        Symbol(f"loop.{len(counters)}"),
+        Simplifier(ranges)(least(tile_split.counter.extent - first, tile_split.tiles_per_task)),
     )
-    counters = counters | {division.counter.symbol: first + axis.index}
+    counters = counters | {tile_split.counter.symbol: first + axis.index}
     return *steps, For(axis, _plain_loops(tasks[1:], levels[1:], counters, ranges.inside([axis])))
 
 
 def _generated_loops(
-    tasks: dict[Division, Axis], levels: list[list[Operation]], ranges: Ranges
+    tasks: dict[TileSplit, Axis], levels: list[list[Operation]], ranges: Ranges
 ) -> tuple[tuple[Step, ...], loops.Schedule]:
-    counters = [division.counter for division in tasks]
+    counters = [tile_split.counter for tile_split in tasks]
     polyhedra = Polyhedra(counter.symbol for counter in counters)
     bounds = []
-    for division, task in tasks.items():
-        offset = polyhedra.affine(division.counter.index - task.index * division.run)
-        bounds.append(f"0 <= {offset} < {division.run} and {polyhedra.within([division.counter])[0]}")
+    for tile_split, task in tasks.items():
+        offset = polyhedra.affine(tile_split.counter.index - task.index * tile_split.tiles_per_task)
+        bounds.append(f"0 <= {offset} < {tile_split.tiles_per_task} and {polyhedra.within([tile_split.counter])[0]}")
 
     statements = [
         loops.Instances(f"level{n}", tuple(counter.symbol for counter in counters[:n]), tuple(bounds[:n]))

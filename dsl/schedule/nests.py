@@ -8,36 +8,21 @@ from functools import cached_property
 
 import islpy as isl
 
-from akg.dsl.budget import OverBudget, answer
-from akg.dsl.ir.expression import TRUE, Axis, Load, Reduction, Tensor
+from akg.dsl.analysis.dependences import Access, reads_of, relation
+from akg.dsl.budget import OverBudget
+from akg.dsl.ir.expression import TRUE, Axis, Load, Tensor
 from akg.dsl.ir.index import Index, Quotient, Remainder, Symbol, index
 from akg.dsl.ir.program import Assign, Branch, Loop, Statement, assignments
-from akg.dsl.ir.statements import evaluated, is_box
+from akg.dsl.ir.statements import evaluated
 from akg.dsl.ir.traversal import walk
 from akg.dsl.polyhedra import Map, Polyhedra
 from akg.dsl.schedule import loops
-from akg.dsl.schedule.contractions import contractions_in
-from akg.dsl.schedule.dependences import Access, is_injective, reads_of, relation
 
-_MOST_STATEMENTS = 12  # dependence analysis is quadratic in this
 _DEEPEST_PLAIN = 6  # loops
 _MOST_STRIDES = 3  # and divisions, in one subscript
 
 Hyperplane = dict[loops.Instances, Index]  # a function of each statement's points
 Pair = tuple[loops.Instances, loops.Instances]
-
-
-def is_nest(statement: Statement) -> bool:
-    """Whether isl schedules this statement whole. Any other loop stays as it is written, around tiled kernels."""
-    if isinstance(statement, Assign):
-        return statement.combine is not None or not is_injective(statement.axes, statement.target)
-    inner = list(assignments([statement]))
-    return (
-        isinstance(statement, Loop)
-        and len(inner) <= _MOST_STATEMENTS
-        and answer(lambda: _is_affine(statement, Polyhedra()), False)
-        and not any(map(_has_contraction, inner))
-    )
 
 
 def is_plain(root: Statement) -> bool:
@@ -58,28 +43,12 @@ def _depth(statement: Statement) -> int:
     return max(map(_depth, statement.then + statement.otherwise), default=0)
 
 
-def _is_affine(statement: Statement, polyhedra: Polyhedra) -> bool:
-    match statement:
-        case Assign(axes):
-            return all(polyhedra.affine(axis.extent) for axis in axes)
-        case Loop(axis, body):
-            polyhedra.variables.add(axis.symbol)
-            return bool(polyhedra.affine(axis.extent)) and all(_is_affine(inner, polyhedra) for inner in body)
-    exact = "?" not in polyhedra.condition(statement.condition, unknown="?")
-    return exact and all(_is_affine(inner, polyhedra) for inner in statement.then + statement.otherwise)
-
-
 def _is_tangled(subscript: Index) -> bool:
     """Whether it is better taken to be anything: ordering such accesses is a knapsack problem, with huge numbers."""
     sums = [part for part in walk(subscript) if isinstance(part, Index)]
     strides = [sum(abs(n) > 1 for _, n in part.terms) for part in sums]
     divisions = sum(isinstance(atom, Quotient | Remainder) for part in sums for atom in part.atoms)
     return sum(strides) + divisions > _MOST_STRIDES
-
-
-def _has_contraction(statement: Assign) -> bool:
-    reductions = (node for node in walk(statement.value) if isinstance(node, Reduction))
-    return any(is_box(node, statement.axes) and any(contractions_in(statement.axes, node)) for node in reductions)
 
 
 class Nest:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Hashable, Mapping, Sequence
 
 from akg.dsl.ir.expression import Expression, Load, Tensor
-from akg.dsl.ir.node import remembered
+from akg.dsl.ir.node import memoised
 from akg.dsl.ir.program import Assign
 from akg.dsl.ir.statements import reads
 from akg.dsl.ir.traversal import Replacement
@@ -24,7 +24,7 @@ def outline_group(
     return tuple(key)
 
 
-@remembered
+@memoised
 def _outline_statement(statement: Assign) -> tuple[Hashable, tuple[Tensor, ...]]:
     """The statement with each tensor named by its position, and the tensors in that order."""
     tensors = tuple(dict.fromkeys([statement.target.tensor, *reads(statement)]))

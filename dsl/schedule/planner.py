@@ -7,6 +7,9 @@ from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from akg.dsl.analysis.contractions import Prepared, prepare
+from akg.dsl.analysis.masks import find_supports
+from akg.dsl.analysis.work import Sizes
 from akg.dsl.ir.expression import Axis, Load, Tensor
 from akg.dsl.ir.index import Index, Quotient, Remainder
 from akg.dsl.ir.program import Assign, Program
@@ -14,18 +17,15 @@ from akg.dsl.ir.ranges import Ranges
 from akg.dsl.ir.statements import Names
 from akg.dsl.ir.traversal import walk
 from akg.dsl.options import Options, Tile
-from akg.dsl.schedule.contractions import Prepared, prepare
 from akg.dsl.schedule.cost import Cost, CostModel
-from akg.dsl.schedule.masks import find_supports
 from akg.dsl.schedule.outlines import outline_group
-from akg.dsl.schedule.region import Cut, Region
-from akg.dsl.schedule.tiling import Division, Tiling
-from akg.dsl.schedule.work import Sizes
+from akg.dsl.schedule.region import Region, TiledDimension
+from akg.dsl.schedule.tiling import TileSplit, Tiling
 from akg.dsl.target import MatrixUnit, Target
 from akg.dsl.trace import TileSpace
 
 _PATIENCE = 1.5  # the descent ends once it is this much worse than the best that it has seen
-_SHARED_RUN = 16  # tiles
+_TILES_PER_TASK = 16  # tiles
 _LONGEST_ROW = 1024  # a tile keeps whole the rows of a reshape up to this length, which spares it `//` and `%`
 
 
@@ -59,7 +59,7 @@ class Planner:
         """The figures of `plan`, which runs once for all the layers that are equal."""
         if (key := outline_group(statements, stored, self.supports)) not in self.estimates:
             plan = self.plan(statements, stored)
-            self.estimates[key] = plan and Estimate(plan.cost, plan.tiling.footprint)
+            self.estimates[key] = Estimate(plan.cost, plan.tiling.footprint) if plan else None
         return self.estimates[key]
 
     def plan(self, statements: Sequence[Assign], stored: Collection[Tensor]) -> Plan | None:
@@ -76,9 +76,11 @@ class Planner:
             return self._search(Region(statements, stored, [], supports, self.sizes, self.names))
         return plan
 
-    def plan_finisher(self, statement: Assign) -> Plan:
-        """For the statement that combines the parts of a reduction, which must not make parts of its own."""
-        plan = self._search(Region([statement], [statement.target.tensor], [], {}, self.sizes, self.names, parts=False))
+    def plan_final_reduction(self, statement: Assign) -> Plan:
+        """For the statement that combines the partial results of a split reduction. It is not split again."""
+        plan = self._search(
+            Region([statement], [statement.target.tensor], [], {}, self.sizes, self.names, may_split_reductions=False)
+        )
         assert plan
         return plan
 
@@ -89,12 +91,12 @@ class Planner:
 
     def _search(self, region: Region) -> Plan | None:
         model = CostModel(region, self.sizes, self.target)
-        grains = [self._grain(region, cut) for cut in region.cuts]
+        alignments = [self._alignment(region, tiled) for tiled in region.tiled_dimensions]
         # The model measures a typical tile, without padding: if the largest one is over the limit, aim lower.
         for share in (1, 0.5, 0.1) if self.limit < math.inf else (1,):
-            if (key := (model.key, share, *grains)) not in self.descents:
-                self.descents[key] = self._descend(model, grains, self.limit * share)
-            if plan := self._with_tile(region, model, grains, *self.descents[key]):
+            if (key := (model.key, share, *alignments)) not in self.descents:
+                self.descents[key] = self._descend(model, alignments, self.limit * share)
+            if plan := self._with_tile(region, model, alignments, *self.descents[key]):
                 return plan
         return None
 
@@ -104,17 +106,19 @@ class Planner:
         if tile is None or not plan.space.holds(tile):
             return plan
         model = CostModel(region, self.sizes, self.target)
-        return self._with_tile(region, model, list(plan.space.grains), tile, model(tile)) or plan
+        return self._with_tile(region, model, list(plan.space.alignments), tile, model(tile)) or plan
 
-    def _with_tile(self, region: Region, model: CostModel, grains: list[int], tile: Tile, cost: Cost) -> Plan | None:
-        tiling = Tiling(region, list(self._divisions(region, model, tile)), self.target)
+    def _with_tile(
+        self, region: Region, model: CostModel, alignments: list[int], tile: Tile, cost: Cost
+    ) -> Plan | None:
+        tiling = Tiling(region, list(self._tile_splits(region, model, tile)), self.target)
         if self.limit < math.inf and Ranges().highest(tiling.footprint) > self.limit:
             return None
-        axes = ", ".join(f"{cut.axis.symbol.name} < {cut.axis.extent}" for cut in region.cuts)
+        axes = ", ".join(f"{tiled.axis.symbol.name} < {tiled.axis.extent}" for tiled in region.tiled_dimensions)
         key = f"{', '.join(result.target.tensor.name for result in region.results)} over {axes}"
-        return Plan(tiling, cost, TileSpace(key, model.totals, tuple(grains), tile))
+        return Plan(tiling, cost, TileSpace(key, model.totals, tuple(alignments), tile))
 
-    def _descend(self, model: CostModel, grains: list[int], limit: float) -> tuple[Tile, Cost]:
+    def _descend(self, model: CostModel, alignments: list[int], limit: float) -> tuple[Tile, Cost]:
         """Starts from one tile and keeps making the halving that costs least."""
 
         def rank(candidate: tuple[Tile, Cost]) -> float:
@@ -126,57 +130,59 @@ class Planner:
         if best[1].work < self.target.launch_cycles and best[1].buffer_bytes <= limit:
             return best
         while rank(current) <= _PATIENCE * rank(best):
-            candidates = [(tile, model(tile)) for tile in _halvings(current[0], grains)]
+            candidates = [(tile, model(tile)) for tile in _halvings(current[0], alignments)]
             if not candidates:
                 break
             current = min(candidates, key=rank)
             best = min(best, current, key=rank)
         return best
 
-    def _grain(self, region: Region, cut: Cut) -> int:
+    def _alignment(self, region: Region, tiled: TiledDimension) -> int:
         """What a tile's size is a multiple of, so that vectors, register tiles and reshaped rows stay whole."""
-        grain = rows = 1
+        alignment = rows = 1
         for statement in region.statements:
-            if axis := region.axis_along(statement, cut):
+            if axis := region.axis_along(statement, tiled):
                 if (contraction := region.contractions.get(statement)) and (unit := self.target.matrix):
-                    rows = _row_grain(axis, unit) if axis == contraction.rows else rows
-                    grain = math.lcm(grain, unit.width(statement.value.type) if axis == contraction.columns else 1)
+                    rows = _row_alignment(axis, unit) if axis == contraction.rows else rows
+                    alignment = math.lcm(
+                        alignment, unit.width(statement.value.type) if axis == contraction.columns else 1
+                    )
                 for node in walk(statement.value):
                     if isinstance(node, Load) and len(node.subscripts) > 1 and node.subscripts[-1] is axis.index:
-                        grain = math.lcm(grain, self.target.line_bytes // node.type.bytes or 1)
+                        alignment = math.lcm(alignment, self.target.line_bytes // node.type.bytes or 1)
                     if isinstance(node, Quotient | Remainder) and node.left.coefficient(axis.symbol) == 1:
                         divisor = node.right.known or 1
-                        grain = math.lcm(grain, divisor) if divisor <= _LONGEST_ROW else grain
-        if cut is region.cuts[-1] and not region.uncut:
-            grain = math.lcm(grain, self.target.vector_bytes // 2 or 1)
-        # A short block of rows costs less than the unequal tasks that a coarse grain makes.
-        both = math.lcm(grain, rows)
-        return both if both <= max(grain, 4 * rows, self.sizes.extent(cut.axis) // 32) else grain
+                        alignment = math.lcm(alignment, divisor) if divisor <= _LONGEST_ROW else alignment
+        if tiled is region.tiled_dimensions[-1] and not region.whole_dimensions:
+            alignment = math.lcm(alignment, self.target.vector_bytes // 2 or 1)
+        # A short block of rows costs less than the unequal tasks that a coarse alignment makes.
+        both = math.lcm(alignment, rows)
+        return both if both <= max(alignment, 4 * rows, self.sizes.extent(tiled.axis) // 32) else alignment
 
-    def _divisions(self, region: Region, model: CostModel, tile: Tile) -> Iterator[Division]:
+    def _tile_splits(self, region: Region, model: CostModel, tile: Tile) -> Iterator[TileSplit]:
         tasks = math.prod(-(-n // (s * r)) for n, s, r in zip(model.totals, tile.sizes, tile.runs, strict=True))
-        for n, (cut, size, run) in enumerate(zip(region.cuts, tile.sizes, tile.runs, strict=True)):
-            # A dynamic size may be far larger than the guess: cut it anyway, where that repeats no reduction.
+        for n, (tiled, size, run) in enumerate(zip(region.tiled_dimensions, tile.sizes, tile.runs, strict=True)):
+            # A dynamic size may be far larger than the guess: tile it anyway, where that repeats no reduction.
             harmless = all(n in stage.depends and n not in stage.splits for stage in model.stages if stage.reduces)
             if size < model.totals[n]:
-                yield Division.of(cut, size, run)
-            elif cut.axis.extent.terms and harmless:
-                # What does not follow the cut, such as packing or fetching weights, is done once for a run of tiles.
+                yield TileSplit.of(tiled, size, run)
+            elif tiled.axis.extent.terms and harmless:
+                # Work that is invariant here, such as packing or fetching weights, is done once in each task.
                 reuses = any(n not in stage.depends or stage.weight_bytes for stage in model.stages)
                 shared = tasks >= self.target.units and reuses
-                yield Division.of(cut, size, _SHARED_RUN if shared else 1)
+                yield TileSplit.of(tiled, size, _TILES_PER_TASK if shared else 1)
 
 
-def _row_grain(rows: Axis, unit: MatrixUnit) -> int:
+def _row_alignment(rows: Axis, unit: MatrixUnit) -> int:
     """A few rows stay in one tile, where they make blocks of equal height: 7 are 4 and 3, not 6 and a slow 1."""
     count = rows.extent.known or 0
     return count if unit.packs and unit.rows < count < 3 * unit.rows and count % unit.rows else unit.rows
 
 
-def _halvings(tile: Tile, grains: list[int]) -> Iterator[Tile]:
+def _halvings(tile: Tile, alignments: list[int]) -> Iterator[Tile]:
     """Each way to halve a task, or to halve the tiles within it."""
-    for n, (size, run, grain) in enumerate(zip(tile.sizes, tile.runs, grains, strict=True)):
-        half = -(-size // (2 * grain)) * grain
+    for n, (size, run, alignment) in enumerate(zip(tile.sizes, tile.runs, alignments, strict=True)):
+        half = -(-size // (2 * alignment)) * alignment
         moves = [(size, -(-run // 2))] if run > 1 else [(half, 1)] * (half < size)
         for new_size, new_run in moves + [(half, -(-size * run // half))] * (half < size):
             yield Tile(

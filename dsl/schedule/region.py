@@ -1,7 +1,7 @@
 """A group of statements as one tiled region, whatever the tile's size will be.
 
-The results share an iteration space, which the cuts divide into tiles. Every other statement is pulled into the
-tile: it computes the box that its consumers there read, into a buffer.
+The results share an iteration space, which is split into tiles along its tiled dimensions. Every other statement is
+pulled into the tile: it computes the box that its consumers there read, into a buffer.
 """
 
 from __future__ import annotations
@@ -9,19 +9,19 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from akg.dsl.analysis.contractions import Contraction, Prepared
+from akg.dsl.analysis.dependences import Access, reads_of
+from akg.dsl.analysis.footprints import Interval, footprint
+from akg.dsl.analysis.work import Sizes
 from akg.dsl.ir.expression import COMBINE, TRUE, Axis, Expression, Tensor
 from akg.dsl.ir.index import Symbol, index
 from akg.dsl.ir.program import Assign
 from akg.dsl.ir.ranges import Ranges, Simplifier
 from akg.dsl.ir.statements import Names, iteration_axes, reduction_of
-from akg.dsl.schedule.contractions import Contraction, Prepared
-from akg.dsl.schedule.dependences import Access, reads_of
-from akg.dsl.schedule.footprints import Interval, footprint
-from akg.dsl.schedule.work import Sizes
 
 
 @dataclass(frozen=True)
-class Cut:
+class TiledDimension:
     """An axis of the shared space. A tile covers it from `first` to `last`."""
 
     axis: Axis
@@ -42,13 +42,13 @@ class Region:
         supports: Mapping[Assign, Expression],
         sizes: Sizes,
         names: Names,
-        parts: bool = True,
+        may_split_reductions: bool = True,
     ) -> None:
         """`stored` are the tensors that go to memory. The others are defined whole, and read only here.
 
-        With `parts`, a result's reduced axes may be cut too.
+        With `may_split_reductions`, a result's reduced axes may be tiled too.
         """
-        self.parts = parts
+        self.may_split_reductions = may_split_reductions
         self.statements, self.supports, self.names = statements, supports, names
         self.results = [statement for statement in statements if statement.target.tensor in stored]
         self.locals = {s.target.tensor: s for s in statements if s.target.tensor not in stored}
@@ -56,40 +56,46 @@ class Region:
         self.panels = {each.panels.target.tensor: each.core for each in prepared if each.panels}
         self.reads = {statement: reads_of(statement) for statement in statements}
 
-        anchor = max(reversed(self.results), key=lambda result: sizes.points(self._cuttable(result)))
+        anchor = max(reversed(self.results), key=lambda result: sizes.points(self._tileable(result)))
         axes = self._in_memory_order(anchor)
-        cuts = [Cut(axis, Symbol(f"first.{n}"), Symbol(f"last.{n}")) for n, axis in enumerate(axes)]
-        ends = [Axis(end, cut.axis.extent) for cut in cuts for end in (cut.first, cut.last)]
+        tiled_dimensions = [
+            TiledDimension(axis, Symbol(f"first.{n}"), Symbol(f"last.{n}")) for n, axis in enumerate(axes)
+        ]
+        ends = [Axis(end, tiled.axis.extent) for tiled in tiled_dimensions for end in (tiled.first, tiled.last)]
         self.simplify = Simplifier(Ranges(ends))
-        self.aligned = self._align(anchor, cuts)
+        self.aligned = self._align(anchor, tiled_dimensions)
         self.boxes: dict[Assign, dict[Symbol, Interval]] = {}
         self.held: dict[Tensor, list[Interval]] = {}
         self._pull_producers_in()
-        self.cuts = [cut for cut in cuts if self._divides(cut)]
-        self.uncut = [cut for cut in cuts if cut not in self.cuts]
+        self.tiled_dimensions = [tiled for tiled in tiled_dimensions if self._can_tile(tiled)]
+        self.whole_dimensions = [tiled for tiled in tiled_dimensions if tiled not in self.tiled_dimensions]
 
-    def axis_along(self, statement: Assign, cut: Cut) -> Axis | None:
-        return self.aligned.get((statement, cut))
+    def axis_along(self, statement: Assign, tiled: TiledDimension) -> Axis | None:
+        return self.aligned.get((statement, tiled))
 
-    def splits_reduction(self, statement: Assign, cut: Cut) -> bool:
-        """Whether tiles along the cut each reduce a part of this result, to be combined afterwards."""
-        return statement in self.results and self.axis_along(statement, cut) not in statement.axes
+    def splits_reduction(self, statement: Assign, tiled: TiledDimension) -> bool:
+        """Whether tiling this dimension splits the result's reduction, so that a final reduction must follow."""
+        return statement in self.results and self.axis_along(statement, tiled) not in statement.axes
 
-    def _cuttable(self, statement: Assign) -> tuple[Axis, ...]:
+    def _tileable(self, statement: Assign) -> tuple[Axis, ...]:
         reduction = reduction_of(statement)
-        divisible = self.parts and reduction and reduction.kind in COMBINE and statement not in self.contractions
+        divisible = (
+            self.may_split_reductions and reduction and reduction.kind in COMBINE and statement not in self.contractions
+        )
         return iteration_axes(statement) if divisible and statement not in self.supports else statement.axes
 
     def _in_memory_order(self, anchor: Assign) -> list[Axis]:
         """The anchor's axes, ordered as in the access that uses most of them."""
-        axes = self._cuttable(anchor)
+        axes = self._tileable(anchor)
         candidates = [anchor.target, *(load for load, _, _ in self.reads[anchor])]
         widest = max(candidates, key=lambda load: sum(axis.symbol in load.symbols for axis in axes))
         places = {symbol: n for n, subscript in enumerate(widest.subscripts) for symbol in subscript.symbols}
         return sorted(axes, key=lambda axis: places.get(axis.symbol, -1))
 
-    def _align(self, anchor: Assign, cuts: list[Cut]) -> dict[tuple[Assign, Cut], Axis]:
-        """Follows each cut from the anchor through the dimensions where axes stand bare, to the other statements."""
+    def _align(
+        self, anchor: Assign, tiled_dimensions: list[TiledDimension]
+    ) -> dict[tuple[Assign, TiledDimension], Axis]:
+        """Finds each tiled dimension in the other statements, through subscripts that are a single axis."""
         links: dict[tuple[Assign | Tensor, Axis | int], list[tuple[Assign | Tensor, Axis | int]]] = {}
         for statement in self.statements:
             axes = {axis.index: axis for axis in iteration_axes(statement)}
@@ -98,18 +104,20 @@ class Region:
                     if axis := axes.get(subscript):
                         links.setdefault((statement, axis), []).append((load.tensor, dimension))
                         links.setdefault((load.tensor, dimension), []).append((statement, axis))
-        aligned: dict[tuple[Assign, Cut], Axis] = {}
+        aligned: dict[tuple[Assign, TiledDimension], Axis] = {}
         seen: set[tuple[Assign | Tensor, Axis | int]] = set()
-        queue: list[tuple[Assign | Tensor, Axis | int, Cut]] = [(anchor, cut.axis, cut) for cut in cuts]
-        for owner, place, cut in queue:
-            if (owner, place) in seen or (owner, cut) in aligned:
+        queue: list[tuple[Assign | Tensor, Axis | int, TiledDimension]] = [
+            (anchor, tiled.axis, tiled) for tiled in tiled_dimensions
+        ]
+        for owner, place, tiled in queue:
+            if (owner, place) in seen or (owner, tiled) in aligned:
                 continue
             if isinstance(owner, Assign) and isinstance(place, Axis):
-                if place.extent is not cut.axis.extent:
+                if place.extent is not tiled.axis.extent:
                     continue
-                aligned[owner, cut] = place
+                aligned[owner, tiled] = place
             seen.add((owner, place))
-            queue += [(*neighbour, cut) for neighbour in links.get((owner, place), [])]
+            queue += [(*neighbour, tiled) for neighbour in links.get((owner, place), [])]
         return aligned
 
     def _pull_producers_in(self) -> None:
@@ -122,7 +130,9 @@ class Region:
                 pairs = zip(statement.target.subscripts, held, strict=True)
                 box |= {s.atom: interval for s, interval in pairs if isinstance(s.atom, Symbol)}
             else:
-                box |= {axis.symbol: cut.interval for (owner, cut), axis in self.aligned.items() if owner is statement}
+                box |= {
+                    axis.symbol: tiled.interval for (owner, tiled), axis in self.aligned.items() if owner is statement
+                }
             if support := self.supports.get(statement):
                 for axis in iteration_axes(statement)[len(statement.axes) :]:
                     box[axis.symbol] = footprint(axis.index, axis.extent, box, (), support, self.simplify)
@@ -156,11 +166,11 @@ class Region:
                 else Interval.whole(size)
             )
 
-    def _divides(self, cut: Cut) -> bool:
-        """Whether every result can be divided along the cut, with no tile touching what another writes."""
+    def _can_tile(self, tiled: TiledDimension) -> bool:
+        """Whether every result can be tiled along the dimension, with no tile touching what another writes."""
         for result in self.results:
-            axis = self.axis_along(result, cut)
-            if axis not in self._cuttable(result):
+            axis = self.axis_along(result, tiled)
+            if axis not in self._tileable(result):
                 return False
             if axis not in result.axes and not self.names.can_hold(iteration_axes(result)):
                 return False
@@ -170,6 +180,6 @@ class Region:
                         pairs = zip(
                             result.target.subscripts, self._footprints(reader, (load, inner, TRUE)), strict=True
                         )
-                        if (axis.index, cut.interval) not in pairs:
+                        if (axis.index, tiled.interval) not in pairs:
                             return False
         return True

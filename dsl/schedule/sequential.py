@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
+from akg.dsl.analysis.dependences import is_injective
 from akg.dsl.budget import PLAIN_NEST, QUESTION, answer
 from akg.dsl.errors import InternalError
 from akg.dsl.ir.expression import Axis, apply
@@ -18,7 +19,6 @@ from akg.dsl.ir.ranges import Ranges, Simplifier
 from akg.dsl.ir.statements import writes
 from akg.dsl.ir.traversal import Substitution
 from akg.dsl.schedule import loops
-from akg.dsl.schedule.dependences import is_injective
 from akg.dsl.schedule.nests import Nest, is_plain
 from akg.dsl.schedule.planner import Planner
 from akg.dsl.schedule.wavefronts import Rows, tile_loops
@@ -116,10 +116,10 @@ class _Launcher:
         self.last, self.parallel, self.planner = list(assignments([root]))[-1], parallel, planner
 
     def launch(self, steps: Sequence[Step], ranges: Ranges) -> Iterator[Step]:
-        """Leaves to the host the loops around grids, and makes one serial kernel of each stretch without any."""
+        """Leaves to the host the loops around grids, and makes one serial kernel of each sequence without any."""
         lowered = [(step, self._with_grids(step, ranges)) for step in steps]
-        for serial, stretch in groupby(lowered, key=lambda pair: pair[1] is None):
-            originals, launches = zip(*stretch, strict=True)
+        for serial, sequence in groupby(lowered, key=lambda pair: pair[1] is None):
+            originals, launches = zip(*sequence, strict=True)
             yield from [self._kernel((), originals, ranges)] if serial else launches
 
     def _with_grids(self, step: Step, ranges: Ranges) -> Step | None:

@@ -6,47 +6,52 @@ import math
 from dataclasses import dataclass
 from functools import cached_property
 
+from akg.dsl.analysis.footprints import Interval
 from akg.dsl.ir.expression import Axis, Load, Tensor
 from akg.dsl.ir.index import ZERO, Index, Symbol, ceiling, index, least, total
 from akg.dsl.ir.program import Assign
 from akg.dsl.ir.ranges import Ranges, Simplifier
 from akg.dsl.ir.traversal import Substitution
-from akg.dsl.schedule.footprints import Interval
 from akg.dsl.schedule.memory import aligned
-from akg.dsl.schedule.region import Cut, Region
+from akg.dsl.schedule.region import Region, TiledDimension
 from akg.dsl.target import Target
 
 
 @dataclass(frozen=True)
-class Division:
-    """A cut that is made. `counter` numbers its tiles, of which one task runs `run` in a row."""
+class TileSplit:
+    """A dimension split into tiles of `size`. `counter` numbers them, and one task runs `tiles_per_task` in a row."""
 
-    cut: Cut
+    tiled: TiledDimension
     size: int
-    run: int
+    tiles_per_task: int
     counter: Axis
 
     @classmethod
-    def of(cls, cut: Cut, size: int, run: int) -> Division:
-        return cls(cut, size, run, Axis(Symbol(f"tile.{cut.axis.symbol.name}"), ceiling(cut.axis.extent, size)))
+    def of(cls, tiled: TiledDimension, size: int, tiles_per_task: int) -> TileSplit:
+        return cls(
+            tiled,
+            size,
+            tiles_per_task,
+            Axis(Symbol(f"tile.{tiled.axis.symbol.name}"), ceiling(tiled.axis.extent, size)),
+        )
 
     @property
     def interval(self) -> Interval:
         first = self.counter.index * self.size
-        exact = (self.cut.axis.extent % self.size) is ZERO
-        return Interval(first, (first + self.size if exact else least(first + self.size, self.cut.axis.extent)) - 1)
+        exact = (self.tiled.axis.extent % self.size) is ZERO
+        return Interval(first, (first + self.size if exact else least(first + self.size, self.tiled.axis.extent)) - 1)
 
 
 class Tiling:
-    def __init__(self, region: Region, divisions: list[Division], target: Target) -> None:
-        self.region, self.divisions, self.target = region, divisions, target
-        self.ranges = Ranges(division.counter for division in divisions)
+    def __init__(self, region: Region, tile_splits: list[TileSplit], target: Target) -> None:
+        self.region, self.tile_splits, self.target = region, tile_splits, target
+        self.ranges = Ranges(tile_split.counter for tile_split in tile_splits)
         self.simplify = Simplifier(self.ranges)
-        made = {division.cut: division.interval for division in divisions}
+        made = {tile_split.tiled: tile_split.interval for tile_split in tile_splits}
         ends: dict[Symbol, Index] = {}
-        for cut in region.cuts + region.uncut:
-            interval = made.get(cut) or Interval.whole(cut.axis.extent)
-            ends |= {cut.first: interval.first, cut.last: interval.last}
+        for tiled in region.tiled_dimensions + region.whole_dimensions:
+            interval = made.get(tiled) or Interval.whole(tiled.axis.extent)
+            ends |= {tiled.first: interval.first, tiled.last: interval.last}
         self.place = Substitution(ends)
 
     def concrete(self, interval: Interval) -> Interval:

@@ -11,9 +11,9 @@ import math
 from collections.abc import Iterator, Mapping
 from itertools import product, takewhile
 
+from akg.dsl.analysis.dependences import reads_of
 from akg.dsl.ir.expression import Load
 from akg.dsl.ir.index import ZERO, Index, Symbol, index, total
-from akg.dsl.schedule.dependences import reads_of
 from akg.dsl.schedule.loops import Instances
 from akg.dsl.schedule.nests import Hyperplane, Nest, Pair
 
@@ -26,7 +26,7 @@ _STEEPEST_SKEW = 4
 
 # A skewed tile's rows fill several vectors, and all of them stay in the second-level cache from step to step.
 _ROW_BYTES, _ROWS, _STEPS = 2048, 16, 20
-_STREWN_ROW = 8  # points of an innermost axis that leaps through memory: as many lines as a set of the cache holds
+_STRIDED_ROW = 8  # points of an innermost axis that has a long stride: as many lines as a set of the cache holds
 
 
 def tile_loops(nest: Nest) -> Rows:
@@ -37,7 +37,7 @@ def tile_loops(nest: Nest) -> Rows:
     row = _ROW_BYTES // max(statement.target.type.bytes for statement in nest.statements.values())
 
     if parallel := [shifted for plane in planes if (shifted := _parallel(nest, plane))]:
-        across = row if any(_runs_along_memory(nest, s) for s in statements) else _STREWN_ROW
+        across = row if any(_runs_along_memory(nest, s) for s in statements) else _STRIDED_ROW
         return {s: [plane[s] // (across if _is_innermost(plane) else 1) for plane in parallel] for s in statements}
 
     band: list[Hyperplane] = []

@@ -20,7 +20,7 @@ from akg.dsl.ir.index import (
     Symbol,
     index,
 )
-from akg.dsl.ir.node import remembered
+from akg.dsl.ir.node import memoised
 from akg.dsl.ir.traversal import substitute
 
 
@@ -51,7 +51,7 @@ def upper_bound(size: Index, axes: Sequence[Axis]) -> Index | None:
     return None
 
 
-@remembered
+@memoised
 def is_evidently_nonnegative(value: Index | None) -> bool:
     """Whether the form of an expression of sizes and axes shows that it is never negative."""
     if value is None or value.constant < 0:

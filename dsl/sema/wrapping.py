@@ -12,7 +12,7 @@ import numpy as np
 
 from akg.dsl.ir.expression import Axis, Cast, IndexValue, apply, value_of
 from akg.dsl.ir.index import Atom, Checked, Data, Index, Product, Quotient, Remainder, Symbol, greatest, index, least
-from akg.dsl.ir.node import remembered
+from akg.dsl.ir.node import memoised
 from akg.dsl.ir.traversal import loads
 from akg.dsl.ir.types import Scalar, Type
 from akg.dsl.sema.values import SourceValue, Weak
@@ -88,7 +88,7 @@ def safe_to_subtract(low: Index, high: Index, axes: Sequence[Axis]) -> tuple[Ind
     return least(low, _FAR) if is_low_far else low, greatest(high, -_FAR) if is_high_far else high
 
 
-@remembered
+@memoised
 def _reach(value: Index, axes: tuple[Axis, ...]) -> int:
     """A bound on the magnitude."""
     return abs(value.constant) + sum(abs(n) * _product_reach(product, axes) for product, n in value.terms)

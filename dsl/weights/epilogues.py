@@ -8,12 +8,12 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
-from akg.dsl.fusion.values import Usage, drop_dead_code
 from akg.dsl.ir.expression import Apply, Expression, Load, Tensor, apply, constant
 from akg.dsl.ir.program import Assign, Program, Statement
 from akg.dsl.ir.ranges import is_pure
 from akg.dsl.ir.statements import element_at, reads, reduction_of
 from akg.dsl.ir.traversal import Replacement, loads, walk
+from akg.dsl.transforms.values import Usage, drop_dead_code
 from akg.dsl.weights.folding import find_constants
 
 _LARGEST_CHAIN = 60  # nodes

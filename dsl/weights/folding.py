@@ -6,8 +6,6 @@ import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
-from akg.dsl.fusion.normalise import simplify
-from akg.dsl.fusion.values import Usage, drop_dead_code
 from akg.dsl.ir.expression import Apply, Axis, Cast, Expression, Load, Reduction, Select, Tensor
 from akg.dsl.ir.index import Checked, Index, Symbol
 from akg.dsl.ir.program import Assign, Program, Statement
@@ -23,6 +21,8 @@ from akg.dsl.ir.statements import (
     reduction_of,
 )
 from akg.dsl.ir.traversal import Replacement, Rewriter, guarded, loads, walk
+from akg.dsl.transforms.normalise import simplify
+from akg.dsl.transforms.values import Usage, drop_dead_code
 
 _MOST_POINTS = 1 << 28  # of one folded statement; the reference takes some seconds for this many
 _SMALL_TABLE = 256 << 10  # bytes; a result this small is stored even if its weights are smaller

@@ -9,11 +9,11 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
+from akg.dsl.analysis.contractions import contractions_in
 from akg.dsl.ir.expression import Expression, Load, Tensor
 from akg.dsl.ir.program import Assign, Program, assignments
 from akg.dsl.ir.statements import is_definition, iteration_axes, reduction_of, rewrite_statement
 from akg.dsl.ir.traversal import Replacement, loads
-from akg.dsl.schedule.contractions import contractions_in
 from akg.dsl.target import MatrixUnit
 from akg.dsl.weights.products import WeightedProduct, dimension_along, is_innermost, weighted_product
 from akg.dsl.weights.recipes import Layout

@@ -1,4 +1,4 @@
-"""A build from start to end: survey the files, compile the kernels that changed, bundle them, commit."""
+"""A build from start to end: check the files, compile the kernels that changed, bundle them, commit."""
 
 from __future__ import annotations
 
@@ -13,18 +13,18 @@ from akg.backends.api import Artifact
 from akg.backends.registry import Provider
 from akg.backends.signature import write_signature
 from akg.builds.cluster import ClusterRunner
-from akg.builds.jobs import CompileJob, Failure, Job, SurveyJob, toolchain
+from akg.builds.jobs import CompileJob, Failure, IndexJob, Job, toolchain
 from akg.builds.manifest import BuiltKernel, BuiltTarget, Manifest
 from akg.builds.output import Output, open_output
 from akg.builds.workers import LocalRunner, Runner
-from akg.compilation import find_provider
-from akg.compiler import compiling
-from akg.doubts import unknown_operators
+from akg.compiler.compilation import find_provider
+from akg.compiler.files import digest
+from akg.compiler.lock import compiling
+from akg.compiler.option_warnings import unknown_operators
+from akg.compiler.settings import Settings
+from akg.compiler.sources import Source, SourceIndex, absolute, find_sources
+from akg.compiler.tuning_files import Winners, winners_for
 from akg.dsl.errors import Error
-from akg.files import digest
-from akg.settings import Settings
-from akg.sources import Source, Survey, absolute, find_sources
-from akg.tuning import Winners, winners_for
 
 Progress = Callable[[str, int, int], None]  # a stage, and how many of its jobs are done, of how many
 
@@ -56,7 +56,7 @@ class _Wanted:
     name: str
     source: Source
     label: str  # the source's path, as the manifest gives it
-    survey: Survey
+    index: SourceIndex
     winners: Mapping[str, Winners]  # by target
 
 
@@ -78,7 +78,7 @@ def build(
         local = stack.enter_context(LocalRunner(processes, timeout))
         cluster = stack.enter_context(ClusterRunner(scheduler, timeout)) if scheduler else None
         state = _Build(stack.enter_context(open_output(directory)), providers, settings, progress)
-        wanted = state.survey(files, local)
+        wanted = state.index(files, local)
         state.compile(wanted, cluster or local, is_remote=cluster is not None)
         state.keep_previous_of_failed()
         state.bundle()
@@ -101,38 +101,38 @@ class _Build:
             )
         self.failed_labels: set[str] = set()
 
-    def survey(self, files: Mapping[Path, str], runner: Runner) -> dict[str, _Wanted]:
+    def index(self, files: Mapping[Path, str], runner: Runner) -> dict[str, _Wanted]:
         """The kernels of the files that pass their checks. Of two with one name, the first counts."""
         labels = {Source(str(path), None, self.settings.rules): label for path, label in files.items()}
-        surveys = {source: source.remembered() for source in labels}
-        jobs = [(source, SurveyJob(source)) for source, survey in surveys.items() if survey is None]
+        indexes = {source: source.cached_index() for source in labels}
+        jobs = [(source, IndexJob(source)) for source, index in indexes.items() if index is None]
         for done, (source, outcome) in enumerate(runner.run(jobs), 1):
-            if isinstance(outcome, Survey):
-                surveys[source] = outcome
+            if isinstance(outcome, SourceIndex):
+                indexes[source] = outcome
             elif isinstance(outcome, Failure):
                 self.report.failures.append(Problem(source.path, None, None, outcome.message))
                 self.failed_labels.add(labels[source])
             self.progress("checking", done, len(jobs))
         wanted: dict[str, _Wanted] = {}
-        for source, survey in surveys.items():
-            if survey is None:
+        for source, index in indexes.items():
+            if index is None:
                 continue
-            self.report.warnings += survey.warnings
+            self.report.warnings += index.warnings
             try:
                 winners = {t: winners_for(source.path, self.settings, p.target.name) for t, p in self.providers.items()}
             except Error as error:
                 self.report.failures.append(Problem(source.path, None, None, str(error)))
                 self.failed_labels.add(labels[source])
                 continue
-            for name in survey.kernels:
-                first = wanted.setdefault(name, _Wanted(name, source, labels[source], survey, winners))
+            for name in index.kernels:
+                first = wanted.setdefault(name, _Wanted(name, source, labels[source], index, winners))
                 if first.source != source:
                     message = f"error: {first.source} has a kernel {name} too; rename one of them"
                     self.report.failures.append(Problem(source.path, name, None, message))
         if not wanted and not self.report.failures:
             self.report.warnings.append("warning: there is no kernel under these paths; add a `kernel` line")
-        passed = [survey for survey in surveys.values() if survey]
-        self.report.warnings += [f"warning: {doubt}" for doubt in unknown_operators(self.settings, passed)]
+        passed = [index for index in indexes.values() if index]
+        self.report.warnings += [f"warning: {warning}" for warning in unknown_operators(self.settings, passed)]
         return wanted
 
     def compile(self, wanted: Mapping[str, _Wanted], runner: Runner, is_remote: bool) -> None:
@@ -140,13 +140,13 @@ class _Build:
 
         def jobs() -> Iterator[tuple[tuple[_Wanted, str], Job]]:
             for kernel, target in changed:
-                provider, source, survey = self.providers[target], kernel.source, kernel.survey
+                provider, source, index = self.providers[target], kernel.source, kernel.index
                 winners = kernel.winners[target]
-                job = CompileJob(source, survey.fingerprint, kernel.name, provider.target, self.settings, winners)
+                job = CompileJob(source, index.fingerprint, kernel.name, provider.target, self.settings, winners)
                 if is_remote:
                     source = Source(absolute(str(source)), None, tuple(map(absolute, source.rules)))
                     job = dataclasses.replace(
-                        job, source=source, toolchain=toolchain(provider), snapshot=survey.snapshot()
+                        job, source=source, toolchain=toolchain(provider), snapshot=index.snapshot()
                     )
                 yield (kernel, target), job
 
@@ -185,7 +185,7 @@ class _Build:
 
     def _key(self, kernel: _Wanted, target: str) -> str:
         provider = self.providers[target]
-        inputs = [kernel.name, kernel.label, kernel.survey.fingerprint, self.settings.identity, provider.identity]
+        inputs = [kernel.name, kernel.label, kernel.index.fingerprint, self.settings.identity, provider.identity]
         return digest(toolchain(provider), inputs, repr(kernel.winners[target]))
 
     def _previous(self, target: str) -> Mapping[str, BuiltKernel]:

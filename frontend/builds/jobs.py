@@ -11,16 +11,16 @@ from typing import TYPE_CHECKING
 
 from akg.backends.api import Artifact
 from akg.backends.registry import Provider
-from akg.compilation import Compilation, find_provider
+from akg.compiler.compilation import Compilation, find_provider
+from akg.compiler.files import digest
+from akg.compiler.installation import environment_digest
+from akg.compiler.settings import Settings
+from akg.compiler.sources import SNAPSHOT, Source, SourceIndex
+from akg.compiler.specialisations import named_specialisation
+from akg.compiler.tuning_files import Winners, tiles_for
 from akg.dsl.errors import Error
 from akg.dsl.ir.index import Site
 from akg.dsl.target import Target
-from akg.files import digest
-from akg.installation import environment_digest
-from akg.settings import Settings
-from akg.sources import SNAPSHOT, Source, Survey
-from akg.subjects import named_subject
-from akg.tuning import Winners, tiles_for
 
 if TYPE_CHECKING:
     from akg.dsl.check import SourceUnit
@@ -30,13 +30,13 @@ _latest: dict[tuple[Source, str], SourceUnit] = {}
 
 
 @dataclass(frozen=True)
-class SurveyJob:
+class IndexJob:
     source: Source
 
-    def run(self) -> Survey:
-        survey, unit = self.source.survey()
-        _unit(self.source, survey.fingerprint, lambda: unit)
-        return survey
+    def run(self) -> SourceIndex:
+        index, unit = self.source.index()
+        _unit(self.source, index.fingerprint, lambda: unit)
+        return index
 
 
 @dataclass(frozen=True)
@@ -58,11 +58,11 @@ class CompileJob:
         if self.toolchain not in (None, toolchain(provider)):
             raise Error("the worker has another version of akg or of a plugin; install the same ones everywhere")
         unit = _unit(
-            self.source, self.fingerprint, lambda: self.source.parse_as_surveyed(self.fingerprint, self.snapshot)
+            self.source, self.fingerprint, lambda: self.source.parse_as_indexed(self.fingerprint, self.snapshot)
         )
-        subject = named_subject(unit, self.kernel)
-        options = self.settings.options(fusion_rules_of(unit), tiles_for(self.winners, subject.label))
-        artifact = Compilation(subject.program, options, provider.backend, self.target).run()
+        specialisation = named_specialisation(unit, self.kernel)
+        options = self.settings.options(fusion_rules_of(unit), tiles_for(self.winners, specialisation.label))
+        artifact = Compilation(specialisation.program, options, provider.backend, self.target).run()
         sites = tuple(map(_without_directory, artifact.interface.sites))
         return dataclasses.replace(artifact, interface=dataclasses.replace(artifact.interface, sites=sites))
 
@@ -72,8 +72,8 @@ class Failure:
     message: str
 
 
-Job = SurveyJob | CompileJob
-Outcome = Survey | Artifact | Failure
+Job = IndexJob | CompileJob
+Outcome = SourceIndex | Artifact | Failure
 
 
 def perform(job: Job) -> Outcome:

@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from akg.builds.manifest import BuiltKernel, Manifest, read_manifest
-from akg.compilation import check_runs_here, find_provider
+from akg.compiler.compilation import check_runs_here, find_provider
+from akg.compiler.settings import Settings
 from akg.dsl.errors import CallError, Error
-from akg.loading import Makers, Operators, opened
-from akg.operators import Kernel
-from akg.plans import Instance
-from akg.settings import Settings
+from akg.runtime.loading import Makers, Operators, opened
+from akg.runtime.operators import KernelFunction
+from akg.runtime.plans import Instance
 
 
 def load_built(directory: str | os.PathLike[str], **options: Any) -> Operators:
@@ -42,9 +42,9 @@ def _find(root: Path, manifest: Manifest, settings: Settings) -> Makers:
     # `cpu` there may have been a better machine than `cpu` here.
     check_runs_here(provider.backend, provider.target.model_copy(update={"features": tuple(built_target.features)}))
 
-    def make(kernel: BuiltKernel) -> Kernel:
+    def make(kernel: BuiltKernel) -> KernelFunction:
         if kernel.outdated:
             warnings.warn(f"{kernel.symbol} is from an earlier build: {kernel.source} has failed since", stacklevel=1)
-        return Kernel(Instance(kernel.artifact(root), provider.backend), provider.backend, threads)
+        return KernelFunction(Instance(kernel.artifact(root), provider.backend), provider.backend, threads)
 
     return {name: functools.partial(make, kernel) for name, kernel in built_target.kernels.items()}

@@ -13,8 +13,8 @@ from pydantic import BaseModel, ValidationError, field_validator
 
 from akg.backends.api import Artifact
 from akg.backends.signature import read_signature
+from akg.compiler.files import sha256
 from akg.dsl.errors import Error
-from akg.files import sha256
 
 FILE_NAME = "manifest.json"
 FORMAT = "akg-build"

@@ -14,8 +14,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from akg.builds.manifest import FILE_NAME, Manifest, StoredFile, read_manifest
+from akg.compiler.files import PARTIAL, file_digest, sha256, write_atomically
 from akg.dsl.errors import Error
-from akg.files import PARTIAL, file_digest, sha256, write_atomically
 
 _KERNELS = "kernels"
 _PLAIN_NAME = re.compile(r"\w[\w.+-]*", re.ASCII)

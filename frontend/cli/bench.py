@@ -4,11 +4,11 @@ import dataclasses
 from typing import TYPE_CHECKING
 
 from akg.cli.common import Json, count, duration, print_json, with_settings
-from akg.cli.instances import File, Name, SizeFlags, open_source, read_sizes, subjects_in
-from akg.settings import Settings
+from akg.cli.instances import File, Name, SizeFlags, open_source, read_sizes, specialisations_in
+from akg.compiler.settings import Settings
 
 if TYPE_CHECKING:
-    from akg.benchmark import Measurement
+    from akg.tuning.benchmark import Measurement
 
 
 @with_settings(without=("fuse",))
@@ -17,12 +17,12 @@ def bench(file: File, settings: Settings, name: Name = None, size: SizeFlags = N
     from rich.console import Console
     from rich.table import Column, Table
 
-    from akg.benchmark import Benchmark
+    from akg.tuning.benchmark import Benchmark
 
     scope = open_source(file, settings)
-    subjects, benchmark = subjects_in(scope, name), Benchmark(scope)
-    sizes = read_sizes(size, subjects)
-    rows = [benchmark.measure(subject, sizes) for subject in subjects]
+    specialisations, benchmark = specialisations_in(scope, name), Benchmark(scope)
+    sizes = read_sizes(size, specialisations)
+    rows = [benchmark.measure(specialisation, sizes) for specialisation in specialisations]
     if as_json:
         kernels = list(map(dataclasses.asdict, rows))
         print_json({"ok": True, "target": settings.target, "threads": scope.threads, "kernels": kernels})

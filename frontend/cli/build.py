@@ -12,7 +12,7 @@ import typer
 
 from akg.backends.cpu.cores import usable_cores
 from akg.cli.common import Json, Paths, count, print_json, with_settings
-from akg.settings import Settings
+from akg.compiler.settings import Settings
 
 
 @with_settings(without=("target", "threads"))

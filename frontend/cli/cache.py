@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from akg import cache as disk
 from akg.cli.common import Json, print_json
+from akg.compiler import cache as disk
 from akg.dsl.errors import Error
 
 

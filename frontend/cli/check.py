@@ -6,14 +6,14 @@ import sys
 import typer
 
 from akg.cli.common import Json, Paths, count, print_json, with_settings
+from akg.compiler.settings import Settings
 from akg.dsl.errors import Diagnostic, InternalError
-from akg.settings import Settings
 
 
 @with_settings(without=("target", "fuse", "fuse_only", "fuse_except", "memory_limit", "threads", "tuning"))
 def check(paths: Paths, settings: Settings, as_json: Json = False) -> None:
     """Parse, type and prove, and test the rewrites. Reports every error."""
-    from akg.sources import Source, find_sources
+    from akg.compiler.sources import Source, find_sources
 
     files = find_sources(paths)
     found: dict[Diagnostic, None] = {}  # a fault in a file that several import is shown once

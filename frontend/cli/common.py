@@ -13,8 +13,8 @@ from typing import Annotated, Any
 
 import typer
 
+from akg.compiler.settings import Settings
 from akg.dsl.errors import CompileError, Error
-from akg.settings import Settings
 
 Command = Callable[..., None]
 

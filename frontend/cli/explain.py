@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 from akg.cli.common import Json, check_output, print_json, with_settings
-from akg.cli.instances import File, Name, SizeFlags, open_source, read_sizes, subjects_in
-from akg.settings import Settings
+from akg.cli.instances import File, Name, SizeFlags, open_source, read_sizes, specialisations_in
+from akg.compiler.settings import Settings
 
 _STAGE_HELP = "Show only this: a pass (such as program or kernels), schedule, code, or a listing (such as assembly)."
 
@@ -24,15 +24,17 @@ def explain(
     as_json: Json = False,
 ) -> None:
     """Show what is fused and how it is tiled, and why."""
+    from akg.compiler.files import write_file
     from akg.explain.explanation import Explanation
     from akg.explain.page import render_page
-    from akg.files import write_file
 
     check_output(html)
     scope = open_source(file, settings)
-    subjects = subjects_in(scope, name)
-    sizes = read_sizes(size, subjects)
-    explanations = [Explanation(subject, scope.compilation(subject), sizes) for subject in subjects]
+    specialisations = specialisations_in(scope, name)
+    sizes = read_sizes(size, specialisations)
+    explanations = [
+        Explanation(specialisation, scope.compilation(specialisation), sizes) for specialisation in specialisations
+    ]
     texts = [each.stage(stage) if stage else str(each) for each in explanations]
     if html:
         write_file(html, render_page([(each.facts, each.stages()) for each in explanations]).encode(errors="replace"))

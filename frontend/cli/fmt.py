@@ -15,10 +15,10 @@ def fmt(
     as_json: Json = False,
 ) -> None:
     """Format .akg files in place. Comments and line breaks stay."""
+    from akg.compiler.files import write_file
+    from akg.compiler.sources import find_sources
     from akg.dsl.syntax import source
     from akg.dsl.syntax.formatter import format_text
-    from akg.files import write_file
-    from akg.sources import find_sources
 
     files = [path for path in find_sources(paths) if path.suffix.lower() == ".akg"]
     if not files:

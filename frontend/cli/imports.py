@@ -38,7 +38,7 @@ def import_(
     ] = None,
 ) -> None:
     """Print a model as .akg source. With -o, its weights go beside the source in an .npz file."""
-    from akg.files import write_file
+    from akg.compiler.files import write_file
 
     if model.suffix.lower() not in _IMPORTERS:
         raise Error(f"{model} is not an {' or '.join(_IMPORTERS)} file")

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from akg.compiler.settings import Settings
 from akg.dsl.errors import CallError, Error
-from akg.settings import Settings
 
 if TYPE_CHECKING:
-    from akg.scope import Scope
-    from akg.subjects import Subject
+    from akg.compiler.specialisations import Specialisation
+    from akg.runtime.scope import Scope
 
 File = Annotated[Path, typer.Argument(metavar="FILE", help="A source file.")]
 Name = Annotated[
@@ -28,31 +28,33 @@ SizeFlags = Annotated[
 
 
 def open_source(file: Path, settings: Settings) -> "Scope":
-    from akg.doubts import unknown_operators
-    from akg.scope import Scope
-    from akg.sources import Source, find_sources
+    from akg.compiler.option_warnings import unknown_operators
+    from akg.compiler.sources import Source, find_sources
+    from akg.runtime.scope import Scope
 
     if list(find_sources([file])) != [file]:
         raise Error(f"{file} is a directory; name one file in it")
     scope = Scope(Source(str(file), None, settings.rules), settings)
-    for doubt in unknown_operators(settings, [scope.survey]):
-        warnings.warn(doubt, stacklevel=1)
+    for warning in unknown_operators(settings, [scope.index]):
+        warnings.warn(warning, stacklevel=1)
     return scope
 
 
-def subjects_in(scope: "Scope", name: str | None) -> list["Subject"]:
+def specialisations_in(scope: "Scope", name: str | None) -> list["Specialisation"]:
     """The one that is named; or else the file's kernels, or for lack of any the operators of its examples."""
+    from akg.compiler.specialisations import named_specialisation
     from akg.dsl.check import examples_of
-    from akg.subjects import named_subject
 
-    names = [name] if name else scope.survey.kernels or [example.operator.name for example in examples_of(scope.unit)]
+    names = [name] if name else scope.index.kernels or [example.operator.name for example in examples_of(scope.unit)]
     if not names:
         raise Error(f"{scope.source} has no kernel or example to give types and sizes; add a `kernel` line")
-    return [named_subject(scope.unit, each) for each in dict.fromkeys(names)]
+    return [named_specialisation(scope.unit, each) for each in dict.fromkeys(names)]
 
 
-def read_sizes(flags: Sequence[str] | None, subjects: Sequence["Subject"]) -> dict[str, int]:
-    dynamic = sorted({symbol.name for subject in subjects for symbol in subject.program.interface.sizes})
+def read_sizes(flags: Sequence[str] | None, specialisations: Sequence["Specialisation"]) -> dict[str, int]:
+    dynamic = sorted(
+        {symbol.name for specialisation in specialisations for symbol in specialisation.program.interface.sizes}
+    )
     sizes = {}
     for flag in flags or ():
         if not (found := re.fullmatch(r"([^=]+)=([0-9]{1,12})", flag)):

@@ -10,8 +10,8 @@ import typer
 import akg
 from akg.cli.common import Json, check_output, print_json, with_settings
 from akg.cli.values import read_arguments
+from akg.compiler.settings import Settings
 from akg.dsl.errors import CallError, Error
-from akg.settings import Settings
 
 
 @with_settings()
@@ -31,7 +31,7 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Run one operator on files. Its results are its inout arguments and its outputs."""
-    from akg.verification import named_results
+    from akg.runtime.verification import named_results
 
     check_output(output)
     values = read_arguments(arguments or ())
@@ -55,7 +55,7 @@ def run(
 def _save(path: Path, results: dict[str, Any]) -> None:
     import numpy as np
 
-    from akg.files import write_file
+    from akg.compiler.files import write_file
 
     buffer = io.BytesIO()
     if path.suffix.lower() != ".npy":

@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 from akg.cli.common import Json, Paths, describe, print_json, with_settings
+from akg.compiler.settings import Settings
 from akg.dsl.errors import Error
-from akg.settings import Settings
 
 
 @with_settings()
@@ -19,10 +19,10 @@ def test(
     as_json: Json = False,
 ) -> None:
     """Run the examples, and compare each kernel with the reference on random inputs."""
-    from akg.compilation import find_provider
-    from akg.scope import Scope
-    from akg.sources import Source, find_sources
-    from akg.verification import checks_of
+    from akg.compiler.compilation import find_provider
+    from akg.compiler.sources import Source, find_sources
+    from akg.runtime.scope import Scope
+    from akg.runtime.verification import checks_of
 
     find_provider(settings.target)
     passed, failures = 0, []

@@ -10,8 +10,8 @@ import typer
 
 from akg.cli.common import Json, Paths, count, describe, duration, print_json, with_settings
 from akg.cli.instances import SizeFlags, open_source, read_sizes
+from akg.compiler.settings import Settings
 from akg.dsl.errors import Error
-from akg.settings import Settings
 
 
 @with_settings()
@@ -29,29 +29,30 @@ def tune(
     from rich.console import Console
     from rich.progress import Progress
 
-    from akg import tuner, tuning
-    from akg.sources import find_sources
-    from akg.subjects import named_subject
+    from akg.compiler import tuning_files as tuning
+    from akg.compiler.sources import find_sources
+    from akg.compiler.specialisations import named_specialisation
+    from akg.tuning import tuner
 
     files = find_sources(paths)
     if settings.tuning:
         tuning.create(Path(settings.tuning))
     scopes = [open_source(file, settings) for file in files]
-    names = [(scope, name) for scope in scopes for name in scope.survey.kernels if not only or name in only]
+    names = [(scope, name) for scope in scopes for name in scope.index.kernels if not only or name in only]
     if missing := [name for name in only or () if all(name != found for _, found in names)]:
         raise Error(f"there is no kernel {missing[0]} under these paths")
     if not names:
         raise Error("there is no kernel under these paths; add a `kernel` line")
-    jobs = [(scope, named_subject(scope.unit, name)) for scope, name in names]
-    sizes, rows = read_sizes(size, [subject for _, subject in jobs]), []
+    jobs = [(scope, named_specialisation(scope.unit, name)) for scope, name in names]
+    sizes, rows = read_sizes(size, [specialisation for _, specialisation in jobs]), []
     with Progress(console=Console(stderr=True), transient=True, disable=as_json or not sys.stderr.isatty()) as bar:
         task, started = bar.add_task("", total=budget), time.monotonic()
-        for number, (scope, subject) in enumerate(jobs):
-            row: dict[str, Any] = {"kernel": subject.program.interface.name}
+        for number, (scope, specialisation) in enumerate(jobs):
+            row: dict[str, Any] = {"kernel": specialisation.program.interface.name}
             bar.update(task, description=f"{row['kernel']} ({number + 1}/{len(jobs)})")
             try:
                 outcome = tuner.tune(
-                    scope.compilation(subject),
+                    scope.compilation(specialisation),
                     sizes,
                     scope.threads,
                     (budget - (time.monotonic() - started)) / (len(jobs) - number),
@@ -59,7 +60,7 @@ def tune(
                 )
                 path = tuning.path_for(scope.source.path, settings)
                 assert path
-                tuning.store(path, subject.label, settings, scope.provider.target.name, outcome.tiles)
+                tuning.store(path, specialisation.label, settings, scope.provider.target.name, outcome.tiles)
                 row |= dataclasses.asdict(outcome) | {"file": str(path)}
             except Error as error:
                 row["faults"] = [describe(error)]

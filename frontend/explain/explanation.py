@@ -7,9 +7,12 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
-from akg.artifacts import symbol_for
-from akg.compilation import Compilation
-from akg.compiler import compiling
+from akg.compiler.artifacts import symbol_for
+from akg.compiler.compilation import Compilation
+from akg.compiler.lock import compiling
+from akg.compiler.samples import typical_sizes
+from akg.compiler.specialisations import Specialisation
+from akg.compiler.workload import Traffic, bytes_moved, traffic_of
 from akg.dsl.errors import CallError, CompileError
 from akg.dsl.ir.index import evaluate
 from akg.dsl.ir.kernel import Module
@@ -18,9 +21,6 @@ from akg.explain import facts
 from akg.explain.membership import Membership, place_of, type_of
 from akg.explain.page import render_page
 from akg.explain.text import render_text
-from akg.samples import typical_sizes
-from akg.subjects import Subject
-from akg.workload import Traffic, bytes_moved, traffic_of
 
 _MAIN_STAGES = ("program", "normalise", "inline", "arithmetic", "kernels", "schedule")
 
@@ -28,19 +28,19 @@ _MAIN_STAGES = ("program", "normalise", "inline", "arithmetic", "kernels", "sche
 class Explanation:
     """Printing it gives the report. `facts` holds the same as plain data."""
 
-    def __init__(self, subject: Subject, compilation: Compilation, sizes: Mapping[str, int]) -> None:
-        self._compilation, self._name = compilation, subject.program.interface.name
-        self._sizes = typical_sizes(subject.program, sizes)
+    def __init__(self, specialisation: Specialisation, compilation: Compilation, sizes: Mapping[str, int]) -> None:
+        self._compilation, self._name = compilation, specialisation.program.interface.name
+        self._sizes = typical_sizes(specialisation.program, sizes)
         self._module, self._trace = compilation.scheduled()
         with compiling(self._name):
             membership = Membership(self._trace)
             traffic = {id(kernel): each for kernel, each in traffic_of(self._module, self._sizes)}
             self.facts = facts.Facts(
                 name=self._name,
-                instance=subject.label,
+                instance=specialisation.label,
                 target=compilation.target.name,
                 sizes={symbol.name: size for symbol, size in self._sizes.items()},
-                rewrites=[facts.Rewrite(rule, place_of(span)) for rule, span in subject.rewrites],
+                rewrites=[facts.Rewrite(rule, place_of(span)) for rule, span in specialisation.rewrites],
                 kernels=[self._kernel(n, membership, traffic[id(s.kernel)]) for n, s in enumerate(self._trace.kernels)],
                 flows=membership.flows(),
                 decisions=membership.decisions(),

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from akg.dsl.analysis.policy import classify
 from akg.dsl.errors import Span
-from akg.dsl.fusion.policy import classify
 from akg.dsl.ir.expression import Tensor
 from akg.dsl.ir.printer import format_statements
 from akg.dsl.ir.program import Assign, Origin, Program, assignments

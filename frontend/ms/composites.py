@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from akg.compiler.settings import Settings
 from akg.dsl.errors import CallError
 from akg.dsl.ir.graph import Graph
 from akg.dsl.options import Options
-from akg.graph_operators import GraphOperator
 from akg.importers.mindspore import Composite, read, translate
-from akg.operators import Operator
-from akg.settings import Settings
+from akg.runtime.graph_operators import GraphOperator
+from akg.runtime.operators import Operator
 
 
 def from_composite(file: str | os.PathLike[str], **options: Any) -> Operator:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from enum import IntEnum
 
 from akg.backends.cpu.abi import ALIGNMENT, CallField, Status
-from akg.backends.cpu.builder import POINTER, Function, Unit, Value, Variable
+from akg.backends.cpu.builder import POINTER, Function, LlvmValue, Unit, Variable
 from akg.backends.cpu.machine import compile_object
 from akg.backends.cpu.runtime.launch import LAUNCH
 from akg.backends.cpu.runtime.words import is_null, null, read, read_pointer, word, write
@@ -102,7 +102,7 @@ def custom_entry(name: str, symbol: str, target: Target, threads: int, tensors: 
     function = Function(unit, name, "i32", [Type.I32, *[POINTER] * 6], linkage="")
     count, data, ranks, shapes, types, _, _ = function.parameters
 
-    def require(value: Value, expected: int) -> None:
+    def require(value: LlvmValue, expected: int) -> None:
         with function.when(value.differs(expected), rare=True):
             function.leave(function.constant(Status.BAD_SIZES, Type.I32))
 
@@ -126,5 +126,5 @@ def _declare_kernel(unit: Unit, symbol: str) -> tuple[str, str]:
     return symbol, measure
 
 
-def _address(function: Function, name: str) -> Value:
-    return Value(function, POINTER, 1, f"@{name}")
+def _address(function: Function, name: str) -> LlvmValue:
+    return LlvmValue(function, POINTER, 1, f"@{name}")

@@ -13,8 +13,8 @@ import elftools.elf.elffile  # noqa: F401
 
 import akg.backends.cpu.codegen
 import akg.dsl.pipeline  # noqa: F401
+from akg.compiler.files import sha256, write_atomically
 from akg.dsl.errors import Error
-from akg.files import sha256, write_atomically
 from akg.importers.mindspore import parse
 from akg.ms.composites import composite_operator
 from akg.ms.entries import fused_entry
@@ -37,7 +37,7 @@ class FusedKernel:
     def write(self, folder: Path) -> None:
         scope, entry, workers = self.operator.scope, f"{self.op}_kernel", os.cpu_count() or 1
         question = ["MindSpore", entry, workers, scope.provider.identity]
-        library = base64.b64decode(scope.remember(self.op, question, lambda: self._library(entry, workers)))
+        library = base64.b64decode(scope.cached(self.op, question, lambda: self._library(entry, workers)))
         folder.mkdir(parents=True, exist_ok=True)
         write_atomically(folder / f"{self.op}.so", library)
         # Last, since MindSpore takes this file to mean that the kernel is there.
@@ -46,6 +46,6 @@ class FusedKernel:
 
     def _library(self, entry: str, workers: int) -> str:
         scope = self.operator.scope
-        artifact = scope.compilation(self.operator.subject(self._shapes)).run()
+        artifact = scope.compilation(self.operator.specialisation(self._shapes)).run()
         wrapper = fused_entry(entry, artifact.symbol, scope.provider.target, workers)
         return base64.b64encode(link([artifact.files[f"{artifact.symbol}.o"], wrapper])).decode()

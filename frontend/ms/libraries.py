@@ -13,15 +13,15 @@ import numpy as np
 from akg.backends.cpu.machine import compile_object
 from akg.backends.cpu.runtime import launch
 from akg.backends.cpu.targets import find_target
-from akg.compilation import check_runs_here
-from akg.compiler import compiling
+from akg.compiler.compilation import check_runs_here
+from akg.compiler.files import digest, sha256, write_atomically
+from akg.compiler.lock import compiling
 from akg.dsl.errors import CallError
 from akg.dsl.ir.dtypes import DTYPES
 from akg.dsl.ir.index import evaluate
-from akg.files import digest, sha256, write_atomically
 from akg.ms.entries import Spec, custom_entry
 from akg.ms.linking import link
-from akg.operators import Operator
+from akg.runtime.operators import Operator
 
 _DTYPES = {dtype.name: dtype for dtype in map(np.dtype, DTYPES.values())}
 

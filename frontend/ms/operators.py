@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from akg.operators import Operator
+    from akg.runtime.operators import Operator
 
 
 def custom(operator: Operator, /, *positional: Any, **named: Any) -> Any:

@@ -8,10 +8,11 @@ import akg
 from akg.backends.cpu.codegen import module
 from akg.backends.gpu.codegen import writer
 from akg.dsl import budget
+from akg.dsl.analysis import footprints
 from akg.dsl.ir.index import Checked
 from akg.dsl.ir.statements import evaluated
 from akg.dsl.ir.traversal import walk
-from akg.dsl.schedule import footprints, legality, lowering, sequential
+from akg.dsl.schedule import legality, lowering, sequential
 
 PRIMES = [2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37, 41, 43]
 TANGLED = " and ".join(f"(i % {p} != 0 or j % {p} != 1)" for p in PRIMES)

@@ -1,6 +1,6 @@
 import pytest
 
-from akg.compilation import Compilation
+from akg.compiler.compilation import Compilation
 
 
 @pytest.fixture

@@ -73,14 +73,14 @@ def test_most_results_are_pinned_down():
         assert np.mean([narrow / count for narrow, count in (each[kind] for each in counts) if count]) > 0.8
 
 
-def whole_tiles_only(cut, size, run, divide=tiling.Division.of):
-    division = divide(cut, size, run)
-    return replace(division, counter=Axis(division.counter.symbol, cut.axis.extent // size))
+def whole_tiles_only(tiled, size, run, divide=tiling.TileSplit.of):
+    tile_split = divide(tiled, size, run)
+    return replace(tile_split, counter=Axis(tile_split.counter.symbol, tiled.axis.extent // size))
 
 
 PLANTED = {
     "a partial tile is dropped": [
-        (tiling.Division, "of", whole_tiles_only),
+        (tiling.TileSplit, "of", whole_tiles_only),
         (lowering, "check_tiling", lambda *_: None),  # which would catch it before it ran
     ],
     "dependences are ignored": [(nests.Nest, "is_parallel", lambda self, rows: True)],

@@ -10,12 +10,12 @@ import pytest
 from generated import inputs
 from generated.enclosure import enclose
 
-from akg.artifacts import pack_artifact, unpack_artifact
 from akg.backends.api import Fault, check_types
 from akg.backends.cpu import Cpu
 from akg.backends.reference import Interpreted
 from akg.backends.testing.runs import compare_outcomes, run, shape_of
-from akg.compilation import find_provider
+from akg.compiler.artifacts import pack_artifact, unpack_artifact
+from akg.compiler.compilation import find_provider
 from akg.dsl.check import TensorSpec, fusion_rules_of, kernels_of, load_text, specialise
 from akg.dsl.options import Options, Tile
 from akg.dsl.schedule import planner, sequential, wavefronts
@@ -143,9 +143,10 @@ def small_machine(random):
 def random_tiles(random):
     """Any tile is legal, whatever it costs, and every nest is tiled."""
 
-    def descend(self, model, grains, limit):
+    def descend(self, model, alignments, limit):
         sizes = [
-            grain * random.choice([1, 1, 2, 3, 5, 8, total]) for grain, total in zip(grains, model.totals, strict=True)
+            alignment * random.choice([1, 1, 2, 3, 5, 8, total])
+            for alignment, total in zip(alignments, model.totals, strict=True)
         ]
         sizes = tuple(map(min, sizes, model.totals))
         counts = [-(-total // size) for total, size in zip(model.totals, sizes, strict=True)]

@@ -10,7 +10,7 @@ import pytest
 import akg.opdefs
 from akg.dsl.check import check, examples_of, load_library
 from akg.dsl.syntax.formatter import format_text
-from akg.verification import named_results
+from akg.runtime.verification import named_results
 
 DOCS = Path(__file__).parents[2] / "docs"
 FILES = sorted(Path(akg.opdefs.__path__[0]).rglob("*.akg"))

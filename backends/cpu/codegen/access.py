@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from akg.backends.cpu.builder import Function, Value, mangle
+from akg.backends.cpu.builder import Function, LlvmValue, mangle
 from akg.dsl.ir.types import Type
 
 LARGEST_SHUFFLED_STRIDE = 4
@@ -16,10 +16,10 @@ class Lanes:
     """The lanes of a vector that are at work: the first `count` (all if None), and of those the ones in `mask`."""
 
     width: int = 1
-    count: int | Value | None = None
-    mask: Value | None = None
+    count: int | LlvmValue | None = None
+    mask: LlvmValue | None = None
 
-    def active(self, function: Function) -> Value | None:
+    def active(self, function: Function) -> LlvmValue | None:
         if self.count is None:
             return self.mask
         if isinstance(self.count, int):
@@ -31,10 +31,10 @@ class Lanes:
     @property
     def leading(self) -> int | None:
         """How many lanes work, if they are the first ones and that is known now."""
-        return None if self.mask or isinstance(self.count, Value) else self.count or self.width
+        return None if self.mask or isinstance(self.count, LlvmValue) else self.count or self.width
 
 
-def load_strided(start: Value, type: Type, step: int | Value, lanes: Lanes) -> Value:
+def load_strided(start: LlvmValue, type: Type, step: int | LlvmValue, lanes: Lanes) -> LlvmValue:
     """Lane n is the element `n * step` from `start`."""
     function, count = start.function, lanes.leading
     if count is None:
@@ -43,7 +43,7 @@ def load_strided(start: Value, type: Type, step: int | Value, lanes: Lanes) -> V
         return gather(start, type, function.vector(range(lanes.width), Type.I64) * step, lanes)
     order = [min(lane, count - 1) for lane in range(lanes.width)]
     if count == 1:
-        return start.load(type).spread(lanes.width)
+        return start.load(type).splat(lanes.width)
     if isinstance(step, int) and abs(step) == 1:
         whole = start.offset(min(0, step * (count - 1)), type).load(type, count)
         return (
@@ -57,20 +57,20 @@ def load_strided(start: Value, type: Type, step: int | Value, lanes: Lanes) -> V
         return halves[0].shuffle([2 * n + (2 * n >= count) for n in order], halves[1])
     if isinstance(step, int) and 0 < step <= LARGEST_SHUFFLED_STRIDE:
         return start.load(type, (count - 1) * step + 1).shuffle([n * step for n in order])
-    result = Value(function, type, lanes.width, "zeroinitializer")
+    result = LlvmValue(function, type, lanes.width, "zeroinitializer")
     for lane in range(count):
         element = start.offset(step * lane, type).load(type)
         result = function.emit(type, lanes.width, f"insertelement {result}, {element}, i32 {lane}")
     return result
 
 
-def gather(base: Value, type: Type, offsets: Value, lanes: Lanes) -> Value:
+def gather(base: LlvmValue, type: Type, offsets: LlvmValue, lanes: Lanes) -> LlvmValue:
     return _masked_load("gather", base.offset(offsets, type), type, lanes)
 
 
-def _masked_load(kind: str, address: Value, type: Type, lanes: Lanes) -> Value:
+def _masked_load(kind: str, address: LlvmValue, type: Type, lanes: Lanes) -> LlvmValue:
     function = address.function
-    zeros = Value(function, type, lanes.width, "zeroinitializer")
+    zeros = LlvmValue(function, type, lanes.width, "zeroinitializer")
     name = f"llvm.masked.{kind}.{mangle(zeros)}.{mangle(address)}"
     mask = _mask(function, lanes)
     if kind == "load":
@@ -79,7 +79,7 @@ def _masked_load(kind: str, address: Value, type: Type, lanes: Lanes) -> Value:
     return function.emit(type, lanes.width, f"call {zeros.llvm} @{name}({address}, i32 1, {mask}, {zeros})")
 
 
-def store_contiguous(start: Value, value: Value, lanes: Lanes, bypass: Value | None = None) -> None:
+def store_contiguous(start: LlvmValue, value: LlvmValue, lanes: Lanes, bypass: LlvmValue | None = None) -> None:
     """Where `bypass` holds, a whole and aligned vector goes straight to memory, so its line is never read."""
     function, size = start.function, value.lanes * value.type.bytes
     if bypass and lanes.leading == lanes.width and size >= 16:
@@ -95,11 +95,11 @@ def store_contiguous(start: Value, value: Value, lanes: Lanes, bypass: Value | N
         _masked_store("store", start, value, lanes)
 
 
-def scatter(base: Value, offsets: Value, value: Value, lanes: Lanes) -> None:
+def scatter(base: LlvmValue, offsets: LlvmValue, value: LlvmValue, lanes: Lanes) -> None:
     _masked_store("scatter", base.offset(offsets, value.type), value, lanes)
 
 
-def _masked_store(kind: str, address: Value, value: Value, lanes: Lanes) -> None:
+def _masked_store(kind: str, address: LlvmValue, value: LlvmValue, lanes: Lanes) -> None:
     function = address.function
     alignment = function.constant(value.type.bytes, Type.I32)
     function.run(
@@ -107,11 +107,11 @@ def _masked_store(kind: str, address: Value, value: Value, lanes: Lanes) -> None
     )
 
 
-def _mask(function: Function, lanes: Lanes) -> Value:
-    return (lanes.active(function) or function.constant(True, Type.BOOL)).spread(lanes.width)
+def _mask(function: Function, lanes: Lanes) -> LlvmValue:
+    return (lanes.active(function) or function.constant(True, Type.BOOL)).splat(lanes.width)
 
 
-def _opaque(mask: Value, type: Type) -> Value:
+def _opaque(mask: LlvmValue, type: Type) -> LlvmValue:
     """The mask of a load, hidden from LLVM behind a fence.
 
     If LLVM 22 finds that all lanes of one AVX register are off, it loads them all the same, or aborts.
@@ -123,7 +123,7 @@ def _opaque(mask: Value, type: Type) -> Value:
     return mask.function.intrinsic("arithmetic.fence", mask.convert("sext", signs).bits_as(floats)).bits_as(signs) < 0
 
 
-def transpose(rows: list[Value]) -> list[Value]:
+def transpose(rows: list[LlvmValue]) -> list[LlvmValue]:
     """A square of vectors, by swapping ever smaller blocks across the diagonal."""
     size = len(rows)
     rows = list(rows)

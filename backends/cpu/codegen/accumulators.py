@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from akg.backends.cpu import arithmetic
-from akg.backends.cpu.builder import Function, Value, spell
-from akg.backends.cpu.codegen.scope import Scope
+from akg.backends.cpu.builder import Function, LlvmValue, spell
+from akg.backends.cpu.codegen.scope import LoopScope
 from akg.backends.cpu.conversion import convert
 from akg.backends.layout import stored_type
 from akg.dsl.ir.expression import COMBINE, TRUE, Apply, Expression, Kind, identity
@@ -20,21 +20,21 @@ class _Slots:
         self.type, self.lanes, self.initial, self.access = type, lanes, initial, "volatile " * pinned
         self.start = function.allocate(f"[{size // lanes} x {spell(stored_type(type), lanes)}]")
 
-    def _address(self, offset: Value | None) -> Value:
+    def _address(self, offset: LlvmValue | None) -> LlvmValue:
         return self.start if offset is None else self.start.offset(offset, stored_type(self.type))
 
-    def get(self, offset: Value | None) -> Value:
+    def get(self, offset: LlvmValue | None) -> LlvmValue:
         type = stored_type(self.type)
         value = self.start.function.emit(
             type, self.lanes, f"load {self.access}{spell(type, self.lanes)}, {self._address(offset)}"
         )
         return value.differs(0) if self.type is Type.BOOL else value
 
-    def set(self, value: Value, offset: Value | None) -> None:
+    def set(self, value: LlvmValue, offset: LlvmValue | None) -> None:
         value = value.resize(Type.U8) if self.type is Type.BOOL else value
-        self.start.function.do(f"store {self.access}{value.spread(self.lanes)}, {self._address(offset)}")
+        self.start.function.do(f"store {self.access}{value.splat(self.lanes)}, {self._address(offset)}")
 
-    def reset(self, offset: Value | None) -> None:
+    def reset(self, offset: LlvmValue | None) -> None:
         self.set(self.start.function.constant(self.initial, self.type), offset)
 
 
@@ -42,18 +42,27 @@ class Accumulator:
     """For `sum`, `prod`, `max` and `min`. With a `carry` type, `flush` moves each block's sum into a second total."""
 
     def __init__(
-        self, scope: Scope, kind: Kind, value: Expression, where: Expression, lanes: int, size: int, carry: Type | None
+        self,
+        scope: LoopScope,
+        kind: Kind,
+        value: Expression,
+        where: Expression,
+        lanes: int,
+        size: int,
+        carry: Type | None,
     ) -> None:
         self.kind, self.value, self.where, self.lanes = kind, value, where, lanes
         self.running = _Slots(scope.function, value.type, lanes, size, identity(kind, value.type).value)
         carries = carry and kind == "sum" and value.type.is_float
         self.total = _Slots(scope.function, carry, lanes, size, 0, pinned=True) if carry and carries else None
 
-    def reset(self, offset: Value | None = None) -> None:
+    def reset(self, offset: LlvmValue | None = None) -> None:
         for slots in filter(None, (self.running, self.total)):
             slots.reset(offset)
 
-    def add(self, scope: Scope, position: Value, tail: Value | None, offset: Value | None = None) -> None:
+    def add(
+        self, scope: LoopScope, position: LlvmValue, tail: LlvmValue | None, offset: LlvmValue | None = None
+    ) -> None:
         """Takes in the scope's points, which are at `position` along the last reduced axis, except outside `tail`."""
         holds = None if self.where is TRUE else scope.values([self.where])[0]
         if holds is not None and holds.lanes == 1:
@@ -64,7 +73,9 @@ class Accumulator:
         else:
             self._update(scope, position, tail, offset)
 
-    def _update(self, scope: Scope, position: Value, counted: Value | None, offset: Value | None) -> None:
+    def _update(
+        self, scope: LoopScope, position: LlvmValue, counted: LlvmValue | None, offset: LlvmValue | None
+    ) -> None:
         old, value = self.running.get(offset), self.value
         if self.kind == "sum" and isinstance(value, Apply) and value.operation == "mul" and value.type.is_float:
             left, right = scope.values(value.operands)
@@ -73,12 +84,12 @@ class Accumulator:
             new = arithmetic.apply(COMBINE[self.kind], old, scope.values([value])[0])
         self.running.set(new if counted is None else counted.choose(new, old), offset)
 
-    def flush(self, offset: Value | None = None) -> None:
+    def flush(self, offset: LlvmValue | None = None) -> None:
         if self.total:
             self.total.set(self.total.get(offset) + convert(self.running.get(offset), self.total.type), offset)
             self.running.reset(offset)
 
-    def result(self, any_point: Value, offset: Value | None = None, across_lanes: bool = False) -> Value:
+    def result(self, any_point: LlvmValue, offset: LlvmValue | None = None, across_lanes: bool = False) -> LlvmValue:
         value = (self.total or self.running).get(offset)
         while across_lanes and value.lanes > 1:
             value = arithmetic.apply(COMBINE[self.kind], *_halves(value))
@@ -89,28 +100,30 @@ class PositionAccumulator(Accumulator):
     """For `argmax` and `argmin`: the best value so far, and where it was first seen. Positions are -1 until then."""
 
     def __init__(
-        self, scope: Scope, kind: Kind, value: Expression, where: Expression, lanes: int, size: int, counter: Type
+        self, scope: LoopScope, kind: Kind, value: Expression, where: Expression, lanes: int, size: int, counter: Type
     ) -> None:
         super().__init__(scope, kind, value, where, lanes, size, None)
         self.positions = _Slots(scope.function, counter, lanes, size, -1)
 
-    def reset(self, offset: Value | None = None) -> None:
+    def reset(self, offset: LlvmValue | None = None) -> None:
         super().reset(offset)
         self.positions.reset(offset)
 
-    def _beats(self, value: Value, best: Value) -> Value:
+    def _beats(self, value: LlvmValue, best: LlvmValue) -> LlvmValue:
         """A NaN beats every number, and nothing beats a NaN."""
         no_better = arithmetic.apply("le", *((value, best) if self.kind == "argmax" else (best, value)))
         return ~no_better & best.equals(best)
 
-    def _update(self, scope: Scope, position: Value, counted: Value | None, offset: Value | None) -> None:
+    def _update(
+        self, scope: LoopScope, position: LlvmValue, counted: LlvmValue | None, offset: LlvmValue | None
+    ) -> None:
         [value], best, where = scope.values([self.value]), self.running.get(offset), self.positions.get(offset)
         better = self._beats(value, best) if self.where is TRUE else self._beats(value, best) | (where < 0)
         better = better if counted is None else better & counted
         self.running.set(better.choose(value, best), offset)
         self.positions.set(better.choose(position.resize(where.type), where), offset)
 
-    def result(self, any_point: Value, offset: Value | None = None, across_lanes: bool = False) -> Value:
+    def result(self, any_point: LlvmValue, offset: LlvmValue | None = None, across_lanes: bool = False) -> LlvmValue:
         best, where = self.running.get(offset), self.positions.get(offset)
         if across_lanes:  # each lane holds the position of lane 0 at the time
             where = (where < 0).choose(where, where + where.function.vector(range(where.lanes), where.type))
@@ -130,10 +143,12 @@ class SharedBest(Accumulator):
     def __init__(self, kind: Kind, keeper: Accumulator) -> None:
         self.kind, self.value, self.running, self.total = kind, keeper.value, keeper.running, None
 
-    def add(self, scope: Scope, position: Value, tail: Value | None, offset: Value | None = None) -> None:
+    def add(
+        self, scope: LoopScope, position: LlvmValue, tail: LlvmValue | None, offset: LlvmValue | None = None
+    ) -> None:
         pass
 
 
-def _halves(value: Value) -> tuple[Value, Value]:
+def _halves(value: LlvmValue) -> tuple[LlvmValue, LlvmValue]:
     half = value.lanes // 2
     return value.shuffle(range(half)), value.shuffle(range(half, value.lanes))

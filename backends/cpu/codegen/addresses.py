@@ -42,8 +42,8 @@ def _joinings(operation: Operation, ranges: Ranges) -> Iterator[Operation]:
         if isinstance(operation, Contract) and outer in (operation.rows, operation.columns):
             continue
         without = Substitution({outer.symbol: ZERO})
-        spread = Substitution({inner.symbol: outer.index * inner.extent + inner.index})
-        if all(spread(without(part)) is part for part in body):
+        joined = Substitution({inner.symbol: outer.index * inner.extent + inner.index})
+        if all(joined(without(part)) is part for part in body):
             long = Axis(inner.symbol, outer.extent * Simplifier(ranges)(greatest(inner.extent, 0)))
             kept, folded = (
                 tuple(long if a is inner else a for a in side if a is not outer) for side in (operation.axes, reduced)

@@ -9,7 +9,7 @@ from dataclasses import replace
 from akg.backends.cpu import arithmetic
 from akg.backends.cpu.codegen import loops, traffic
 from akg.backends.cpu.codegen.reductions import Folding, fold_in_registers, jam
-from akg.backends.cpu.codegen.scope import Scope
+from akg.backends.cpu.codegen.scope import LoopScope
 from akg.backends.layout import power_of_two
 from akg.dsl.ir.expression import COMBINE, Axis, Expression, compare, identity, select
 from akg.dsl.ir.index import Symbol, ceiling, greatest, least
@@ -20,71 +20,71 @@ from akg.dsl.ir.traversal import Substitution, loads
 
 _BLOCK = 1024  # additions in one lane before its sum is carried into a second total
 _STREAMS = 16  # distant rows that a core's prefetchers and TLB can follow at once
-_SHORTEST_SLAB = 128  # steps; with fewer, loading and storing the register tile begins to show
+_SHORTEST_K_BLOCK = 128  # steps; with fewer, loading and storing the register tile begins to show
 
 
-def emit_contract(scope: Scope, operation: Contract) -> None:
+def emit_contract(scope: LoopScope, operation: Contract) -> None:
     batch = [axis for axis in operation.axes if axis not in (operation.rows, operation.columns)]
     prefetch = traffic.prefetch_next_panels(scope, operation, _block_height(scope, operation))
-    if depth := _slab_depth(scope, operation):
-        loops.nest(scope, batch, [], lambda inner: _emit_slabs(inner, operation, depth, prefetch))
+    if depth := _k_block_depth(scope, operation):
+        loops.nest(scope, batch, [], lambda inner: _emit_k_blocks(inner, operation, depth, prefetch))
     else:
         loops.nest(scope, batch, [], lambda inner: _emit_tiles(inner, operation, prefetch))
 
 
-def _block_height(scope: Scope, operation: Contract) -> int:
+def _block_height(scope: LoopScope, operation: Contract) -> int:
     """The rows of a register tile. A few blocks of equal height waste less than full ones and a thin remainder."""
     unit, most = scope.frame.target.matrix, loops.length(operation.rows, scope.ranges)
     assert unit
     return unit.rows if most > 8 * unit.rows else -(-most // -(-most // unit.rows))
 
 
-def _slab_depth(scope: Scope, operation: Contract) -> int | None:
+def _k_block_depth(scope: LoopScope, operation: Contract) -> int | None:
     """How many steps of the reduction to take over the whole result at a time, if all at once would miss the cache."""
     value, [steps, *others] = operation.fold.value, operation.reduced
     length = scope.ranges.highest(steps.extent)
     if others or value.type.is_half or math.isinf(length):
         return None
-    if any(traffic.leaps(scope, load, steps) for load in loads(value)):
+    if any(traffic.has_long_stride(scope, load, steps) for load in loads(value)):
         depth = _STREAMS
     else:
         row = loops.length(operation.columns, scope.ranges) * value.type.bytes
-        depth = max(_SHORTEST_SLAB, power_of_two(traffic.near_bytes(scope) / 2 / row))
-    depth = max(depth, power_of_two(length / _BLOCK))  # the slabs' results are added up one by one
+        depth = max(_SHORTEST_K_BLOCK, power_of_two(traffic.near_bytes(scope) / 2 / row))
+    depth = max(depth, power_of_two(length / _BLOCK))  # the K blocks' results are added up one by one
     return depth if length >= 2 * depth else None
 
 
-def _emit_slabs(scope: Scope, operation: Contract, depth: int, prefetch: Callable[[], None] | None) -> None:
-    """Each slab of the reduction is folded into what the ones before it left in the target."""
+def _emit_k_blocks(scope: LoopScope, operation: Contract, depth: int, prefetch: Callable[[], None] | None) -> None:
+    """Each K block of the reduction is folded into what the ones before it left in the target."""
     [steps] = operation.reduced
-    slab = Axis(Symbol(f"slab.{steps.symbol.name}"), greatest(ceiling(steps.extent, depth), 1))
-    first = slab.index * depth
-    inside = Axis(steps.symbol, Simplifier(scope.ranges.inside([slab]))(least(steps.extent - first, depth)))
+    k_block = Axis(Symbol(f"k_block.{steps.symbol.name}"), greatest(ceiling(steps.extent, depth), 1))
+    first = k_block.index * depth
+    inside = Axis(steps.symbol, Simplifier(scope.ranges.inside([k_block]))(least(steps.extent - first, depth)))
     fold = rewrite_fold(operation.fold, Substitution({steps.symbol: first + steps.index}))
     part = replace(operation, reduced=(inside,), fold=fold)
-    loops.nest(scope, [slab], [], lambda inner: _emit_tiles(inner, part, prefetch, compare("lt", 0, slab.index)))
+    loops.nest(scope, [k_block], [], lambda inner: _emit_tiles(inner, part, prefetch, compare("lt", 0, k_block.index)))
 
 
 def _emit_tiles(
-    scope: Scope, operation: Contract, prefetch: Callable[[], None] | None, resumes: Expression | None = None
+    scope: LoopScope, operation: Contract, prefetch: Callable[[], None] | None, resumes: Expression | None = None
 ) -> None:
     unit, kind, type = scope.frame.target.matrix, operation.fold.kind, operation.fold.value.type
     assert unit
 
-    def tiles(block: Scope, folds: Sequence[Fold]) -> None:
+    def tiles(block: LoopScope, folds: Sequence[Fold]) -> None:
         folding = replace(Folding.of(operation.reduced, folds, block=_BLOCK, unroll=True), at_each_step=prefetch)
         targets = [fold.target for fold in folds]
         if operation.rows.extent.terms:  # the rows are clamped, so they lie no constant distance apart
             rows = [load for load in loads(*folding.roots) if operation.rows.symbol in load.symbols]
             block = block.with_row_starts(load for load in rows if operation.columns.symbol not in load.symbols)
 
-        def tile(lanes: Scope) -> None:
+        def tile(lanes: LoopScope) -> None:
             results = fold_in_registers(lanes, folding)
             if resumes is not None:
                 before = lanes.values(select(resumes, target, identity(kind, type)) for target in targets)
                 results = [arithmetic.apply(COMBINE[kind], *pair) for pair in zip(before, results, strict=True)]
             lanes.store_all(zip(targets, results, strict=True))
 
-        loops.sweep(block, operation.columns, unit.width(type), tile)
+        loops.strip_mine(block, operation.columns, unit.width(type), tile)
 
     jam(scope, operation.rows, _block_height(scope, operation), operation.fold, tiles)

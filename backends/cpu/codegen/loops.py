@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 
-from akg.backends.cpu.builder import Value
+from akg.backends.cpu.builder import LlvmValue
 from akg.backends.cpu.codegen.access import LARGEST_SHUFFLED_STRIDE, Lanes
 from akg.backends.cpu.codegen.addresses import panel_width, stride
-from akg.backends.cpu.codegen.scope import Scope
+from akg.backends.cpu.codegen.scope import LoopScope
 from akg.backends.layout import is_multiple, power_of_two
 from akg.dsl.ir.expression import FUNCTIONS, Apply, Axis, Expression, Load, Reduction
 from akg.dsl.ir.index import Index, Quotient
@@ -16,7 +16,7 @@ from akg.dsl.ir.ranges import Ranges
 from akg.dsl.ir.traversal import loads, walk
 from akg.dsl.ir.types import Type
 
-Body = Callable[[Scope], None]
+Body = Callable[[LoopScope], None]
 Roots = Sequence[Expression | Index]
 
 _LONG = 256  # taken for an extent without a bound
@@ -24,7 +24,7 @@ _LONGEST_BODY = 200  # instructions; more parallelism between them than this onl
 _LARGE_INDEX = 64  # atoms; a smaller one costs little beside the load that it serves
 
 
-def nest(scope: Scope, axes: Sequence[Axis], roots: Roots, body: Body) -> None:
+def nest(scope: LoopScope, axes: Sequence[Axis], roots: Roots, body: Body) -> None:
     """Scalar loops. What `roots` have in common between iterations is computed outside them."""
     if not axes:
         body(scope)
@@ -34,8 +34,13 @@ def nest(scope: Scope, axes: Sequence[Axis], roots: Roots, body: Body) -> None:
         nest(scope.at(axes[0], position), axes[1:], roots, body)
 
 
-def sweep(
-    scope: Scope, axis: Axis, width: int, body: Body, span: tuple[Value, Value] | None = None, narrow: bool = True
+def strip_mine(
+    scope: LoopScope,
+    axis: Axis,
+    width: int,
+    body: Body,
+    span: tuple[LlvmValue, LlvmValue] | None = None,
+    narrow: bool = True,
 ) -> None:
     """Whole vectors along the axis, or along a span that starts on one, and then a partial vector for what is left.
 
@@ -66,7 +71,7 @@ def length(axis: Axis, ranges: Ranges) -> int:
     return _LONG if math.isinf(most) else max(1, int(most))
 
 
-def machine_lanes(scope: Scope, roots: Roots) -> int:
+def machine_lanes(scope: LoopScope, roots: Roots) -> int:
     """How many of the values that are computed fit in a register."""
     sizes = [node.type.bytes for node in walk(*roots) if isinstance(node, Load | Apply) and node.type.is_float]
     sizes = sizes or [node.type.bytes for node in loads(*roots)]
@@ -78,7 +83,7 @@ def weight(roots: Roots) -> int:
     return sum(12 if node.operation in FUNCTIONS[3:] else 1 for node in walk(*roots) if isinstance(node, Apply))
 
 
-def vector_width(scope: Scope, axis: Axis, roots: Roots, registers: int = 4) -> int:
+def vector_width(scope: LoopScope, axis: Axis, roots: Roots, registers: int = 4) -> int:
     """Several registers' worth, to hide latencies, if the body is short enough and the axis and its panels long."""
     lanes, extent = machine_lanes(scope, roots), length(axis, scope.ranges)
     # A partial vector of a dynamic extent does the work of a whole one, so it should be a small share of the row.
@@ -96,7 +101,7 @@ def step_along(load: Load, axis: Axis) -> int | None:
     return None if step is None else step.known
 
 
-def vector_cost(scope: Scope, axis: Axis, roots: Roots) -> float:
+def vector_cost(scope: LoopScope, axis: Axis, roots: Roots) -> float:
     """Instructions for each point if this axis runs across the lanes; infinite if lanes would loop differently."""
     ranging = (inner for node in walk(*roots) if isinstance(node, Reduction) for inner in node.axes)
     if any(axis.symbol in inner.extent.symbols for inner in ranging):
@@ -120,7 +125,9 @@ def by_locality(axes: Sequence[Axis], roots: Roots) -> list[Axis]:
     return sorted(axes, key=distance, reverse=True)
 
 
-def unrolled(scope: Scope, axis: Axis, times: int, body: Body, span: tuple[Value, Value] | None = None) -> None:
+def unrolled(
+    scope: LoopScope, axis: Axis, times: int, body: Body, span: tuple[LlvmValue, LlvmValue] | None = None
+) -> None:
     """A scalar loop along the axis or a span of it, with several copies of its body."""
     function = scope.function
     start, stop = span or (function.constant(0, Type.I64), scope.index(axis.extent))

@@ -6,10 +6,10 @@ import math
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
-from akg.backends.cpu.builder import Value
+from akg.backends.cpu.builder import LlvmValue
 from akg.backends.cpu.codegen import loops, traffic
 from akg.backends.cpu.codegen.access import LARGEST_SHUFFLED_STRIDE, Lanes, transpose
-from akg.backends.cpu.codegen.scope import Scope, certainly_evaluated
+from akg.backends.cpu.codegen.scope import LoopScope, certainly_evaluated
 from akg.backends.layout import is_multiple, stored_type
 from akg.dsl.ir.expression import Apply, Axis, Load, index_of
 from akg.dsl.ir.index import Index, Quotient, greatest, index
@@ -20,16 +20,16 @@ from akg.dsl.ir.traversal import Substitution, loads, walk
 from akg.dsl.ir.types import Type
 
 _HEAVY = 30  # instructions in a body, beside which a gather costs little
-_MOST_STRETCHES = 8
+_MOST_SPLITS = 8
 
 
-def emit_stores(scope: Scope, stores: Sequence[Store], streaming: bool = False) -> None:
+def emit_stores(scope: LoopScope, stores: Sequence[Store], streaming: bool = False) -> None:
     traffic.emit_fetches(scope)
     values = scope.values(store.value for store in stores)
     scope.store_all(zip((store.target for store in stores), values, strict=True), streaming)
 
 
-def emit_map(scope: Scope, operation: Map, transposing: bool = True) -> None:
+def emit_map(scope: LoopScope, operation: Map, transposing: bool = True) -> None:
     roots = expressions_of(Map((), operation.stores))
     targets = [store.target for store in operation.stores]
     # A scattered store is worse than a gathered load, so the targets count once more.
@@ -41,7 +41,7 @@ def emit_map(scope: Scope, operation: Map, transposing: bool = True) -> None:
         loops.nest(scope, operation.axes, roots, lambda point: emit_stores(point, operation.stores))
         return
     outer = loops.by_locality([axis for axis in operation.axes if axis is not across], roots)
-    down = next((axis for axis in reversed(outer) if _turned(scope, operation, axis, across)), None)
+    down = next((axis for axis in reversed(outer) if _loads_to_transpose(scope, operation, axis, across)), None)
     if down and transposing:
         plane = Map((down, across), operation.stores)
         loops.nest(
@@ -49,20 +49,20 @@ def emit_map(scope: Scope, operation: Map, transposing: bool = True) -> None:
         )
         return
 
-    def rows(inner: Scope) -> None:
-        for row in _stretches(Map((across,), operation.stores), inner.ranges):
+    def rows(inner: LoopScope) -> None:
+        for row in _split_index_set(Map((across,), operation.stores), inner.ranges):
             _emit_row(inner.child(), row)
 
     loops.nest(scope, outer, roots, rows)
 
 
-def _emit_row(scope: Scope, row: Map) -> None:
+def _emit_row(scope: LoopScope, row: Map) -> None:
     [axis], roots = row.axes, expressions_of(row)
     width = loops.vector_width(scope, axis, roots)
     scope.hoist(roots)
     if not _may_overlap(scope, row, width):
         streaming = traffic.writes_whole_lines(scope, row)
-        loops.sweep(scope, axis, width, lambda lanes: emit_stores(lanes, row.stores, streaming))
+        loops.strip_mine(scope, axis, width, lambda lanes: emit_stores(lanes, row.stores, streaming))
         return
     # The first and last vectors overlap their neighbours, so that all the others store to aligned addresses.
     function, extent, target = scope.function, scope.index(axis.extent), row.stores[0].target
@@ -77,7 +77,7 @@ def _emit_row(scope: Scope, row: Map) -> None:
             emit_stores(scope.at(axis, extent.like(0), Lanes(width, extent)), row.stores)
 
 
-def _may_overlap(scope: Scope, row: Map, width: int) -> bool:
+def _may_overlap(scope: LoopScope, row: Map, width: int) -> bool:
     """Whether the row is long, light and ragged, and computing some points twice changes nothing."""
     [axis], roots, target = row.axes, expressions_of(row), row.stores[0].target
     lanes, start = loops.machine_lanes(scope, roots), target.subscripts[0] - axis.index
@@ -99,8 +99,8 @@ def _is_panelled(row: Map) -> bool:
     )
 
 
-def _stretches(row: Map, ranges: Ranges) -> Iterator[Map]:
-    """Cuts a row where conditions on its position change, as at the edge of a padding, so that they vanish."""
+def _split_index_set(row: Map, ranges: Ranges) -> Iterator[Map]:
+    """Index-set splitting: splits a row where a condition on its position changes, so that the condition vanishes."""
     [axis], nodes = row.axes, list(walk(*expressions_of(row)))
     edges = set()
     for test in nodes:
@@ -110,7 +110,7 @@ def _stretches(row: Map, ranges: Ranges) -> Iterator[Map]:
                 edges.add(-(start // slope) if slope > 0 else start // -slope + 1)
     shortest = ranges.lowest(axis.extent)
     inside = sorted(edge for edge in edges if 0 < edge <= shortest)
-    if not inside or _is_panelled(row) or len(inside) >= _MOST_STRETCHES:
+    if not inside or _is_panelled(row) or len(inside) >= _MOST_SPLITS:
         yield row
         return
     for begin, end in pairwise([*map(index, [0, *inside]), axis.extent]):
@@ -125,8 +125,8 @@ def _part(operation: Map, axis: Axis, start: Index, stop: Index, ranges: Ranges)
     return simpler
 
 
-def _turned(scope: Scope, operation: Map, down: Axis, across: Axis) -> list[Load]:
-    """The loads that run along `down` and far apart along `across`, if turning blocks in registers is worth it."""
+def _loads_to_transpose(scope: LoopScope, operation: Map, down: Axis, across: Axis) -> list[Load]:
+    """The loads that run along `down` and far apart along `across`, if transposing blocks in registers pays off."""
     values = [store.value for store in operation.stores]
     side = loops.machine_lanes(scope, values)
     if loops.weight(values) > _HEAVY or min(loops.length(axis, scope.ranges) for axis in (down, across)) < side:
@@ -153,19 +153,19 @@ def _turned(scope: Scope, operation: Map, down: Axis, across: Axis) -> list[Load
     ]
 
 
-def _emit_transposing(scope: Scope, plane: Map) -> None:
-    """Square blocks, whose columns are loaded whole and turned in registers; then the edges, the plain way."""
+def _emit_transposing(scope: LoopScope, plane: Map) -> None:
+    """Square blocks, whose columns are loaded whole and transposed in registers; then the edges, the plain way."""
     (down, across), function = plane.axes, scope.function
-    turned = _turned(scope, plane, down, across)
+    transposed = _loads_to_transpose(scope, plane, down, across)
     side = loops.machine_lanes(scope, [store.value for store in plane.stores])
     simplify = Simplifier(scope.ranges)
     rows, columns = (simplify(greatest(axis.extent, 0)) // side * side for axis in plane.axes)
 
-    def block(top: Value, left: Value) -> None:
-        def column(load: Load, n: int) -> Value:
+    def block(top: LlvmValue, left: LlvmValue) -> None:
+        def column(load: Load, n: int) -> LlvmValue:
             return scope.at(down, top).at(across, left + n).address(load).load(stored_type(load.type), side)
 
-        squares = {load: transpose([column(load, n) for n in range(side)]) for load in turned}
+        squares = {load: transpose([column(load, n) for n in range(side)]) for load in transposed}
         for n in range(side):
             row = scope.at(down, top + n).at(across, left, Lanes(side))
             row.known.update({load: square[n] for load, square in squares.items()})

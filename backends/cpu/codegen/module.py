@@ -7,13 +7,13 @@ from dataclasses import replace
 from functools import reduce
 
 from akg.backends.cpu.abi import CallField, Status
-from akg.backends.cpu.builder import POINTER, Function, TooLong, Unit, Value
+from akg.backends.cpu.builder import POINTER, Function, LlvmValue, TooLong, Unit
 from akg.backends.cpu.codegen import polling, traffic
 from akg.backends.cpu.codegen.addresses import flat, flatten, flatten_operation
 from akg.backends.cpu.codegen.contractions import emit_contract
 from akg.backends.cpu.codegen.maps import emit_map
 from akg.backends.cpu.codegen.reductions import emit_nested, emit_reduce
-from akg.backends.cpu.codegen.scope import Frame, Scope
+from akg.backends.cpu.codegen.scope import Frame, LoopScope
 from akg.dsl.errors import CompileError
 from akg.dsl.ir.expression import Axis, Expression, Load, Tensor, compare
 from akg.dsl.ir.index import ZERO, Checked, Index, Symbol, greatest, index
@@ -64,11 +64,11 @@ class _Emitter:
     def _scope(
         self,
         function: Function,
-        pointers: dict[Tensor, Value],
-        call: Value,
-        symbols: dict[Symbol, Value],
+        pointers: dict[Tensor, LlvmValue],
+        call: LlvmValue,
+        symbols: dict[Symbol, LlvmValue],
         ranges: Ranges,
-    ) -> Scope:
+    ) -> LoopScope:
         failed = None if function.result == "void" else function.constant(Status.OUT_OF_BOUNDS.value, Type.I32)
         frame = Frame(
             function,
@@ -80,9 +80,9 @@ class _Emitter:
             emit_nested,
             {},
         )
-        return Scope(frame, symbols, ranges)
+        return LoopScope(frame, symbols, ranges)
 
-    def _sizes(self, table: Value) -> dict[Symbol, Value]:
+    def _sizes(self, table: LlvmValue) -> dict[Symbol, LlvmValue]:
         return {size: table.offset(n, Type.I64).load(Type.I64) for n, size in enumerate(self.module.interface.sizes)}
 
     def workspace_function(self, name: str) -> None:
@@ -112,7 +112,7 @@ class _Emitter:
         self._steps(scope, self.module.steps)
         function.leave(function.constant(Status.DONE.value, Type.I32))
 
-    def _steps(self, outer: Scope, steps: Iterable[Step], counter: Axis | None = None) -> None:
+    def _steps(self, outer: LoopScope, steps: Iterable[Step], counter: Axis | None = None) -> None:
         """`counter` is the axis of the innermost loop around them."""
         function = outer.function
         steps = [flatten_operation(step, outer.ranges) if isinstance(step, Operation) else step for step in steps]
@@ -141,7 +141,7 @@ class _Emitter:
                 case Contract():
                     emit_contract(scope, step)
 
-    def _launch(self, scope: Scope, kernel: Kernel) -> None:
+    def _launch(self, scope: LoopScope, kernel: Kernel) -> None:
         function, frame = scope.function, scope.frame
         evaluated = [part for step in steps_in([kernel]) for part in expressions_of(step)]
         tensors = [t for t in dict.fromkeys(flat(load.tensor) for load in loads(*evaluated)) if t in frame.pointers]
@@ -157,12 +157,12 @@ class _Emitter:
                 raise CompileError.at(kernel.span, str(error), "store a part of it in a local tensor") from None
         task = self.tasks[outline]
         zero = function.constant(0, Type.I64)
-        count = reduce(Value.__mul__, [scope.index(_extent(axis)) for axis in kernel.grid], zero + 1)
+        count = reduce(LlvmValue.__mul__, [scope.index(_extent(axis)) for axis in kernel.grid], zero + 1)
         shared = function.constant(False, Type.BOOL)
         if kernel.grid and kernel.cycles > 2 * self.target.launch_cycles:
             shared = (count > 1) & (frame.field(CallField.WORKERS).load(Type.I64) > 1)
             with function.when(shared):
-                address = Value(function, POINTER, 1, f"@{task}")
+                address = LlvmValue(function, POINTER, 1, f"@{task}")
                 function.run(frame.field(CallField.PARALLEL).load(POINTER), frame.call, address, closure, count)
         with function.when(~shared):
             function.run(task, closure, zero, count, zero)
@@ -172,7 +172,7 @@ class _Emitter:
                 frame.abandon()
         _poll(scope, int(work) if work <= polling.SHORT else polling.QUANTUM // _LAUNCHES_PER_POLL)
 
-    def _task(self, host: Scope, kernel: Kernel, tensors: list[Tensor]) -> str:
+    def _task(self, host: LoopScope, kernel: Kernel, tensors: list[Tensor]) -> str:
         """The name of a new function that runs a range of the kernel's tasks."""
         # Inside a loop of the host, a serial kernel may be a few instructions, which a call would swamp.
         inlining = "alwaysinline" if host.ranges.axes and not kernel.grid else "noinline"
@@ -185,7 +185,7 @@ class _Emitter:
         self._task_body(function, host, kernel, tensors)
         return function.name
 
-    def _task_body(self, function: Function, host: Scope, kernel: Kernel, tensors: list[Tensor]) -> None:
+    def _task_body(self, function: Function, host: LoopScope, kernel: Kernel, tensors: list[Tensor]) -> None:
         function.longest = MAX_INSTRUCTIONS
         closure, begin, end, worker = function.parameters
         types = [POINTER, POINTER, Type.I64, *[Type.I64] * len(host.symbols), *[POINTER] * len(tensors)]
@@ -208,18 +208,18 @@ class _Emitter:
         function.leave()
 
 
-def _add_meter(scope: Scope, steps: Iterable[Step]) -> None:
+def _add_meter(scope: LoopScope, steps: Iterable[Step]) -> None:
     if polling.most_work(steps, scope.ranges) > polling.SHORT:
         scope.frame = replace(scope.frame, meter=polling.Meter(scope.frame.call, scope.frame.abandon))
 
 
-def _poll(scope: Scope, work: int = 1) -> None:
+def _poll(scope: LoopScope, work: int = 1) -> None:
     if meter := scope.frame.meter:
         meter.spend(work)
         meter.poll_if_due()
 
 
-def _count_work(scope: Scope, operation: Operation) -> None:
+def _count_work(scope: LoopScope, operation: Operation) -> None:
     """Counts an operation before it starts. Unless it may be long by itself, nothing within it polls."""
     if meter := scope.frame.meter:
         work = index(polling.weight(operation))

@@ -9,7 +9,7 @@ import math
 from collections.abc import Callable, Iterable
 
 from akg.backends.cpu.abi import CallField
-from akg.backends.cpu.builder import POINTER, Function, Unit, Value, Variable
+from akg.backends.cpu.builder import POINTER, Function, LlvmValue, Unit, Variable
 from akg.backends.cpu.runtime.words import is_null, null, observe, read_pointer, word
 from akg.dsl.ir.expression import Axis, Reduction
 from akg.dsl.ir.kernel import For, If, Kernel, Operation, Step, box_of, expressions_of
@@ -27,11 +27,11 @@ _POLL = "poll.runtime"
 class Meter:
     """The work that one function may still do before it polls."""
 
-    def __init__(self, call: Value, abandon: Callable[[], None]) -> None:
+    def __init__(self, call: LlvmValue, abandon: Callable[[], None]) -> None:
         self.call, self.abandon = call, abandon
         self.left = Variable(call.function.constant(QUANTUM, Type.I64))
 
-    def spend(self, work: Value | int) -> None:
+    def spend(self, work: LlvmValue | int) -> None:
         self.left.set(self.left.get() - work)
 
     def poll_if_due(self) -> None:

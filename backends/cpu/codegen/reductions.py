@@ -6,12 +6,12 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from akg.backends.cpu.builder import Value
+from akg.backends.cpu.builder import LlvmValue
 from akg.backends.cpu.codegen import loops, polling
 from akg.backends.cpu.codegen.accumulators import Accumulator, PositionAccumulator, SharedBest
 from akg.backends.cpu.codegen.addresses import unchecked
 from akg.backends.cpu.codegen.maps import emit_stores
-from akg.backends.cpu.codegen.scope import Scope
+from akg.backends.cpu.codegen.scope import LoopScope
 from akg.backends.layout import is_multiple
 from akg.dsl.ir.expression import COMBINE, Axis, Expression, Kind, Reduction
 from akg.dsl.ir.index import index, least
@@ -61,7 +61,7 @@ class Folding:
 class _Run:
     """One pass of some folds over their axes, in blocks short enough to keep a float sum accurate."""
 
-    def __init__(self, scope: Scope, folding: Folding, lanes: int, size: int, along: bool) -> None:
+    def __init__(self, scope: LoopScope, folding: Folding, lanes: int, size: int, along: bool) -> None:
         """With `along`, the lanes run along the last reduced axis. `size` is the number of accumulators for a fold."""
         self.scope, self.folding, self.along = scope, folding, along
         self.steps = [1] * (len(folding.reduced) - 1) + [lanes if along else 1]
@@ -93,7 +93,7 @@ class _Run:
                 inside *= max(1, math.ceil(max(trips, 0)))
         return None, 0
 
-    def visit(self, scope: Scope, offset: Value | None = None) -> None:
+    def visit(self, scope: LoopScope, offset: LlvmValue | None = None) -> None:
         position = scope.symbols[self.folding.reduced[-1].symbol]
         tail = scope.lanes.active(scope.function) if self.along else None
         scope.values(store.value for store in self.folding.stores)
@@ -103,20 +103,20 @@ class _Run:
         if self.folding.at_each_step:
             self.folding.at_each_step()
 
-    def loop(self, scope: Scope, visit: loops.Body, flush: Callable[[], None], depth: int = 0) -> None:
+    def loop(self, scope: LoopScope, visit: loops.Body, flush: Callable[[], None], depth: int = 0) -> None:
         axes, function = self.folding.reduced, scope.function
         if depth == len(axes):
             visit(scope)
             return
         axis = axes[depth]
 
-        def inner(point: Scope) -> None:
+        def inner(point: LoopScope) -> None:
             self.loop(point, visit, flush, depth + 1)
 
-        def run(span: tuple[Value, Value] | None) -> None:
+        def run(span: tuple[LlvmValue, LlvmValue] | None) -> None:
             points = math.prod(other.extent.known or _UNROLLED + 1 for other in axes[depth:])
             if self.steps[depth] > 1:
-                loops.sweep(scope, axis, self.steps[depth], inner, span, narrow=False)
+                loops.strip_mine(scope, axis, self.steps[depth], inner, span, narrow=False)
             elif self.folding.unroll and points <= _UNROLLED and not span:
                 for n in range(axis.extent.constant):
                     inner(scope.at(axis, function.constant(n, Type.I64)))
@@ -145,7 +145,7 @@ class _Run:
                 meter.spend((stop - start) * weight)
                 meter.poll_if_due()
 
-    def _is_endless(self, scope: Scope, axis: Axis) -> bool:
+    def _is_endless(self, scope: LoopScope, axis: Axis) -> bool:
         """Whether the axis may be long, and does not step through a tensor, which would end it within one pass."""
         for load in loads(*self.folding.roots):
             moving = [atom for atom in unchecked(load.subscripts[0]).atoms if axis.symbol in index(atom).symbols]
@@ -153,11 +153,11 @@ class _Run:
                 return False
         return scope.ranges.highest(axis.extent) > _STEPS_PER_POLL
 
-    def any_point(self) -> Value:
+    def any_point(self) -> LlvmValue:
         return self.scope.index(self.folding.reduced[0].extent) > 0
 
 
-def fold_in_registers(scope: Scope, folding: Folding, width: int | None = None) -> list[Value]:
+def fold_in_registers(scope: LoopScope, folding: Folding, width: int | None = None) -> list[LlvmValue]:
     """In registers: in each of the scope's lanes apart, or with `width` lanes along the last reduced axis."""
     along = bool(width and width > 1)
     lanes = width if width and along else scope.lanes.width
@@ -173,13 +173,13 @@ def fold_in_registers(scope: Scope, folding: Folding, width: int | None = None) 
     return [accumulator.result(run.any_point(), across_lanes=along) for accumulator in run.results]
 
 
-def _width_along(scope: Scope, axis: Axis, folding: Folding) -> int:
+def _width_along(scope: LoopScope, axis: Axis, folding: Folding) -> int:
     """All the accumulators together take about half of the registers."""
     states = sum(1 if kind in COMBINE else 2 for kind, _, _ in folding.own)
     return loops.vector_width(scope, axis, folding.roots, max(1, min(4, 8 // states)))
 
 
-def emit_nested(scope: Scope, node: Reduction) -> Value:
+def emit_nested(scope: LoopScope, node: Reduction) -> LlvmValue:
     """A reduction inside an expression."""
     folding = Folding(node.axes, ((node.kind, node.value, node.where),))
     if scope.varies(node):
@@ -194,7 +194,7 @@ def emit_nested(scope: Scope, node: Reduction) -> Value:
     return result.get()
 
 
-def emit_reduce(scope: Scope, operation: Reduce) -> None:
+def emit_reduce(scope: LoopScope, operation: Reduce) -> None:
     folding = Folding.of(operation.reduced, operation.folds, operation.stores)
     roots, targets = folding.roots, [fold.target for fold in operation.folds]
     points = math.prod(loops.length(axis, scope.ranges) for axis in operation.reduced)
@@ -207,10 +207,10 @@ def emit_reduce(scope: Scope, operation: Reduce) -> None:
     reduced = sorted(loops.by_locality(operation.reduced, roots), key=lambda axis: axis is across)
     folding = Folding.of(reduced, operation.folds, operation.stores)
 
-    def finish(inner: Scope, width: int | None = None) -> None:
+    def finish(inner: LoopScope, width: int | None = None) -> None:
         inner.store_all(zip(targets, fold_in_registers(inner, folding, width), strict=True))
 
-    def each(inner: Scope) -> None:
+    def each(inner: LoopScope) -> None:
         if across in reduced or not vectorised:
             finish(inner, _width_along(inner, across, folding) if vectorised else None)
             return
@@ -223,9 +223,9 @@ def emit_reduce(scope: Scope, operation: Reduce) -> None:
         ):
             _emit_strips(inner, across, width, folding, operation)
         else:
-            loops.sweep(inner, across, width, finish)
+            loops.strip_mine(inner, across, width, finish)
 
-    def several_rows(inner: Scope, folds: Sequence[Fold]) -> None:
+    def several_rows(inner: LoopScope, folds: Sequence[Fold]) -> None:
         together = Folding.of(reduced, folds)
         results = fold_in_registers(inner, together, _width_along(inner, across, together))
         inner.store_all(zip((fold.target for fold in folds), results, strict=True))
@@ -243,14 +243,16 @@ def emit_reduce(scope: Scope, operation: Reduce) -> None:
         loops.nest(scope, kept, roots, each)
 
 
-def jam(scope: Scope, rows: Axis, height: int, fold: Fold, emit: Callable[[Scope, Sequence[Fold]], None]) -> None:
+def jam(
+    scope: LoopScope, rows: Axis, height: int, fold: Fold, emit: Callable[[LoopScope, Sequence[Fold]], None]
+) -> None:
     """Loops over blocks of rows, with a copy of the fold for each row of a block.
 
     Where the extent is dynamic, rows past the end repeat the last one, so that one piece of code serves every block.
     """
     extent = rows.extent
 
-    def block(top: Value, count: int) -> None:
+    def block(top: LlvmValue, count: int) -> None:
         clamped = extent.terms and not is_multiple(extent, count)
         places = [least(rows.index + n, extent - 1) if clamped and n else rows.index + n for n in range(count)]
         inner = scope.at(rows, top)
@@ -266,27 +268,29 @@ def jam(scope: Scope, rows: Axis, height: int, fold: Fold, emit: Callable[[Scope
         block(whole, left)
 
 
-def _emit_strips(scope: Scope, across: Axis, width: int, folding: Folding, operation: Reduce) -> None:
+def _emit_strips(scope: LoopScope, across: Axis, width: int, folding: Folding, operation: Reduce) -> None:
     """Reads memory row by row, with an accumulator for each column of a strip."""
     function, extent = scope.function, scope.index(across.extent)
     run = _Run(scope, folding, width, _STRIP, along=False)
     with function.loop(0, extent, _STRIP) as start:
         span = start, function.intrinsic("smin", start + _STRIP, extent)
 
-        def for_each_vector(action: Callable[[Accumulator, Value], None]) -> None:
+        def for_each_vector(action: Callable[[Accumulator, LlvmValue], None]) -> None:
             with function.loop(0, span[1] - start, width) as offset:
                 for accumulator in run.accumulators:
                     action(accumulator, offset)
 
-        def visit(row: Scope) -> None:
+        def visit(row: LoopScope) -> None:
             row.hoist(folding.roots)
-            loops.sweep(row, across, width, lambda lanes: run.visit(lanes, lanes.symbols[across.symbol] - start), span)
+            loops.strip_mine(
+                row, across, width, lambda lanes: run.visit(lanes, lanes.symbols[across.symbol] - start), span
+            )
 
-        def finish(lanes: Scope) -> None:
+        def finish(lanes: LoopScope) -> None:
             results = [each.result(any_point, lanes.symbols[across.symbol] - start) for each in run.results]
             lanes.store_all(zip((fold.target for fold in operation.folds), results, strict=True))
 
         any_point = run.scope.child().index(folding.reduced[0].extent) > 0
         for_each_vector(lambda accumulator, offset: accumulator.reset(offset))
         run.loop(scope.child(), visit, lambda: for_each_vector(lambda accumulator, offset: accumulator.flush(offset)))
-        loops.sweep(scope, across, width, finish, span)
+        loops.strip_mine(scope, across, width, finish, span)

@@ -11,7 +11,7 @@ from functools import lru_cache, reduce
 
 from akg.backends.cpu import arithmetic
 from akg.backends.cpu.abi import CallField
-from akg.backends.cpu.builder import Function, Value, Variable
+from akg.backends.cpu.builder import Function, LlvmValue, Variable
 from akg.backends.cpu.codegen import access
 from akg.backends.cpu.codegen.access import Lanes
 from akg.backends.cpu.codegen.addresses import stride, unchecked
@@ -32,7 +32,7 @@ from akg.dsl.ir.expression import (
     index_of,
 )
 from akg.dsl.ir.index import ZERO, Atom, Checked, Data, Greatest, Index, Least, Product, Quotient, Site, Symbol, index
-from akg.dsl.ir.node import remembered
+from akg.dsl.ir.node import memoised
 from akg.dsl.ir.ranges import Ranges, is_index_test, is_pure
 from akg.dsl.ir.traversal import Part, parts_of, substitute, walk
 from akg.dsl.ir.types import Type
@@ -47,47 +47,47 @@ class Frame:
 
     function: Function
     target: Target
-    pointers: Mapping[Tensor, Value]
-    call: Value
+    pointers: Mapping[Tensor, LlvmValue]
+    call: LlvmValue
     sites: tuple[Site, ...]
     abandon: Callable[[], None]  # returns from the function after a fault
-    reduce: Callable[[Scope, Reduction], Value]
-    streamed: Mapping[Tensor, Value]  # the tensors that may be stored past the caches, and whether to, in this call
+    reduce: Callable[[LoopScope, Reduction], LlvmValue]
+    streamed: Mapping[Tensor, LlvmValue]  # the tensors that may be stored past the caches, and whether to, in this call
     meter: Meter | None = None  # only code that may run long has one
 
-    def field(self, field: CallField) -> Value:
+    def field(self, field: CallField) -> LlvmValue:
         return self.call.offset(int(field), Type.I64)
 
 
-class Scope:
+class LoopScope:
     """The values of the symbols, the axis that runs across the lanes, and what has been computed already.
 
     The symbol of that axis holds the position of lane 0. A value that does not depend on it stays a scalar.
     """
 
-    def __init__(self, frame: Frame, symbols: Mapping[Symbol, Value], ranges: Ranges) -> None:
+    def __init__(self, frame: Frame, symbols: Mapping[Symbol, LlvmValue], ranges: Ranges) -> None:
         self.frame, self.function, self.ranges = frame, frame.function, ranges
         self.symbols = dict(symbols)
         self.across: Symbol | None = None
         self.lanes = Lanes()
-        self.known: ChainMap[Part, Value] = ChainMap()
+        self.known: ChainMap[Part, LlvmValue] = ChainMap()
         self.safe: dict[Part, bool] = {}
         self.certain: frozenset[Part] = frozenset()
         self.fetches: Sequence[Load] = ()  # what to prefetch at each vector, for other operations
-        self.row_starts: Mapping[Load, tuple[Value, Index]] = {}  # a pointer, and the offset that is left to add
+        self.row_starts: Mapping[Load, tuple[LlvmValue, Index]] = {}  # a pointer, and the offset that is left to add
 
-    def __copy__(self) -> Scope:
-        scope = object.__new__(Scope)
+    def __copy__(self) -> LoopScope:
+        scope = object.__new__(LoopScope)
         scope.__dict__.update(self.__dict__)
         return scope
 
-    def child(self) -> Scope:
+    def child(self) -> LoopScope:
         """A scope for code that may not run: what it computes is forgotten afterwards."""
         scope = copy(self)
         scope.known = self.known.new_child()
         return scope
 
-    def at(self, axis: Axis, position: Value, lanes: Lanes | None = None) -> Scope:
+    def at(self, axis: Axis, position: LlvmValue, lanes: Lanes | None = None) -> LoopScope:
         """One point of an axis, or with `lanes`, the vector that starts there."""
         scope = self.child()
         scope.symbols = self.symbols | {axis.symbol: position}
@@ -98,18 +98,18 @@ class Scope:
             scope.across, scope.lanes = axis.symbol, lanes
         return scope
 
-    def scalar(self) -> Scope:
+    def scalar(self) -> LoopScope:
         """For what is the same in every lane."""
         scope = self.child()
         scope.across, scope.lanes = None, Lanes()
         return scope
 
-    def masked(self, condition: Value) -> Scope:
+    def masked(self, condition: LlvmValue) -> LoopScope:
         scope = self.child()
         scope.lanes = replace(self.lanes, mask=condition if self.lanes.mask is None else condition & self.lanes.mask)
         return scope
 
-    def fetching(self, fetches: Sequence[Load]) -> Scope:
+    def fetching(self, fetches: Sequence[Load]) -> LoopScope:
         scope = self.child()
         scope.fetches = fetches
         return scope
@@ -123,7 +123,7 @@ class Scope:
             if isinstance(node, Load | Apply | Cast) and node.symbols <= self.symbols.keys() and self.is_safe(node):
                 self.value(node)
 
-    def with_row_starts(self, rows: Iterable[Load]) -> Scope:
+    def with_row_starts(self, rows: Iterable[Load]) -> LoopScope:
         """Before a loop, computes the part of each address that is known already.
 
         LLVM leaves that arithmetic in the loop when there are several rows, and then runs out of registers.
@@ -145,17 +145,17 @@ class Scope:
             self.safe[node] = not risky and all(self.is_safe(part) for part in parts_of(node))
         return self.safe[node]
 
-    def values(self, roots: Iterable[Expression]) -> list[Value]:
+    def values(self, roots: Iterable[Expression]) -> list[LlvmValue]:
         roots = list(roots)
         self.certain = frozenset[Part]().union(*map(certainly_evaluated, roots))
         return [self.value(root) for root in roots]
 
-    def value(self, node: Expression) -> Value:
+    def value(self, node: Expression) -> LlvmValue:
         if node not in self.known:
             self.known[node] = self._value(node)
         return self.known[node]
 
-    def _value(self, node: Expression) -> Value:
+    def _value(self, node: Expression) -> LlvmValue:
         match node:
             case Constant(number, type):
                 return (
@@ -175,7 +175,7 @@ class Scope:
                 return self._select(node)
         return self.frame.reduce(self, node)
 
-    def _compare_lanes(self, test: Apply) -> Value | None:
+    def _compare_lanes(self, test: Apply) -> LlvmValue | None:
         """A comparison of indices in 32-bit lanes, against the gap at lane 0."""
         assert self.across
         gap = index_of(test.operands[1]) - index_of(test.operands[0])
@@ -187,7 +187,7 @@ class Scope:
         steps = function.vector([-slope * lane for lane in range(self.lanes.width)], Type.I32)
         return arithmetic.apply(test.operation, steps, first)
 
-    def _select(self, node: Select) -> Value:
+    def _select(self, node: Select) -> LlvmValue:
         condition, arms = self.value(node.condition), (node.then, node.otherwise)
         inside = [part for part in walk(*arms) if isinstance(part, Expression) and part not in self.known]
         if all(map(self.is_safe, arms)) and (condition.lanes > 1 or len(inside) <= _LARGEST_BLENDED):
@@ -215,22 +215,22 @@ class Scope:
         return isinstance(node, Load) and node not in self.known and self.varies(node) and not self.is_safe(node)
 
     def variable(self, type: Type, lanes: int) -> Variable:
-        return Variable(Value(self.function, type, lanes, "zeroinitializer"))
+        return Variable(LlvmValue(self.function, type, lanes, "zeroinitializer"))
 
-    def index(self, position: Index) -> Value:
+    def index(self, position: Index) -> LlvmValue:
         if position not in self.known:
             terms = [
-                reduce(Value.__mul__, [*map(self._atom, product), *[self._number(n)] * (n != 1)])
+                reduce(LlvmValue.__mul__, [*map(self._atom, product), *[self._number(n)] * (n != 1)])
                 for product, n in _outer_first(position.terms, tuple(self.symbols))
             ]
             constant = [self._number(position.constant)] * (position.constant != 0 or not terms)
-            self.known[position] = reduce(Value.__add__, terms + constant)
+            self.known[position] = reduce(LlvmValue.__add__, terms + constant)
         return self.known[position]
 
-    def _number(self, number: int) -> Value:
+    def _number(self, number: int) -> LlvmValue:
         return self.function.constant(number, Type.I64)
 
-    def first(self, position: Index) -> Value:
+    def first(self, position: Index) -> LlvmValue:
         """The index at lane 0. Its parts that vary must read no data."""
         if not self.varies(position):
             return self.index(position)
@@ -241,12 +241,12 @@ class Scope:
         )
         return scope.index(position)
 
-    def _atom(self, atom: Atom) -> Value:
+    def _atom(self, atom: Atom) -> LlvmValue:
         if atom not in self.known:
             self.known[atom] = self._evaluate_atom(atom)
         return self.known[atom]
 
-    def _evaluate_atom(self, atom: Atom) -> Value:
+    def _evaluate_atom(self, atom: Atom) -> LlvmValue:
         match atom:
             case Symbol():
                 first = self.symbols[atom]
@@ -264,7 +264,7 @@ class Scope:
             return left.binary(right, "udiv" if isinstance(atom, Quotient) else "urem")
         return arithmetic.apply("floordiv" if isinstance(atom, Quotient) else "mod", left, right)
 
-    def _check(self, check: Checked) -> Value:
+    def _check(self, check: Checked) -> LlvmValue:
         function, frame = self.function, self.frame
         position, size = self.index(check.index), self.index(check.size)
         outside = position.bits_as(Type.U64) >= function.intrinsic("smax", size, 0).bits_as(Type.U64)
@@ -280,7 +280,7 @@ class Scope:
             frame.abandon()
         return position
 
-    def _locate(self, load: Load) -> tuple[Value, Index, int | Value | None]:
+    def _locate(self, load: Load) -> tuple[LlvmValue, Index, int | LlvmValue | None]:
         """Makes the load's checks. Returns its tensor's address, its offset, and the step from lane to lane."""
         base, offset = self.row_starts.get(load) or (self.frame.pointers[load.tensor], load.subscripts[0])
         for atom in offset.atoms:
@@ -290,13 +290,13 @@ class Scope:
         lanewise = None if step is None else self.index(step) if step.terms else step.constant
         return base, unchecked(offset), lanewise
 
-    def _load(self, load: Load) -> Value:
+    def _load(self, load: Load) -> LlvmValue:
         type, lanes = stored_type(load.type), self.lanes
         base, offset, step = self._locate(load)
         if lanes.mask and self.is_safe(load):
             lanes = replace(lanes, mask=None)
         if self.varies(load) and step is None:
-            value = access.gather(base, type, self.index(offset).spread(lanes.width), lanes)
+            value = access.gather(base, type, self.index(offset).splat(lanes.width), lanes)
         elif self.varies(load) and step is not None:
             value = access.load_strided(base.offset(self.first(offset), type), type, step, lanes)
         elif lanes.mask and (active := lanes.active(self.function)):
@@ -308,24 +308,24 @@ class Scope:
             value = base.offset(self.index(offset), type).load(type)
         return value.differs(0) if load.type is Type.BOOL else value
 
-    def address(self, load: Load) -> Value:
+    def address(self, load: Load) -> LlvmValue:
         """Of lane 0's element, for a load with a regular step."""
         base, offset, _ = self._locate(load)
         return base.offset(self.first(offset), stored_type(load.type))
 
-    def store_all(self, stores: Iterable[tuple[Load, Value]], streaming: bool = False) -> None:
+    def store_all(self, stores: Iterable[tuple[Load, LlvmValue]], streaming: bool = False) -> None:
         """Every target is found, and checked, before any is written. `streaming` says that a long row goes on here."""
         located = [(target.tensor, value, *self._locate(target)) for target, value in stores]
         for tensor, value, base, offset, step in located:
-            value = (value.resize(Type.U8) if value.type is Type.BOOL else value).spread(self.lanes.width)
+            value = (value.resize(Type.U8) if value.type is Type.BOOL else value).splat(self.lanes.width)
             if self.across is None or (isinstance(step, int) and step == 1):
                 bypass = self.frame.streamed.get(tensor) if streaming else None
                 access.store_contiguous(base.offset(self.first(offset), value.type), value, self.lanes, bypass)
             else:
-                access.scatter(base, self.index(offset).spread(value.lanes), value, self.lanes)
+                access.scatter(base, self.index(offset).splat(value.lanes), value, self.lanes)
 
 
-@remembered
+@memoised
 def _outer_first(terms: tuple[tuple[Product, int], ...], symbols: tuple[Symbol, ...]) -> list[tuple[Product, int]]:
     """Terms of outer loops are added first, so that their sum is invariant in the inner ones."""
 
@@ -340,7 +340,7 @@ def _is_zero(node: Expression) -> bool:
     return isinstance(node, Constant) and node.value == 0 and math.copysign(1, node.value) > 0
 
 
-def _at_first(mask: Value, value: Value) -> Value:
+def _at_first(mask: LlvmValue, value: LlvmValue) -> LlvmValue:
     """The value in the first lane of the mask."""
     chosen = value.lane(value.lanes - 1)
     for lane in reversed(range(value.lanes - 1)):

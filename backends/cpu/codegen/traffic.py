@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 
-from akg.backends.cpu.builder import Value, Variable
+from akg.backends.cpu.builder import LlvmValue, Variable
 from akg.backends.cpu.codegen import loops
 from akg.backends.cpu.codegen.access import LINE
 from akg.backends.cpu.codegen.addresses import flat, stride
-from akg.backends.cpu.codegen.scope import Scope
+from akg.backends.cpu.codegen.scope import LoopScope
 from akg.dsl.ir.expression import FALSE, Axis, Load, Tensor, both, compare
 from akg.dsl.ir.index import ZERO, ceiling, greatest, total, volume
 from akg.dsl.ir.kernel import Contract, Kernel, Map, Operation, box_of, expressions_of, steps_in
@@ -24,19 +24,19 @@ _MOST_PASSES = 64  # over one tile of weights; beyond this, the wait for them ha
 _BUSY = 12  # instructions for each vector; a lighter pass is itself waiting for memory
 
 
-def near_bytes(scope: Scope) -> int:
+def near_bytes(scope: LoopScope) -> int:
     """The size of the second-level cache."""
     return scope.frame.target.second_memory.bytes
 
 
-def leaps(scope: Scope, load: Load, axis: Axis) -> bool:
+def has_long_stride(scope: LoopScope, load: Load, axis: Axis) -> bool:
     """Whether each step along the axis lands in a far-off row of a large tensor."""
     step = stride(load.subscripts[0], axis.symbol, 1)
     far = step is not None and (step.known is None or abs(step.known) * load.type.bytes >= _FAR)
     return far and scope.ranges.highest(load.tensor.bytes) > near_bytes(scope)
 
 
-def streamed_tensors(scope: Scope, kernel: Kernel, tensors: Sequence[Tensor]) -> dict[Tensor, Value]:
+def streamed_tensors(scope: LoopScope, kernel: Kernel, tensors: Sequence[Tensor]) -> dict[Tensor, LlvmValue]:
     """The large tensors that the kernel only writes, each with whether the kernel would flush the last cache anyway."""
     target = scope.frame.target
     if "sse2" not in target.features:
@@ -53,7 +53,7 @@ def streamed_tensors(scope: Scope, kernel: Kernel, tensors: Sequence[Tensor]) ->
     return {tensor: scope.values([test])[0] for tensor, test in tests.items() if test is not FALSE}
 
 
-def overlap_fetches(scope: Scope, operations: Sequence[Operation], counter: Axis) -> dict[Operation, list[Load]]:
+def overlap_fetches(scope: LoopScope, operations: Sequence[Operation], counter: Axis) -> dict[Operation, list[Load]]:
     """What a pass that is busy computing fetches at each of its points, for the earlier passes of the next tile."""
     if len(operations) < 2 or any(isinstance(operation, Contract) for operation in operations):
         return {}
@@ -74,16 +74,16 @@ def overlap_fetches(scope: Scope, operations: Sequence[Operation], counter: Axis
     return {busiest: list(wanted.values())} if fits and loops.weight(expressions_of(busiest)) >= _BUSY else {}
 
 
-def _points(scope: Scope, operation: Operation) -> int:
+def _points(scope: LoopScope, operation: Operation) -> int:
     return math.prod(loops.length(axis, scope.ranges) for axis in box_of(operation))
 
 
-def _comes_from_afar(scope: Scope, load: Load) -> bool:
+def _comes_from_afar(scope: LoopScope, load: Load) -> bool:
     large = scope.ranges.highest(load.tensor.bytes) > near_bytes(scope) * scope.frame.target.units
     return large and is_pure(load.subscripts[0])
 
 
-def emit_fetches(scope: Scope) -> None:
+def emit_fetches(scope: LoopScope) -> None:
     """Asks for the lines of the scope's lanes in each of its `fetches`. A prefetch never faults."""
     for load in scope.fetches if scope.across else ():
         step = stride(load.subscripts[0], scope.across, scope.lanes.width)
@@ -92,7 +92,7 @@ def emit_fetches(scope: Scope) -> None:
                 _prefetch(scope.address(load).offset(offset))
 
 
-def prefetch_next_panels(scope: Scope, operation: Contract, block_height: int) -> Callable[[], None] | None:
+def prefetch_next_panels(scope: LoopScope, operation: Contract, block_height: int) -> Callable[[], None] | None:
     """What each step of a contraction emits to fetch the next tile's packed weights, spread over this tile's time.
 
     Otherwise the first block of rows waits for memory, and the other blocks leave the memory idle.
@@ -120,12 +120,12 @@ def prefetch_next_panels(scope: Scope, operation: Contract, block_height: int) -
     return emit
 
 
-def _prefetch(address: Value) -> None:
+def _prefetch(address: LlvmValue) -> None:
     read, second_level, data = (address.function.constant(n, Type.I32) for n in (0, 2, 1))
     address.function.run("llvm.prefetch.p0", address, read, second_level, data)
 
 
-def writes_whole_lines(scope: Scope, row: Map) -> bool:
+def writes_whole_lines(scope: LoopScope, row: Map) -> bool:
     """Whether the row is long, and few enough lines are open at once for the core to fill each before it leaves."""
     size = min(store.target.type.bytes for store in row.stores)
     return loops.length(row.axes[0], scope.ranges) * size >= _LONG_ROW and len(row.stores) <= 4

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from akg.backends.cpu.builder import Value
+from akg.backends.cpu.builder import LlvmValue
 from akg.backends.cpu.math import exponential, hyperbolic, logarithm, power, probability, rounding, trigonometry
 from akg.backends.cpu.math.floats import fma, in_double, outlined, sqrt
 
 # The functions that networks lean on are inlined. The others are called, which keeps a kernel quick to compile.
-FUNCTIONS: dict[str, Callable[..., Value]] = {
+FUNCTIONS: dict[str, Callable[..., LlvmValue]] = {
     "fma": fma,
     "sqrt": sqrt,
     "rsqrt": lambda x: 1 / sqrt(x),

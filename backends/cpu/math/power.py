@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-from akg.backends.cpu.builder import Value
+from akg.backends.cpu.builder import LlvmValue
 from akg.backends.cpu.math.exponential import exp
 from akg.backends.cpu.math.floats import absolute, clamp, exact_product, fma, is_nan, outlined, sqrt, with_sign
 from akg.backends.cpu.math.logarithm import log, precise_log
@@ -15,11 +15,11 @@ from akg.dsl.ir.types import Type
 _SATURATING = 2.0**80  # an even exponent that takes every base but 1 out of range
 
 
-def _root(x: Value) -> Value:
+def _root(x: LlvmValue) -> LlvmValue:
     return x.equals(-math.inf).choose(math.inf, absolute(sqrt(x)))
 
 
-_BY_EXPONENT: dict[float | None, Callable[[Value], Value]] = {
+_BY_EXPONENT: dict[float | None, Callable[[LlvmValue], LlvmValue]] = {
     -1: lambda x: 1 / x,
     -0.5: lambda x: 1 / _root(x),
     0: lambda x: x.like(1),
@@ -31,12 +31,12 @@ _BY_EXPONENT: dict[float | None, Callable[[Value], Value]] = {
 }
 
 
-def power(x: Value, y: Value) -> Value:
+def power(x: LlvmValue, y: LlvmValue) -> LlvmValue:
     return _BY_EXPONENT[y.known](x) if y.known in _BY_EXPONENT else _any_power(x, y)
 
 
 @outlined
-def _any_power(x: Value, y: Value) -> Value:
+def _any_power(x: LlvmValue, y: LlvmValue) -> LlvmValue:
     base, y = absolute(x), clamp(y, _SATURATING)
     ordinary = (base > 0) & (base < math.inf)
     limit = ((base > 1) ^ (y > 0)).choose(x.like(0), math.inf)
@@ -48,7 +48,7 @@ def _any_power(x: Value, y: Value) -> Value:
     return (y.equals(0) | x.equals(1)).choose(1, result)
 
 
-def _positive_power(x: Value, y: Value) -> Value:
+def _positive_power(x: LlvmValue, y: LlvmValue) -> LlvmValue:
     """The logarithm needs more bits than the result, since the exponential magnifies its error."""
     if x.type is Type.F32:
         exponent = log(x.convert("fpext", Type.F64)) * y.convert("fpext", Type.F64)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from akg.backends.cpu.builder import POINTER, Value, Variable
+from akg.backends.cpu.builder import POINTER, LlvmValue, Variable
 from akg.backends.cpu.math.coefficients import HALF_PI, TWO_OVER_PI
 from akg.backends.cpu.math.floats import (
     INTEGER,
@@ -24,21 +24,21 @@ _HUGE = 2.0**20  # below this, n times 32 bits of pi / 2 is exact
 _TABLE = "math.two_over_pi"
 
 
-def sin(x: Value) -> Value:
+def sin(x: LlvmValue) -> LlvmValue:
     return x.equals(0).choose(x, _sine(*_reduce(x)))
 
 
-def cos(x: Value) -> Value:
+def cos(x: LlvmValue) -> LlvmValue:
     n, r = _reduce(x)
     return _sine(n + 1, r)
 
 
-def tan(x: Value) -> Value:
+def tan(x: LlvmValue) -> LlvmValue:
     n, r = _reduce(x)
     return x.equals(0).choose(x, _sine(n, r) / _sine(n + 1, r))
 
 
-def atan2(y: Value, x: Value) -> Value:
+def atan2(y: LlvmValue, x: LlvmValue) -> LlvmValue:
     across, up = absolute(x), absolute(y)
     steep = up > across
     slope = steep.choose(across, up) / steep.choose(up, across)
@@ -50,25 +50,25 @@ def atan2(y: Value, x: Value) -> Value:
     return with_sign(angle, y)
 
 
-def atan(x: Value) -> Value:
+def atan(x: LlvmValue) -> LlvmValue:
     return atan2(x, x.like(1))
 
 
-def asin(x: Value) -> Value:
+def asin(x: LlvmValue) -> LlvmValue:
     return atan2(x, sqrt((1 - x) * (1 + x)))
 
 
-def acos(x: Value) -> Value:
+def acos(x: LlvmValue) -> LlvmValue:
     return atan2(sqrt((1 - x) * (1 + x)), x)
 
 
-def _sine(n: Value, r: Value) -> Value:
+def _sine(n: LlvmValue, r: LlvmValue) -> LlvmValue:
     z = r * r
     value = (n & 1).equals(0).choose(fma(polynomial("sin", z) * z, r, r), fma(polynomial("cos", z), z, 1))
     return (bits(value) ^ (n >> 1 << r.type.bits - 1)).bits_as(r.type)
 
 
-def _reduce(x: Value) -> tuple[Value, Value]:
+def _reduce(x: LlvmValue) -> tuple[LlvmValue, LlvmValue]:
     """An integer whose low bits are those of `n`, and `r`."""
     function, single = x.function, x.type is Type.F32
     wide = x.convert("fpext", Type.F64) if single else x
@@ -87,7 +87,7 @@ def _reduce(x: Value) -> tuple[Value, Value]:
     return quarters.get().resize(UNSIGNED[x.type]), r.convert("fptrunc", Type.F32) if single else r
 
 
-def _reduce_huge(x: Value) -> tuple[Value, Value]:
+def _reduce_huge(x: LlvmValue) -> tuple[LlvmValue, LlvmValue]:
     """Payne and Hanek's method, for one `f64`: multiplies by just those bits of 2 / pi that matter at its exponent."""
     function = x.function
 
@@ -99,11 +99,11 @@ def _reduce_huge(x: Value) -> tuple[Value, Value]:
     exponent = (bits(x) >> 52 & 0x7FF) - 1075
     significand = bits(x) & (1 << 52) - 1 | 1 << 52
     place = (1280 - 190) - exponent  # so that the product has 2 bits of n and 190 of fraction
-    start = Value(function, POINTER, 1, f"@{_TABLE}").offset(place >> 3)
+    start = LlvmValue(function, POINTER, 1, f"@{_TABLE}").offset(place >> 3)
     window = wide(f"lshr i256 {wide(f'load i256, {start}, align 1')}, {wide(f'zext {place & 7} to i256')}")
     product = wide(f"mul i192 {wide(f'trunc i256 {window} to i192')}, {wide(f'zext {significand} to i192')}")
 
-    def word(place: int) -> Value:
+    def word(place: int) -> LlvmValue:
         return function.emit(Type.I64, 1, f"trunc i192 {wide(f'lshr i192 {product}, {place}')} to i64")
 
     # The fraction is read as signed, in pieces that are each exact.

@@ -12,7 +12,7 @@ import os
 import sys
 
 from akg.backends.cpu.abi import ALIGNMENT, INTERRUPTED_SITE, CallField, Status
-from akg.backends.cpu.builder import POINTER, Function, Unit, Value, Variable
+from akg.backends.cpu.builder import POINTER, Function, LlvmValue, Unit, Variable
 from akg.backends.cpu.runtime import pool, signals
 from akg.backends.cpu.runtime.words import define_global, is_null, null, read, update, write
 from akg.dsl.ir.types import Type
@@ -61,7 +61,7 @@ def runtime_unit(target: Target, watch_forks: bool, in_python: bool = False) -> 
     return unit
 
 
-def _count_workers(threads: Value, target: Target) -> Value:
+def _count_workers(threads: LlvmValue, target: Target) -> LlvmValue:
     function, workers = threads.function, Variable(threads)
     elsewhere = target.name == "cpu" and sys.platform != "linux"
     name = os.sysconf_names["SC_NPROCESSORS_ONLN"] if elsewhere else _LINUX_PROCESSORS
@@ -70,7 +70,7 @@ def _count_workers(threads: Value, target: Target) -> Value:
     return function.intrinsic("smax", function.intrinsic("smin", workers.get(), pool.MAX_WORKERS), 1)
 
 
-def _take_block(size: Value) -> Value:
+def _take_block(size: LlvmValue) -> LlvmValue:
     """Its first word is its capacity, and the workspace starts at ALIGNMENT. Leaves the function if there is none."""
     function = size.function
     block = Variable(update(_spare(function), "xchg", null(function)))
@@ -86,12 +86,12 @@ def _take_block(size: Value) -> Value:
     return block.get()
 
 
-def _return_block(block: Value) -> None:
+def _return_block(block: LlvmValue) -> None:
     function, unwanted = block.function, Variable(block)
     with function.when(read(block, 0) <= _KEPT_BYTES):
         unwanted.set(update(_spare(function), "xchg", block))
     function.run("free", unwanted.get())
 
 
-def _spare(function: Function) -> Value:
+def _spare(function: Function) -> LlvmValue:
     return define_global(function, "spare_block", 8)

@@ -14,7 +14,7 @@ from __future__ import annotations
 from enum import IntEnum
 
 from akg.backends.cpu.abi import CallField
-from akg.backends.cpu.builder import POINTER, Function, Unit, Value, Variable
+from akg.backends.cpu.builder import POINTER, Function, LlvmValue, Unit, Variable
 from akg.backends.cpu.runtime.words import (
     define_global,
     is_null,
@@ -138,7 +138,7 @@ def _emit_parallel(unit: Unit) -> None:
     function.leave()
 
 
-def _await_others(call: Value, pieces: Value) -> None:
+def _await_others(call: LlvmValue, pieces: LlvmValue) -> None:
     """The caller polls while it waits, since no other thread can notice an interruption."""
     function, spins = call.function, Variable(pieces.like(0))
     done = word(_pool(function), _Pool.DONE)
@@ -240,7 +240,7 @@ def _emit_forget(unit: Unit) -> None:
     function.leave()
 
 
-def _sleep(worker: Value, me: Value) -> None:
+def _sleep(worker: LlvmValue, me: LlvmValue) -> None:
     mutex, asleep = word(worker, _Worker.MUTEX), word(worker, _Worker.ASLEEP)
     _system("pthread_mutex_lock", mutex)
     update(asleep, "xchg", 1)
@@ -250,7 +250,7 @@ def _sleep(worker: Value, me: Value) -> None:
     _system("pthread_mutex_unlock", mutex)
 
 
-def _wake(worker: Value) -> None:
+def _wake(worker: LlvmValue) -> None:
     mutex, asleep = word(worker, _Worker.MUTEX), word(worker, _Worker.ASLEEP)
     # A helper that holds the mutex is falling asleep or waking. It misses this job rather than delay it.
     with worker.function.when(observe(asleep).differs(0)):
@@ -261,11 +261,11 @@ def _wake(worker: Value) -> None:
         _system("pthread_cond_signal", word(worker, _Worker.CONDITION))
 
 
-def _is_open(share: Value, me: Value) -> Value:
+def _is_open(share: LlvmValue, me: LlvmValue) -> LlvmValue:
     return ((share & _MASK) < (share >> _FIELD & _MASK)) & (me < share >> 2 * _FIELD)
 
 
-def _spin(spins: Variable) -> Value:
+def _spin(spins: Variable) -> LlvmValue:
     """Waits a moment, and says whether it is time to let another thread have the core."""
     count = spins.get() + 1
     spins.set(count)
@@ -277,21 +277,21 @@ def _spin(spins: Variable) -> Value:
     return (count & _SPINS_BETWEEN_YIELDS - 1).equals(0)
 
 
-def nanoseconds(function: Function) -> Value:
+def nanoseconds(function: Function) -> LlvmValue:
     """By the wall clock, the only one whose number is the same on every system."""
     time = function.allocate("[2 x i64]")
     _system("clock_gettime", function.constant(0, Type.I32), time)
     return read(time, 0) * 1_000_000_000 + read(time, 1)
 
 
-def _system(name: str, first: Value, *rest: Value) -> Value:
+def _system(name: str, first: LlvmValue, *rest: LlvmValue) -> LlvmValue:
     return first.function.call(name, Type.I32, 1, first, *rest)
 
 
-def _pool(function: Function) -> Value:
+def _pool(function: Function) -> LlvmValue:
     return define_global(function, "pool", 8 * _Pool.WORDS)
 
 
-def _worker(number: Value) -> Value:
+def _worker(number: LlvmValue) -> LlvmValue:
     workers = define_global(number.function, "pool.workers", 8 * _Worker.WORDS * MAX_WORKERS)
     return word(workers, number * int(_Worker.WORDS))

@@ -10,7 +10,7 @@ from __future__ import annotations
 from enum import IntEnum
 
 from akg.backends.cpu.abi import INTERRUPTED_SITE, CallField
-from akg.backends.cpu.builder import POINTER, Function, Unit, Value
+from akg.backends.cpu.builder import POINTER, Function, LlvmValue, Unit
 from akg.backends.cpu.runtime import pool
 from akg.backends.cpu.runtime.words import define_global, observe, publish, read, word, write
 from akg.dsl.ir.types import Type
@@ -54,5 +54,5 @@ def emit_signal_check(unit: Unit) -> None:
     function.leave()
 
 
-def _state(function: Function) -> Value:
+def _state(function: Function) -> LlvmValue:
     return define_global(function, "signals", 8 * len(_State))

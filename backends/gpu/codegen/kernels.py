@@ -10,7 +10,7 @@ from akg.backends.gpu.codegen import products
 from akg.backends.gpu.codegen.maps import emit_map
 from akg.backends.gpu.codegen.reductions import emit_reduce
 from akg.backends.gpu.codegen.register_tiles import emit_register_tiles
-from akg.backends.gpu.codegen.scope import Block, Scope
+from akg.backends.gpu.codegen.scope import Block, CudaScope
 from akg.backends.gpu.codegen.tensor_cores import emit_tensor_cores, half_type
 from akg.backends.gpu.codegen.writer import identifier
 from akg.backends.layout import power_of_two, stored_type
@@ -41,7 +41,7 @@ _SHARED_ALIGNMENT = 16  # as blocks.cuh declares it
 
 
 @dataclass(frozen=True)
-class Function:
+class CudaFunction:
     """It takes the tensors' addresses, the symbols' values, and a fault's address if the Interface has sites."""
 
     definition: str  # from its parameters on
@@ -52,7 +52,7 @@ class Function:
     shared_bytes: int
 
 
-def emit_kernel(kernel: Kernel, interface: Interface, host: Ranges) -> Function:
+def emit_kernel(kernel: Kernel, interface: Interface, host: Ranges) -> CudaFunction:
     if kernel.scratch.known is None:
         raise CompileError.at(kernel.span, "a GPU kernel cannot hold a buffer whose size is dynamic")
     steps = list(steps_in([kernel]))
@@ -76,7 +76,7 @@ def emit_kernel(kernel: Kernel, interface: Interface, host: Ranges) -> Function:
 
     for buffer in kernel.buffers:
         block.place(buffer.tensor, buffer.offset.constant)
-    scope, number = Scope(block, symbols, host), "blockIdx.x"
+    scope, number = CudaScope(block, symbols, host), "blockIdx.x"
     blocks = scope.count(axis.extent for axis in kernel.grid)
     for axis in reversed(kernel.grid):
         extent = f"u32({scope.index(axis.extent)})" if axis.extent.terms else max(1, axis.extent.constant)
@@ -85,7 +85,7 @@ def emit_kernel(kernel: Kernel, interface: Interface, host: Ranges) -> Function:
     definition = "\n".join([f"({', '.join(parameters)}) {{", *writer.lines, "}"])
     # NVRTC may widen the last loads from shared memory to a whole aligned vector.
     shared_bytes = -(-block.shared_bytes // _SHARED_ALIGNMENT) * _SHARED_ALIGNMENT
-    return Function(definition, tensors, list(symbols), blocks, block.threads, shared_bytes)
+    return CudaFunction(definition, tensors, list(symbols), blocks, block.threads, shared_bytes)
 
 
 def _threads(steps: Sequence[Step], ranges: Ranges) -> int:
@@ -106,7 +106,7 @@ def _threads(steps: Sequence[Step], ranges: Ranges) -> int:
     return threads
 
 
-def _emit_steps(outer: Scope, steps: Sequence[Step], is_last: bool = False) -> None:
+def _emit_steps(outer: CudaScope, steps: Sequence[Step], is_last: bool = False) -> None:
     """Every thread takes the same path. Where that depends on data, all have read it before any goes on to write."""
     writer = outer.writer
     for step in steps:
@@ -133,7 +133,7 @@ def _emit_steps(outer: Scope, steps: Sequence[Step], is_last: bool = False) -> N
                     writer.barrier()
 
 
-def _emit_operation(scope: Scope, operation: Operation) -> None:
+def _emit_operation(scope: CudaScope, operation: Operation) -> None:
     names = dict.fromkeys(target.tensor.name for target in targets_of(operation))
     scope.writer.line(f"// {type(operation).__name__}: {', '.join(map(identifier, names))}")
     match operation:

@@ -10,12 +10,12 @@ INLINE void start_copy(void* to, const void* from, bool inside) {
 INLINE void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 template <int Pending> INLINE void await_copies() { asm volatile("cp.async.wait_group %0;" :: "n"(Pending) : "memory"); }
 
-// A chunk of an operand in shared memory, indexed [outer][k], or [k][outer] if it is turned.
-template <int Pitch, bool Turned> struct Staged {
+// A chunk of an operand in shared memory, indexed [outer][k], or [k][outer] if it is transposed.
+template <int Pitch, bool Transposed> struct Staged {
   // Loads four 8 x 8 matrices. Each lane names the corner of the one that it helps to load.
   template <class T> static INLINE void load(u32 (&to)[4], const T* chunk, int outer, int k) {
     const int row = threadIdx.x % 8;
-    if constexpr (Turned)
+    if constexpr (Transposed)
       asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
                    : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])
                    : "r"(shared_address(chunk + (k + row) * Pitch + outer)) : "memory");

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from akg.backends.gpu.codegen.accesses import alignment, unconditional
-from akg.backends.gpu.codegen.scope import Scope
+from akg.backends.gpu.codegen.scope import CudaScope
 from akg.backends.gpu.codegen.writer import grouped
 from akg.backends.layout import stored_type
 from akg.dsl.ir.expression import Axis, Expression, Load
@@ -32,7 +32,7 @@ class Box:
     An inner extent that has a constant bound is padded to it, so that a number is taken apart by constant divisors.
     """
 
-    def __init__(self, scope: Scope, axes: Sequence[Axis], width: int = 1) -> None:
+    def __init__(self, scope: CudaScope, axes: Sequence[Axis], width: int = 1) -> None:
         self.axes, self.width = axes, width
         self.room: list[Index] = []
         for axis in axes:
@@ -42,7 +42,7 @@ class Box:
         self.count = volume(self.room)
         self.most = scope.most(self.count)
 
-    def locate(self, scope: Scope, number: str) -> tuple[list[str], list[str]]:
+    def locate(self, scope: CudaScope, number: str) -> tuple[list[str], list[str]]:
         """The position along each axis, and the conditions under which that is no padding."""
         positions, conditions = [], []
         for axis, room in zip(reversed(self.axes), reversed(self.room), strict=True):
@@ -56,17 +56,17 @@ class Box:
                 conditions.append(f"{positions[-1]} < {scope.index(axis.extent)}")
         return positions[::-1], conditions
 
-    def enter(self, scope: Scope, positions: Sequence[str]) -> Scope:
+    def enter(self, scope: CudaScope, positions: Sequence[str]) -> CudaScope:
         for axis, position in zip(self.axes, positions, strict=True):
             scope = scope.at(axis, position)
         return scope
 
-    def numbers(self, scope: Scope) -> str:
+    def numbers(self, scope: CudaScope) -> str:
         """The type that holds a point's number."""
         return "u32" if scope.counter_type(self.count) == "int" else "u64"
 
     @contextmanager
-    def shared_out(self, scope: Scope, member: str, members: int) -> Iterator[Scope]:
+    def shared_out(self, scope: CudaScope, member: str, members: int) -> Iterator[CudaScope]:
         """The first point of each run that falls to one of several threads."""
         end, unroll = scope.index(self.count), _UNROLLED if self.most > members and self.count.known else 1
         with scope.writer.loop(
@@ -79,7 +79,11 @@ class Box:
 
 
 def in_widest_runs(
-    scope: Scope, axis: Axis | None, values: Sequence[Expression], stores: Sequence[Store], emit: Callable[[int], None]
+    scope: CudaScope,
+    axis: Axis | None,
+    values: Sequence[Expression],
+    stores: Sequence[Store],
+    emit: Callable[[int], None],
 ) -> None:
     """Calls `emit` with a run's length. If alignment is only known at run time, it does so twice, under a test."""
     targets = [store.target for store in stores]
@@ -96,7 +100,7 @@ def in_widest_runs(
 
 
 def if_multiples(
-    scope: Scope, values: Sequence[Index], width: int, then: Callable[[], None], otherwise: Callable[[], None]
+    scope: CudaScope, values: Sequence[Index], width: int, then: Callable[[], None], otherwise: Callable[[], None]
 ) -> None:
     with scope.writer.when(*(f"{grouped(scope.index(value))} % {width} == 0" for value in values)):
         then()
@@ -106,7 +110,9 @@ def if_multiples(
 
 
 @contextmanager
-def run_of_points(scope: Scope, box: Box, values: Sequence[Expression], stores: Sequence[Store]) -> Iterator[Scope]:
+def run_of_points(
+    scope: CudaScope, box: Box, values: Sequence[Expression], stores: Sequence[Store]
+) -> Iterator[CudaScope]:
     """Each point of the run that starts at the scope's. The body may evaluate `values`; the stores follow it."""
     writer = scope.writer
     if box.width == 1:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from akg.backends.gpu.codegen.accesses import contiguous_axis
 from akg.backends.gpu.codegen.points import with_last
-from akg.backends.gpu.codegen.scope import Scope
+from akg.backends.gpu.codegen.scope import CudaScope
 from akg.dsl.ir.expression import Axis, Expression, Load
 from akg.dsl.ir.index import Index, Symbol, ceiling, index, least
 from akg.dsl.ir.kernel import Contract
@@ -29,7 +29,7 @@ class Side:
     within: Symbol
 
     @classmethod
-    def of(cls, scope: Scope, name: str, axes: Sequence[Axis], size: int) -> Side:
+    def of(cls, scope: CudaScope, name: str, axes: Sequence[Axis], size: int) -> Side:
         length = scope.count(axis.extent for axis in axes)
         return cls(tuple(axes), length, size, Axis(Symbol(f"{name}:tile"), ceiling(length, size)), Symbol(f"{name}:"))
 
@@ -42,7 +42,7 @@ class Side:
     def padded(self) -> Axis:
         return Axis(self.within, index(self.size))
 
-    def actual(self, scope: Scope) -> Axis:
+    def actual(self, scope: CudaScope) -> Axis:
         return Axis(self.within, Simplifier(scope.ranges)(least(self.rest, self.size)))
 
     def positions(self) -> dict[Symbol, Index]:
@@ -66,7 +66,7 @@ def outer_axes(operation: Contract) -> tuple[list[Axis], list[Axis]]:
 class Product:
     """A Contract whose expressions are in terms of its three sides."""
 
-    def __init__(self, scope: Scope, operation: Contract, rows: int, columns: int, depth: int) -> None:
+    def __init__(self, scope: CudaScope, operation: Contract, rows: int, columns: int, depth: int) -> None:
         down, across = outer_axes(operation)
         self.batch = [axis for axis in operation.axes if axis not in down + across]
         self.rows, self.columns = Side.of(scope, "row", down, rows), Side.of(scope, "column", across, columns)
@@ -76,13 +76,13 @@ class Product:
         self.target = Load(operation.fold.target.tensor, tuple(map(moved, operation.fold.target.subscripts)))
 
     @contextmanager
-    def tiles(self, scope: Scope) -> Iterator[Scope]:
+    def tiles(self, scope: CudaScope) -> Iterator[CudaScope]:
         with ExitStack() as loops:
             for axis in (*self.batch, self.rows.tiles, self.columns.tiles):
                 scope = loops.enter_context(scope.loop(axis))
             yield scope
 
-    def store(self, scope: Scope, row: str, column: str, value: str) -> None:
+    def store(self, scope: CudaScope, row: str, column: str, value: str) -> None:
         """Stores one result of the tile, unless it is padding."""
         places = {self.rows.actual(scope): row, self.columns.actual(scope): column}
         scope = scope.child()

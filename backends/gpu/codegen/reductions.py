@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from akg.backends.gpu.codegen.accesses import contiguous_axis
 from akg.backends.gpu.codegen.points import THREAD, Box, in_widest_runs, run_of_points, with_last
-from akg.backends.gpu.codegen.scope import Scope
+from akg.backends.gpu.codegen.scope import CudaScope
 from akg.backends.layout import power_of_two
 from akg.dsl.ir.expression import TRUE
 from akg.dsl.ir.kernel import Reduce
@@ -14,7 +14,7 @@ _WARP = 32
 _FOLD_BYTES = 16  # the largest fold is a value and its position
 
 
-def emit_reduce(scope: Scope, operation: Reduce) -> None:
+def emit_reduce(scope: CudaScope, operation: Reduce) -> None:
     stores = operation.stores
     values = [*(fold.value for fold in operation.folds), *(s.value for s in stores)]
     along = contiguous_axis(operation.axes + operation.reduced, loads(*values, *(store.target for store in stores)))
@@ -33,7 +33,7 @@ def emit_reduce(scope: Scope, operation: Reduce) -> None:
     in_widest_runs(scope, along if is_row and unfiltered else None, values, stores, emit)
 
 
-def _fold(scope: Scope, operation: Reduce, results: Box, terms: Box, members: int, stride: int) -> None:
+def _fold(scope: CudaScope, operation: Reduce, results: Box, terms: Box, members: int, stride: int) -> None:
     """The members of a team are `stride` threads apart. Every thread takes part in every merge, even with no result."""
     writer, block = scope.writer, scope.block
     teams = block.threads // members

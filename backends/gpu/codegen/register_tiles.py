@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from akg.backends.gpu.codegen.accesses import contiguous_axis
-from akg.backends.gpu.codegen.maps import spread
+from akg.backends.gpu.codegen.maps import distribute
 from akg.backends.gpu.codegen.points import THREAD
 from akg.backends.gpu.codegen.products import Product, Side, outer_axes
-from akg.backends.gpu.codegen.scope import Scope
+from akg.backends.gpu.codegen.scope import CudaScope
 from akg.backends.gpu.codegen.spelling import literal
 from akg.backends.layout import power_of_two
 from akg.dsl.ir.expression import TRUE, Expression, Load, Tensor, identity
@@ -20,7 +20,7 @@ _PADDING = 4  # spreads a column over the banks, and keeps rows aligned
 _BLOCK = 1024  # a longer sum of floats is added up in blocks of this length
 
 
-def emit_register_tiles(scope: Scope, operation: Contract) -> None:
+def emit_register_tiles(scope: CudaScope, operation: Contract) -> None:
     writer, fold, type = scope.writer, operation.fold, operation.fold.value.type
     depth = scope.most(scope.count(axis.extent for axis in operation.reduced))
     is_long = fold.kind == "sum" and type.is_float and depth > _BLOCK
@@ -53,7 +53,7 @@ def emit_register_tiles(scope: Scope, operation: Contract) -> None:
             steps = product.depth.actual(chunk)
             for target, operand, side in ((left, product.left, product.rows), (right, product.right, product.columns)):
                 axes = (steps, side.actual(chunk))
-                spread(chunk.child(), Map(axes, (Store(target, operand),)), contiguous_axis(axes, loads(operand)))
+                distribute(chunk.child(), Map(axes, (Store(target, operand),)), contiguous_axis(axes, loads(operand)))
             writer.barrier()
             with writer.loop("k", chunk.index(steps.extent), unroll=4) as k, writer.unrolled("n", count) as n:
                 row, column = place(n)
@@ -68,7 +68,7 @@ def emit_register_tiles(scope: Scope, operation: Contract) -> None:
             product.store(tile, *place(n), f"{folds}[{n}].value" + f" + {totals}[{n}].value" * is_long)
 
 
-def _chunk(scope: Scope, name: str, operand: Expression, side: Side, depth: Side, offset: int) -> Load:
+def _chunk(scope: CudaScope, name: str, operand: Expression, side: Side, depth: Side, offset: int) -> Load:
     """The operand's element in shared memory. Padding is left as it is: its results are never stored."""
     tensor = Tensor(f"{name}:chunk", operand.type, (index(depth.size), index(side.size + _PADDING)))
     scope.block.place(tensor, offset)

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 
 from akg.backends.gpu.codegen import spelling
 from akg.backends.gpu.codegen.accesses import unconditional
-from akg.backends.gpu.codegen.writer import Writer, grouped
+from akg.backends.gpu.codegen.writer import CudaWriter, grouped
 from akg.backends.layout import offset_of, stored_type
 from akg.dsl.ir.expression import (
     TRUE,
@@ -65,13 +65,13 @@ class Block:
     threads: int
     scratch: int  # where the shared memory starts that each operation may use for itself
     has_checks: bool
-    writer: Writer = field(default_factory=Writer)
+    writer: CudaWriter = field(default_factory=CudaWriter)
     pointers: dict[Tensor, str] = field(default_factory=dict)
     on_chip: set[Tensor] = field(default_factory=set)
     shared_bytes: int = 0
 
     def reserve(self, offset: int, bytes: int) -> str:
-        """The address of this stretch of shared memory."""
+        """The address of this part of shared memory."""
         self.shared_bytes = max(self.shared_bytes, offset + bytes)
         return f"shared + {offset}"
 
@@ -81,7 +81,7 @@ class Block:
         self.on_chip.add(tensor)
 
 
-class Scope:
+class CudaScope:
     """The names of the symbols, and of what has been computed already."""
 
     def __init__(self, block: Block, symbols: dict[Symbol, str], ranges: Ranges) -> None:
@@ -89,17 +89,17 @@ class Scope:
         self.known: ChainMap[Part, str] = ChainMap()
         self._certain: dict[Part, None] = {}
 
-    def child(self) -> Scope:
+    def child(self) -> CudaScope:
         """For a block of C++: what it computes is forgotten afterwards."""
         scope = copy(self)
         scope.known = self.known.new_child()
         return scope
 
-    def afresh(self) -> Scope:
+    def afresh(self) -> CudaScope:
         """For after memory may have changed."""
-        return Scope(self.block, self.symbols, self.ranges)
+        return CudaScope(self.block, self.symbols, self.ranges)
 
-    def at(self, axis: Axis, position: str) -> Scope:
+    def at(self, axis: Axis, position: str) -> CudaScope:
         """One point of the axis, which must be in its range."""
         scope = self.child()
         scope.ranges = self.ranges.inside([axis])
@@ -111,7 +111,7 @@ class Scope:
         return scope
 
     @contextmanager
-    def loop(self, axis: Axis) -> Iterator[Scope]:
+    def loop(self, axis: Axis) -> Iterator[CudaScope]:
         """Runs over the axis in this thread."""
         end = (
             self.writer.constant("auto", "end", self.index(axis.extent)) if axis.extent.terms else axis.extent.constant
@@ -175,7 +175,7 @@ class Scope:
         length = math.prod(self.ranges.inside(node.axes).highest(axis.extent) or 1 for axis in node.axes)
         fold = self.start_fold(node.kind, node.value.type, length)
 
-        def run(scope: Scope, axes: Sequence[Axis]) -> None:
+        def run(scope: CudaScope, axes: Sequence[Axis]) -> None:
             if not axes:
                 return scope.fold_in(fold, node.kind, node.value, node.where, node.axes)
             with scope.loop(axes[0]) as inner:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from akg.backends.gpu.codegen.accesses import alignment, contiguous_axis
-from akg.backends.gpu.codegen.maps import spread
+from akg.backends.gpu.codegen.maps import distribute
 from akg.backends.gpu.codegen.points import THREAD, Box, if_multiples
 from akg.backends.gpu.codegen.products import THREADS, Product, Side, outer_axes
-from akg.backends.gpu.codegen.scope import Scope
+from akg.backends.gpu.codegen.scope import CudaScope
 from akg.backends.layout import power_of_two
 from akg.dsl.ir.expression import Axis, Cast, Constant, Expression, Load, Select, Tensor, apply, both, compare, select
 from akg.dsl.ir.index import ZERO, Symbol, index
@@ -45,17 +45,19 @@ def _narrowed(value: Expression, type: Type) -> Expression | None:
 class _Operand:
     """Staged the way round that it lies in memory."""
 
-    def __init__(self, scope: Scope, name: str, value: Expression | None, side: Side, depth: Side, offset: int) -> None:
+    def __init__(
+        self, scope: CudaScope, name: str, value: Expression | None, side: Side, depth: Side, offset: int
+    ) -> None:
         assert value
         self.value = value
-        turned = contiguous_axis([side.padded, depth.padded], loads(value)) is side.padded
-        self.outer, self.inner = (depth, side) if turned else (side, depth)
+        transposed = contiguous_axis([side.padded, depth.padded], loads(value)) is side.padded
+        self.outer, self.inner = (depth, side) if transposed else (side, depth)
         pitch = self.inner.size + _RUN
         self.tensor = Tensor(f"{name}:stages", value.type, (index(_STAGES), index(self.outer.size), index(pitch)))
-        self.layout = f"Staged<{pitch}, {'true' if turned else 'false'}>"
+        self.layout = f"Staged<{pitch}, {'true' if transposed else 'false'}>"
         scope.block.place(self.tensor, offset)
 
-    def stage(self, scope: Scope, slot: Axis) -> None:
+    def stage(self, scope: CudaScope, slot: Axis) -> None:
         """Starts to fill a slot, with zeros for padding."""
         value, writer, axes = self.value, scope.writer, (self.outer.padded, self.inner.padded)
         target = Load(self.tensor, (slot.index, *(axis.index for axis in axes)))
@@ -64,7 +66,7 @@ class _Operand:
 
         def by_elements() -> None:
             filled = select(inside, value, Constant(0.0, value.type))
-            spread(scope.child(), Map(axes, (Store(target, filled),)), axes[-1])
+            distribute(scope.child(), Map(axes, (Store(target, filled),)), axes[-1])
 
         def by_runs() -> None:
             assert isinstance(value, Load)
@@ -79,11 +81,11 @@ class _Operand:
             needed = alignment([value], whole, _RUN, scope.block.interface.sizes)
         return by_elements() if needed is None else if_multiples(scope, needed, _RUN, by_runs, by_elements)
 
-    def start(self, scope: Scope, slot: Axis) -> str:
+    def start(self, scope: CudaScope, slot: Axis) -> str:
         return "&" + scope.element(Load(self.tensor, (slot.index, ZERO, ZERO)))
 
 
-def emit_tensor_cores(scope: Scope, operation: Contract, type: Type) -> None:
+def emit_tensor_cores(scope: CudaScope, operation: Contract, type: Type) -> None:
     writer, scratch = scope.writer, scope.block.scratch
     rows, columns = (
         max(smallest, power_of_two(scope.most(scope.count(axis.extent for axis in axes)), _LARGEST))

@@ -22,7 +22,7 @@ def grouped(code: str) -> str:
     return code if re.fullmatch(r"[\w.]+", code) else f"({code})"
 
 
-class Writer:
+class CudaWriter:
     def __init__(self) -> None:
         self.lines: list[str] = []
         self._depth = 1

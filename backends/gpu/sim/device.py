@@ -9,9 +9,9 @@ from itertools import count
 import numpy as np
 
 from akg.backends.gpu.device import Device, HostArray
-from akg.backends.gpu.sim.control import Kernel
+from akg.backends.gpu.sim.control import PtxKernel
 from akg.backends.gpu.sim.counters import WARP
-from akg.backends.gpu.sim.memory import REGION_BITS, Region
+from akg.backends.gpu.sim.memory import REGION_BITS, Allocation
 from akg.backends.gpu.sim.movement import parameter
 from akg.backends.gpu.sim.parser import SimulationError, instructions_of, parse
 from akg.backends.gpu.sim.threads import FIRST_GLOBAL, LOCAL, SHARED, Threads
@@ -24,19 +24,19 @@ _parse = lru_cache(64)(parse)
 
 
 @lru_cache(256)
-def _decode(ptx: str, kernel: str) -> Kernel:
-    return Kernel(instructions_of(_parse(ptx), kernel))
+def _decode(ptx: str, kernel: str) -> PtxKernel:
+    return PtxKernel(instructions_of(_parse(ptx), kernel))
 
 
 class Simulator(Device):
     def __init__(self, ptx: str = "") -> None:
         self.ptx = ptx
-        self._regions: dict[int, Region] = {}
+        self._regions: dict[int, Allocation] = {}
         self._numbers = count(FIRST_GLOBAL)
 
     def allocate(self, size: int) -> int:
         number = next(self._numbers)
-        self._regions[number] = Region(f"allocation {number - FIRST_GLOBAL}", size)
+        self._regions[number] = Allocation(f"allocation {number - FIRST_GLOBAL}", size)
         return number << REGION_BITS
 
     def free(self, address: int) -> None:
@@ -63,8 +63,8 @@ class Simulator(Device):
             for first in range(0, blocks, step):
                 batch = range(first, min(blocks, first + step))
                 regions = self._regions | {
-                    SHARED: Region("shared memory", sizes["shared"] + shared_bytes, len(batch)),
-                    LOCAL: Region("local memory", sizes["local"], len(batch) * threads),
+                    SHARED: Allocation("shared memory", sizes["shared"] + shared_bytes, len(batch)),
+                    LOCAL: Allocation("local memory", sizes["local"], len(batch) * threads),
                 }
                 state = Threads(batch, blocks, threads, regions, addresses)
                 for name, argument in zip(names, arguments, strict=True):

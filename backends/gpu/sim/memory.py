@@ -34,7 +34,7 @@ def _joined(old: Array, new: Array) -> Array:
     return np.where(_unordered(old, new), both, new)
 
 
-class Region:
+class Allocation:
     """One allocation. Shared and local memory are a `part` of this many bytes for each block or thread."""
 
     def __init__(self, name: str, part: int, parts: int = 1) -> None:

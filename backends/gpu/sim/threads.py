@@ -10,7 +10,7 @@ import numpy as np
 
 from akg.backends.gpu.sim import counters
 from akg.backends.gpu.sim.counters import WARP, Array
-from akg.backends.gpu.sim.memory import REGION_BITS, Region, stamps_of
+from akg.backends.gpu.sim.memory import REGION_BITS, Allocation, stamps_of
 from akg.backends.gpu.sim.parser import Address, Operand, Register, SimulationError
 
 SHARED, LOCAL, FIRST_GLOBAL = 1, 2, 3  # the numbers of regions
@@ -38,7 +38,7 @@ class Copy:
 
 class Threads:
     def __init__(
-        self, blocks: range, grid: int, size: int, regions: Mapping[int, Region], addresses: Mapping[str, int]
+        self, blocks: range, grid: int, size: int, regions: Mapping[int, Allocation], addresses: Mapping[str, int]
     ) -> None:
         self.size, self.count, self.regions = size, len(blocks) * size, regions
         self.numbers = np.arange(self.count)
@@ -105,7 +105,7 @@ class Threads:
             return (self.read_each(operand.base, np.dtype("i4")) + operand.offset).astype(np.int64) + WINDOWS[space]
         return self.read_each(operand.base, np.dtype("i8")) + operand.offset
 
-    def locate(self, addresses: Array, size: int, threads: Array) -> Iterator[tuple[Region, Array, Array]]:
+    def locate(self, addresses: Array, size: int, threads: Array) -> Iterator[tuple[Allocation, Array, Array]]:
         """Checks and counts an access. For each region that it touches: which of the addresses, and where in it."""
         numbers = (addresses + (1 << REGION_BITS - 1)) >> REGION_BITS
         is_uniform = (numbers == numbers[0]).all()

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 
 from akg.backends.npu.codegen import memory
 from akg.backends.npu.codegen.formulas import Formula
-from akg.backends.npu.codegen.mlir import Value
+from akg.backends.npu.codegen.mlir import MlirValue
 from akg.backends.npu.codegen.primitives import held_as
-from akg.backends.npu.codegen.scope import Scope
+from akg.backends.npu.codegen.scope import MlirScope
 from akg.backends.npu.codegen.tiles import Lane, Tile, arrange, pad, shape_of
 from akg.backends.npu.codegen.windows import is_safe, stride_of
 from akg.dsl.ir.expression import (
@@ -31,7 +31,7 @@ from akg.dsl.ir.types import Type
 Sizes = Mapping[Axis, int]
 
 
-def plan(scope: Scope, contract: Contract) -> Sizes | None:
+def plan(scope: MlirScope, contract: Contract) -> Sizes | None:
     """The chunk's rows, columns and depth, if the cube unit can do this contraction."""
     fold, pair = contract.fold, {contract.left, contract.right}
     is_product = isinstance(fold.value, Apply) and fold.value.operation == "mul" and set(fold.value.operands) == pair
@@ -47,14 +47,14 @@ def plan(scope: Scope, contract: Contract) -> Sizes | None:
     return sizes if plain and fold.value.type is Type.I32 else None
 
 
-def multiply(scope: Scope, contract: Contract, sizes: Sizes) -> Tile:
+def multiply(scope: MlirScope, contract: Contract, sizes: Sizes) -> Tile:
     """The results at the scope's rows and columns."""
     writer, (rows, columns, depth) = scope.writer, sizes
     sides = [next(lane for lane in scope.lanes if lane.symbol is axis.symbol) for axis in (rows, columns)]
     type, operands = contract.fold.value.type, (contract.left, contract.right)
     narrow = next((t for t in (Type.F16, Type.BF16, Type.I8) if all(_holds(t, side) for side in operands)), type)
 
-    def step(inner: Scope, running: list[Value]) -> list[Value]:
+    def step(inner: MlirScope, running: list[MlirValue]) -> list[MlirValue]:
         deep = next(lane for lane in inner.lanes if lane.symbol is depth.symbol)
         left = _stage(inner, contract.left, narrow, {sides[0]: rows, deep: depth}, deep)
         right = _stage(inner, contract.right, narrow, {deep: depth, sides[1]: columns}, deep)
@@ -70,7 +70,7 @@ def multiply(scope: Scope, contract: Contract, sizes: Sizes) -> Tile:
     return _through_vectors(scope, scope.name(result, type))
 
 
-def _through_vectors(scope: Scope, value: Expression) -> Tile:
+def _through_vectors(scope: MlirScope, value: Expression) -> Tile:
     """Makes a value pass through UB, whose copies can stride and skip. The vendor's compiler would remove `+ 0`."""
     return scope.tile(Formula(value).call("max", value.type.lowest).node)
 
@@ -85,7 +85,7 @@ def _holds(type: Type, operand: Expression) -> bool:
     return isinstance(operand, Constant) and operand.value == 0
 
 
-def _stored(scope: Scope, operand: Expression, type: Type, axes: list[Axis], ranges: Ranges) -> Load | None:
+def _stored(scope: MlirScope, operand: Expression, type: Type, axes: list[Axis], ranges: Ranges) -> Load | None:
     """The load, if the operand is a matrix with dense rows in global memory, which a copy can bring straight to L1."""
     load = operand.value if isinstance(operand, Cast) else operand
     if not isinstance(load, Load) or load.type is not type or load.tensor in scope.frame.resident:
@@ -94,7 +94,7 @@ def _stored(scope: Scope, operand: Expression, type: Type, axes: list[Axis], ran
     return load if dense and all(axis.symbol in load.symbols for axis in axes) and is_safe(load, ranges) else None
 
 
-def _stage(scope: Scope, operand: Expression, type: Type, axes: Mapping[Lane, Axis], deep: Lane) -> Value:
+def _stage(scope: MlirScope, operand: Expression, type: Type, axes: Mapping[Lane, Axis], deep: Lane) -> MlirValue:
     """An operand as a matrix, with zeros past the end of the reduced axis."""
     writer, lanes = scope.writer, list(axes)
     if load := _stored(scope, operand, type, list(axes.values()), scope.ranges):

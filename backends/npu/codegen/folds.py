@@ -9,18 +9,18 @@ from typing import TYPE_CHECKING
 
 from akg.backends.npu.codegen.formulas import Formula, where
 from akg.backends.npu.codegen.indices import count_along
-from akg.backends.npu.codegen.mlir import Value
+from akg.backends.npu.codegen.mlir import MlirValue
 from akg.backends.npu.codegen.primitives import INSTRUCTIONS, NARROW
 from akg.backends.npu.codegen.tiles import Lane, Tile, arrange, pad, reduce_lane
 from akg.dsl.ir.expression import COMBINE, Axis, Expression, Kind, cast, constant, identity, select, value_of
 from akg.dsl.ir.types import Type
 
 if TYPE_CHECKING:
-    from akg.backends.npu.codegen.scope import Scope
+    from akg.backends.npu.codegen.scope import MlirScope
 
 
 @dataclass(frozen=True)
-class Term:
+class FoldTerm:
     kind: Kind
     value: Expression
     where: Expression
@@ -43,11 +43,11 @@ class Term:
 
 
 def fold(
-    scope: Scope,
+    scope: MlirScope,
     axes: Sequence[Axis],
     sizes: Mapping[Axis, int],
-    terms: Sequence[Term],
-    on_the_way: Callable[[Scope], None] = lambda scope: None,
+    terms: Sequence[FoldTerm],
+    on_the_way: Callable[[MlirScope], None] = lambda scope: None,
 ) -> list[Tile]:
     """Each term's result, over the lanes of `scope`."""
     layouts = [
@@ -56,15 +56,15 @@ def fold(
         for start in term.initial
     ]
 
-    def named(scope: Scope, values: Sequence[Value]) -> list[list[Formula]]:
+    def named(scope: MlirScope, values: Sequence[MlirValue]) -> list[list[Formula]]:
         pairs = zip(values, layouts, strict=True)
         flat = (Formula(scope.name(Tile(value, lanes), start.type)) for value, (lanes, start) in pairs)
         return [[next(flat) for _ in term.initial] for term in terms]
 
-    def tensors(scope: Scope, nodes: Sequence[Expression]) -> list[Value]:
+    def tensors(scope: MlirScope, nodes: Sequence[Expression]) -> list[MlirValue]:
         return [arrange(scope.writer, scope.tile(node), lanes) for node, (lanes, _) in zip(nodes, layouts, strict=True)]
 
-    def step(inner: Scope, running: list[Value]) -> list[Value]:
+    def step(inner: MlirScope, running: list[MlirValue]) -> list[MlirValue]:
         lanes = [lane for lane in inner.lanes if lane not in scope.lanes]
         states = zip(terms, named(inner, running), strict=True)
         results = tensors(
@@ -80,7 +80,9 @@ def fold(
     ]
 
 
-def _join(scope: Scope, term: Term, state: list[Formula], axes: Sequence[Axis], lanes: list[Lane]) -> list[Formula]:
+def _join(
+    scope: MlirScope, term: FoldTerm, state: list[Formula], axes: Sequence[Axis], lanes: list[Lane]
+) -> list[Formula]:
     value = Formula(term.masked)
     if term.kind in COMBINE:
         return [state[0].call(COMBINE[term.kind], _reduce(scope, term.kind, value, lanes))]
@@ -95,7 +97,7 @@ def _join(scope: Scope, term: Term, state: list[Formula], axes: Sequence[Axis], 
     return [where(better, top, best), where(better, start + where(better, first, 0).raw("fptosi", Type.I64), position)]
 
 
-def _reduce(scope: Scope, kind: Kind, value: Formula, reduced: Sequence[Lane]) -> Formula:
+def _reduce(scope: MlirScope, kind: Kind, value: Formula, reduced: Sequence[Lane]) -> Formula:
     tile = scope.tile(value.node)
     if not reduced:
         return value

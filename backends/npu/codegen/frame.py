@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from akg.backends.npu.codegen.mlir import Value, Writer
+from akg.backends.npu.codegen.mlir import MlirValue, MlirWriter
 from akg.backends.npu.codegen.primitives import held_as, stored_as
 from akg.dsl.ir.expression import Expression, Tensor
 from akg.dsl.ir.index import Index, Site, Symbol, ceiling, index, volume
@@ -48,18 +48,18 @@ class Frame:
     outer: Collection[Symbol]  # the sizes and loop variables that the host knows
     resident: Collection[Tensor]  # the buffers in UB
     private: Collection[Tensor]  # what lies in global memory, once for each core
-    writer: Writer = field(default_factory=Writer)
-    tensors: dict[Tensor, Value] = field(default_factory=dict)
-    scalars: dict[Expression, Value] = field(default_factory=dict)
+    writer: MlirWriter = field(default_factory=MlirWriter)
+    tensors: dict[Tensor, MlirValue] = field(default_factory=dict)
+    scalars: dict[Expression, MlirValue] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     uses_cube: bool = False
 
-    def pointer(self, tensor: Tensor) -> Value:
+    def pointer(self, tensor: Tensor) -> MlirValue:
         """The argument that points to a tensor in global memory."""
         return self.tensors.setdefault(
-            tensor, Value(f"%tensor{len(self.tensors)}", stored_as(tensor.type), (None,), "")
+            tensor, MlirValue(f"%tensor{len(self.tensors)}", stored_as(tensor.type), (None,), "")
         )
 
-    def argument(self, value: Expression) -> Value:
+    def argument(self, value: Expression) -> MlirValue:
         """The argument through which the host passes a number that it has computed."""
-        return self.scalars.setdefault(value, Value(f"%scalar{len(self.scalars)}", held_as(value.type)))
+        return self.scalars.setdefault(value, MlirValue(f"%scalar{len(self.scalars)}", held_as(value.type)))

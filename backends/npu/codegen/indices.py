@@ -16,7 +16,7 @@ from akg.dsl.ir.traversal import substitute
 from akg.dsl.ir.types import Type
 
 if TYPE_CHECKING:
-    from akg.backends.npu.codegen.scope import Scope
+    from akg.backends.npu.codegen.scope import MlirScope
 
 _EXACT = 1 << 23  # sums of two integers below this are exact in f32
 
@@ -25,12 +25,12 @@ def _formula(position: Index | int) -> Formula:
     return Formula(value_of(index(position)))
 
 
-def count_along(scope: Scope, lane: Lane) -> Formula:
+def count_along(scope: MlirScope, lane: Lane) -> Formula:
     """Each point's distance from the start of the chunk, as `i32`."""
     return Formula(scope.name(Tile(scope.writer.count_up(lane.size), (lane,)), Type.I32))
 
 
-def evaluate(scope: Scope, position: Index) -> Tile:
+def evaluate(scope: MlirScope, position: Index) -> Tile:
     match atom := position.atom:
         case Symbol():
             if lane := next((lane for lane in scope.lanes if lane.symbol is atom), None):
@@ -51,7 +51,7 @@ def evaluate(scope: Scope, position: Index) -> Tile:
     return scope.tile(result.node)
 
 
-def _check(scope: Scope, checked: Checked) -> Tile:
+def _check(scope: MlirScope, checked: Checked) -> Tile:
     """A core cannot stop the launch. It records the fault, and goes on with the index 0."""
     position, size = (
         Formula(scope.name(Tile(scope.scalar(value_of(part))), Type.I64)) for part in (checked.index, checked.size)
@@ -63,7 +63,7 @@ def _check(scope: Scope, checked: Checked) -> Tile:
     return scope.tile(where(inside, position, 0).node)
 
 
-def compare_lanes(scope: Scope, test: Apply) -> Expression | None:
+def compare_lanes(scope: MlirScope, test: Apply) -> Expression | None:
     """A linear condition on lanes, in `f32`: the vector unit cannot compare `i64`."""
     gap = index_of(test.operands[1]) - index_of(test.operands[0])
     slopes = {lane: gap.slope(lane.symbol) or 0 for lane in scope.lanes if lane.symbol in gap.symbols}

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from akg.backends.npu.codegen.formulas import Formula
 from akg.backends.npu.codegen.frame import CORE, Spill, pitch
-from akg.backends.npu.codegen.mlir import Extent, Value, box, listed, static, strided
+from akg.backends.npu.codegen.mlir import Extent, MlirValue, box, listed, static, strided
 from akg.backends.npu.codegen.primitives import NARROW, held_as, stored_as
 from akg.backends.npu.codegen.tiles import Lane, Tile, arrange, shape_of
 from akg.backends.npu.codegen.windows import Window, window_of
@@ -18,18 +18,18 @@ from akg.dsl.ir.index import ZERO, Index, index
 from akg.dsl.ir.types import Type
 
 if TYPE_CHECKING:
-    from akg.backends.npu.codegen.scope import Scope
+    from akg.backends.npu.codegen.scope import MlirScope
 
 
 @dataclass(frozen=True)
 class Held:
     """A buffer's contents, with the buffer's dimension for each of the tile's. Its other subscripts are 0."""
 
-    value: Value
+    value: MlirValue
     dimensions: tuple[int, ...]
 
 
-def read(scope: Scope, load: Load) -> Tile:
+def read(scope: MlirScope, load: Load) -> Tile:
     if load.tensor in scope.frame.resident:
         return _read_buffer(scope, load)
     tile = copy_in(scope, load)
@@ -40,7 +40,7 @@ def read(scope: Scope, load: Load) -> Tile:
     return scope.tile(number.to(load.type).node) if load.type in (Type.U8, Type.BOOL) else wide
 
 
-def write(scope: Scope, target: Load, tile: Tile) -> None:
+def write(scope: MlirScope, target: Load, tile: Tile) -> None:
     writer = scope.writer
     if target.tensor in scope.frame.resident:
         return _write_buffer(scope, target, tile)
@@ -58,7 +58,7 @@ def write(scope: Scope, target: Load, tile: Tile) -> None:
     return None
 
 
-def copy_in(scope: Scope, load: Load, zero_when: Expression = FALSE) -> Tile:
+def copy_in(scope: MlirScope, load: Load, zero_when: Expression = FALSE) -> Tile:
     """The elements as they are stored. What the copy leaves out is zero if `zero_when` holds."""
     writer, window = scope.writer, window_of(load, scope.lanes, scope.ranges)
     element, shape = stored_as(load.type), shape_of(window.lanes)
@@ -82,12 +82,12 @@ def copy_in(scope: Scope, load: Load, zero_when: Expression = FALSE) -> Tile:
     return Tile(result, window.lanes)
 
 
-def _extents(scope: Scope, values: Sequence[Index], alone: int) -> list[Extent]:
+def _extents(scope: MlirScope, values: Sequence[Index], alone: int) -> list[Extent]:
     """`alone` serves the one dimension of a tile without lanes."""
     return [scope.extent(value) for value in values] or [alone]
 
 
-def _view(scope: Scope, tensor: Tensor, window: Window, counts: Sequence[Extent]) -> Value:
+def _view(scope: MlirScope, tensor: Tensor, window: Window, counts: Sequence[Extent]) -> MlirValue:
     pointer, strides = scope.frame.pointer(tensor), _extents(scope, window.strides, 1)
     own = index(CORE) * pitch(tensor) if tensor in scope.frame.private else ZERO
     offset = scope.extent(window.offset + own)
@@ -97,7 +97,7 @@ def _view(scope: Scope, tensor: Tensor, window: Window, counts: Sequence[Extent]
     return scope.writer.emit(text, pointer.element, static(counts), layout)
 
 
-def _lanes_of(scope: Scope, access: Load) -> dict[int, Lane]:
+def _lanes_of(scope: MlirScope, access: Load) -> dict[int, Lane]:
     """The lane along each dimension of a buffer. Only a tile's corner is sure to be aligned, so no other is taken."""
     whole = {index(lane.symbol): lane for lane in scope.lanes if lane.start is ZERO}
     lanes = {n: whole.pop(subscript, None) for n, subscript in enumerate(access.subscripts) if subscript is not ZERO}
@@ -106,14 +106,14 @@ def _lanes_of(scope: Scope, access: Load) -> dict[int, Lane]:
     return {n: lane for n, lane in lanes.items() if lane}
 
 
-def _write_buffer(scope: Scope, target: Load, tile: Tile) -> None:
+def _write_buffer(scope: MlirScope, target: Load, tile: Tile) -> None:
     lanes = _lanes_of(scope, target)
     dimensions = {lane: n for n, lane in lanes.items()}
     order = tile.lanes if len(tile.lanes) == len(lanes) else tuple(dimensions)
     scope.buffers[target.tensor] = Held(arrange(scope.writer, tile, order), tuple(dimensions[lane] for lane in order))
 
 
-def _read_buffer(scope: Scope, load: Load) -> Tile:
+def _read_buffer(scope: MlirScope, load: Load) -> Tile:
     held, lanes = scope.buffers.get(load.tensor), _lanes_of(scope, load)
     if held is None or sorted(held.dimensions) != list(lanes):
         raise Spill(load.tensor)

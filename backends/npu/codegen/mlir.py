@@ -13,7 +13,7 @@ Shape = tuple[int | None, ...]
 
 
 @dataclass(frozen=True)
-class Value:
+class MlirValue:
     """A scalar, or with a shape a tensor, or with a layout as well a memref."""
 
     name: str
@@ -36,7 +36,7 @@ class Value:
         return self.name
 
 
-Extent = int | Value  # an offset, size or stride: static, or a value of type `index`
+Extent = int | MlirValue  # an offset, size or stride: static, or a value of type `index`
 
 
 def listed(items: Sequence[object]) -> str:
@@ -56,11 +56,11 @@ def box(offsets: Sequence[Extent], sizes: Sequence[Extent]) -> str:
     return f"[{listed(offsets)}] [{listed(sizes)}] [{listed([1] * len(sizes))}]"
 
 
-class Writer:
+class MlirWriter:
     """The body of one function."""
 
     def __init__(self) -> None:
-        self.constants: dict[str, Value] = {}
+        self.constants: dict[str, MlirValue] = {}
         self.lines: list[str] = []
         self.depth = 1
         self.count = 0
@@ -71,14 +71,14 @@ class Writer:
             [*(f"  {value} = arith.constant {text}" for text, value in self.constants.items()), *self.lines]
         )
 
-    def fresh(self, element: str, shape: Shape | None = None, layout: str | None = None) -> Value:
+    def fresh(self, element: str, shape: Shape | None = None, layout: str | None = None) -> MlirValue:
         self.count += 1
-        return Value(f"%v{self.count}", element, shape, layout)
+        return MlirValue(f"%v{self.count}", element, shape, layout)
 
     def run(self, text: str) -> None:
         self.lines.append("  " * self.depth + text)
 
-    def emit(self, text: str, element: str, shape: Shape | None = None, layout: str | None = None) -> Value:
+    def emit(self, text: str, element: str, shape: Shape | None = None, layout: str | None = None) -> MlirValue:
         """An operation with one result, whose type ends the line."""
         result = self.fresh(element, shape, layout)
         self.run(f"{result} = {text} {result.type}")
@@ -92,7 +92,7 @@ class Writer:
         self.depth -= 1
         self.run("}" + attributes)
 
-    def constant(self, number: Scalar, element: str) -> Value:
+    def constant(self, number: Scalar, element: str) -> MlirValue:
         """A half-width constant can only be zero."""
         literal = f"0x{struct.pack('>f', number).hex().upper()}" if element == "f32" else str(int(number))
         text = f"{literal}{'.0' * element.endswith('f16')} : {element}"
@@ -100,18 +100,18 @@ class Writer:
             self.constants[text] = self.fresh(element)
         return self.constants[text]
 
-    def index(self, extent: Extent) -> Value:
+    def index(self, extent: Extent) -> MlirValue:
         return self.constant(extent, "index") if isinstance(extent, int) else extent
 
-    def convert(self, operation: str, value: Value, element: str) -> Value:
+    def convert(self, operation: str, value: MlirValue, element: str) -> MlirValue:
         return self.emit(f"arith.{operation} {value.typed} to", element, value.shape)
 
     def loop(
         self,
         bounds: tuple[Extent, Extent, Extent],
-        carried: Sequence[Value],
-        body: Callable[[Value, list[Value]], Sequence[Value]],
-    ) -> list[Value]:
+        carried: Sequence[MlirValue],
+        body: Callable[[MlirValue, list[MlirValue]], Sequence[MlirValue]],
+    ) -> list[MlirValue]:
         """Runs over `range(*bounds)`. The body gets the position as an `i64`, and returns what is carried on."""
         start, stop, step = map(self.index, bounds)
         position = self.fresh("index")
@@ -126,19 +126,19 @@ class Writer:
                 self.run(f"scf.yield {listed(onward)} : {types}")
         return results
 
-    def empty(self, element: str, shape: Shape) -> Value:
+    def empty(self, element: str, shape: Shape) -> MlirValue:
         return self.emit("tensor.empty() :", element, shape)
 
-    def fill(self, scalar: Value, shape: Shape) -> Value:
+    def fill(self, scalar: MlirValue, shape: Shape) -> MlirValue:
         into = self.empty(scalar.element, shape)
         return self.emit(f"linalg.fill ins({scalar.typed}) outs({into.typed}) ->", scalar.element, shape)
 
-    def structured(self, operation: str, source: Value, into: Value, detail: str) -> Value:
+    def structured(self, operation: str, source: MlirValue, into: MlirValue, detail: str) -> MlirValue:
         result = self.fresh(into.element, into.shape)
         self.run(f"{result} = linalg.{operation} ins({source.typed}) outs({into.typed}) {detail}")
         return result
 
-    def scalar(self, value: Value) -> Value:
+    def scalar(self, value: MlirValue) -> MlirValue:
         """The one element of a tensor."""
         if value.shape is None:
             return value
@@ -146,14 +146,14 @@ class Writer:
         self.run(f"{result} = tensor.extract {value}[{listed([self.index(0)] * len(value.shape))}] : {value.type}")
         return result
 
-    def corner(self, tensor: Value, sizes: Sequence[Extent]) -> Value:
+    def corner(self, tensor: MlirValue, sizes: Sequence[Extent]) -> MlirValue:
         """The part of a tensor that starts at its first element."""
         if static(sizes) == tensor.shape:
             return tensor
         part = box([0] * len(sizes), sizes)
         return self.emit(f"tensor.extract_slice {tensor}{part} : {tensor.type} to", tensor.element, static(sizes))
 
-    def count_up(self, size: int) -> Value:
+    def count_up(self, size: int) -> MlirValue:
         """0, 1, 2, ... as `i32`, in the form that the vendor's compiler knows as `arange`."""
         into, result, position, number = self.empty("i32", (size,)), *(self.fresh("i32", (size,)) for _ in range(3))
         traits = '{indexing_maps = [affine_map<(i) -> (i)>], iterator_types = ["parallel"]}'

@@ -11,7 +11,7 @@ from akg.backends.npu.codegen import folds, indices, memory
 from akg.backends.npu.codegen.chunks import Chunker, needs_guard
 from akg.backends.npu.codegen.formulas import Formula, Recurrence
 from akg.backends.npu.codegen.frame import Frame, Unsupported
-from akg.backends.npu.codegen.mlir import Extent, Value, Writer, listed
+from akg.backends.npu.codegen.mlir import Extent, MlirValue, MlirWriter, listed
 from akg.backends.npu.codegen.primitives import (
     CONVERSIONS,
     INSTRUCTIONS,
@@ -46,38 +46,38 @@ from akg.dsl.ir.ranges import Ranges, is_index_test
 from akg.dsl.ir.traversal import Substitution, loads, walk
 from akg.dsl.ir.types import Type
 
-Body = Callable[["Scope", list[Value]], Sequence[Value]]
+Body = Callable[["MlirScope", list[MlirValue]], Sequence[MlirValue]]
 
 
 @dataclass(frozen=True)
-class Scope:
+class MlirScope:
     frame: Frame
     ranges: Ranges
-    positions: Mapping[Symbol, Value] = field(default_factory=dict)  # the loop variables, as `i64`
+    positions: Mapping[Symbol, MlirValue] = field(default_factory=dict)  # the loop variables, as `i64`
     lanes: tuple[Lane, ...] = ()
     buffers: dict[Tensor, memory.Held] = field(default_factory=dict)  # those in UB that have been written
     active: Expression = TRUE  # whether the arms around this place are the chosen ones
     known: dict[Expression, Tile] = field(default_factory=dict)
 
     @property
-    def writer(self) -> Writer:
+    def writer(self) -> MlirWriter:
         return self.frame.writer
 
-    def nested(self) -> Scope:
+    def nested(self) -> MlirScope:
         """For the inside of a block, whose values do not outlive it."""
         return replace(self, buffers=dict(self.buffers), known=dict(self.known))
 
-    def at(self, symbol: Symbol, position: Value) -> Scope:
+    def at(self, symbol: Symbol, position: MlirValue) -> MlirScope:
         return replace(self.nested(), positions={**self.positions, symbol: position})
 
-    def guarded(self, condition: Expression, arm: Expression) -> Scope:
+    def guarded(self, condition: Expression, arm: Expression) -> MlirScope:
         """Both arms of a choice are computed. The Chunker keeps a condition scalar where that could do harm."""
         if not any(map(needs_guard, walk(arm))) or self.tile(condition).lanes:
             return self
         return replace(self.nested(), active=apply("and", self.active, condition))
 
     @contextmanager
-    def when(self, condition: Expression, attributes: str = "") -> Iterator[Scope]:
+    def when(self, condition: Expression, attributes: str = "") -> Iterator[MlirScope]:
         if condition is TRUE:
             yield self
         else:
@@ -91,14 +91,14 @@ class Scope:
         return self.ranges.lowest(axis.extent) >= 1 and self.ranges.highest(axis.extent) <= size
 
     def each_chunk(
-        self, axes: Sequence[Axis], sizes: Mapping[Axis, int], carried: list[Value], body: Body
-    ) -> list[Value]:
+        self, axes: Sequence[Axis], sizes: Mapping[Axis, int], carried: list[MlirValue], body: Body
+    ) -> list[MlirValue]:
         """Runs the body on every chunk of a box; none is empty. An axis without a size goes a point at a time."""
         if not axes:
             return list(body(self, carried))
         axis, size = axes[0], sizes.get(axes[0], 1)
 
-        def enter(scope: Scope, start: Index, length: Index, carried: list[Value]) -> list[Value]:
+        def enter(scope: MlirScope, start: Index, length: Index, carried: list[MlirValue]) -> list[MlirValue]:
             lanes = (*scope.lanes, Lane(axis.symbol, size, start, length)) if axis in sizes else scope.lanes
             order = [other.symbol for other in sizes]
             lanes = tuple(sorted(lanes, key=lambda lane: order.index(lane.symbol) if lane.symbol in order else -1))
@@ -117,10 +117,10 @@ class Scope:
             (0, stop, size), carried, lambda at, values: enter(self.at(start, at), index(start), length, values)
         )
 
-    def each(self, axes: Sequence[Axis], sizes: Mapping[Axis, int], action: Callable[[Scope], None]) -> None:
+    def each(self, axes: Sequence[Axis], sizes: Mapping[Axis, int], action: Callable[[MlirScope], None]) -> None:
         """`each_chunk` with nothing to carry."""
 
-        def body(scope: Scope, nothing: list[Value]) -> list[Value]:
+        def body(scope: MlirScope, nothing: list[MlirValue]) -> list[MlirValue]:
             action(scope)
             return nothing
 
@@ -129,16 +129,16 @@ class Scope:
     def _without(self, symbol: Symbol) -> dict[Expression, Tile]:
         return {node: tile for node, tile in self.known.items() if symbol not in node.symbols}
 
-    def number(self, value: int) -> Value:
+    def number(self, value: int) -> MlirValue:
         return self.writer.constant(value, "i64")
 
-    def scalar(self, node: Expression) -> Value:
+    def scalar(self, node: Expression) -> MlirValue:
         return self.writer.scalar(self.tile(node).value)
 
     def extent(self, value: Index) -> Extent:
         return self._as_index(value_of(value)) if value.terms else value.constant
 
-    def _as_index(self, node: Expression) -> Value:
+    def _as_index(self, node: Expression) -> MlirValue:
         return self.writer.convert("index_cast", self.scalar(node), "index")
 
     def name(self, tile: Tile, type: Type) -> Expression:
@@ -179,7 +179,7 @@ class Scope:
         fresh = {axis.symbol: Symbol(f"%{axis.symbol.name}.{self.writer.count}") for axis in node.axes}
         rename = Substitution({old: index(new) for old, new in fresh.items()})
         axes = [Axis(fresh[axis.symbol], rename(axis.extent)) for axis in node.axes]
-        term = folds.Term(node.kind, rename(node.value), rename(node.where))
+        term = folds.FoldTerm(node.kind, rename(node.value), rename(node.where))
         inner = replace(self.nested(), lanes=tuple(lane for lane in self.lanes if lane.symbol in node.symbols))
         return folds.fold(inner, axes, inner.chunker(axes, [term.masked]).for_vectors(), [term])[0]
 
@@ -213,7 +213,7 @@ class Scope:
     def _repeat(self, recurrence: Recurrence, state: Sequence[Tile], type: Type) -> Tile:
         values, lanes = self._align(state, held_as(type))
 
-        def step(_: Value, values: list[Value]) -> list[Value]:
+        def step(_: MlirValue, values: list[MlirValue]) -> list[MlirValue]:
             inner = self.nested()
             before = [Formula(inner.name(Tile(value, lanes), type)) for value in values]
             return [inner.tile(part.node).value for part in recurrence.step(*before)]
@@ -233,7 +233,7 @@ class Scope:
         text = f"arith.select {listed(values)} : {values[0].type},"
         return Tile(self.writer.emit(text, then.value.element, values[0].shape), lanes)
 
-    def _align(self, tiles: Sequence[Tile], result: str) -> tuple[list[Value], tuple[Lane, ...]]:
+    def _align(self, tiles: Sequence[Tile], result: str) -> tuple[list[MlirValue], tuple[Lane, ...]]:
         """The operands in one shape. Only integers are left to the scalar unit."""
         lanes = tuple(lane for lane in self.lanes if any(lane in tile.lanes for tile in tiles))
         lanes = next((tile.lanes for tile in tiles if len(tile.lanes) == len(lanes)), lanes)

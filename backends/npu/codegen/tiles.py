@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from akg.backends.npu.codegen.mlir import Extent, Shape, Value, Writer, box, listed, static
+from akg.backends.npu.codegen.mlir import Extent, MlirValue, MlirWriter, Shape, box, listed, static
 from akg.dsl.ir.index import Index, Symbol
 
 
@@ -26,7 +26,7 @@ class Tile:
     Past a lane's length, and in the arm of a choice that is not taken, a tile holds anything at all.
     """
 
-    value: Value
+    value: MlirValue
     lanes: tuple[Lane, ...] = ()
 
 
@@ -34,7 +34,7 @@ def shape_of(lanes: Sequence[Lane]) -> Shape:
     return tuple(lane.size for lane in lanes) or (1,)
 
 
-def arrange(writer: Writer, tile: Tile, lanes: Sequence[Lane]) -> Value:
+def arrange(writer: MlirWriter, tile: Tile, lanes: Sequence[Lane]) -> MlirValue:
     """The tile as a tensor over these lanes, which include its own: transposed and broadcast as needed."""
     value = tile.value
     if not tile.lanes:
@@ -49,7 +49,7 @@ def arrange(writer: Writer, tile: Tile, lanes: Sequence[Lane]) -> Value:
     return value
 
 
-def pad(writer: Writer, tensor: Value, lengths: Sequence[Extent], filler: Value) -> Value:
+def pad(writer: MlirWriter, tensor: MlirValue, lengths: Sequence[Extent], filler: MlirValue) -> MlirValue:
     """The tensor, with the filler everywhere past these lengths."""
     if static(lengths) == tensor.shape or tensor.shape is None:
         return tensor
@@ -60,7 +60,7 @@ def pad(writer: Writer, tensor: Value, lengths: Sequence[Extent], filler: Value)
     )
 
 
-def reduce_lane(writer: Writer, tile: Tile, lane: Lane, instruction: str, identity: Value) -> Tile:
+def reduce_lane(writer: MlirWriter, tile: Tile, lane: Lane, instruction: str, identity: MlirValue) -> Tile:
     """Always from the identity: the vendor's compiler drops any other start."""
     rest = tuple(other for other in tile.lanes if other != lane)
     start = writer.fill(identity, tuple(other.size for other in rest))

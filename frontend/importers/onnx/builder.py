@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from akg.compiler.settings import Settings
 from akg.dsl.graph import movement
 from akg.dsl.graph.builder import GraphBuilder, SourceError, Value
 from akg.dsl.graph.sizes import Shape, Size, SymbolicSize, decide, index_of_size
@@ -16,9 +17,8 @@ from akg.dsl.graph.terms import Term, TermLike, term, where
 from akg.dsl.ir.dtypes import DTYPES, TYPES
 from akg.dsl.ir.types import Type
 from akg.dsl.sema.values import compute_type
-from akg.graph_operators import GraphOperator
-from akg.settings import Settings
-from akg.weights import Weight
+from akg.runtime.graph_operators import GraphOperator
+from akg.runtime.weights import Weight
 
 # Takes the builder, then a node's inputs by position and its attributes by name. Gives a Value, or a list of them.
 Converter = Callable[..., Any]

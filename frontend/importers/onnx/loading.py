@@ -9,14 +9,14 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from akg import cache
+from akg.compiler import cache
+from akg.compiler.files import sha256
+from akg.compiler.settings import Settings
 from akg.dsl.errors import CallError, Error
-from akg.files import sha256
-from akg.operators import Kernel
-from akg.plans import Instance
-from akg.scope import library_scope
-from akg.settings import Settings
-from akg.stored_instances import load_instance, store_instance
+from akg.runtime.operators import KernelFunction
+from akg.runtime.plans import Instance
+from akg.runtime.scope import library_scope
+from akg.runtime.stored_instances import load_instance, store_instance
 
 if TYPE_CHECKING:
     import onnx
@@ -31,13 +31,13 @@ class Model:
         self._source, self._settings, self._lock = source, settings, threading.Lock()
         self._contents = _contents_of(source)  # as they are now: the file may change before they are needed
         self._translated: Variants | None = None
-        self._cached: Kernel | None = None
+        self._cached: KernelFunction | None = None
         self._key: str | None = None  # where the first instance that serves a call is to be stored
         if self._contents is not None:
             scope = library_scope(settings, sha256(self._contents))
             self._key = scope.instance_key(os.fspath(source), repr(settings.dynamic))
             if (stored := cache.get(self._key)) and (instance := load_instance(stored["instance"], scope.provider)):
-                self._cached = Kernel(instance, scope.provider.backend, scope.threads)
+                self._cached = KernelFunction(instance, scope.provider.backend, scope.threads)
                 self.inputs, self.outputs = stored["inputs"], stored["outputs"]
                 return
         network = self._variants().network

@@ -13,13 +13,13 @@ import onnx
 import onnx.inliner
 from google.protobuf.message import DecodeError
 
+from akg.compiler.shapes import Pattern
 from akg.dsl.errors import CallError, CompileError, Span
 from akg.dsl.graph.builder import SourceError
 from akg.dsl.ir.types import Type
 from akg.importers.onnx.table import OPERATORS
 from akg.importers.onnx.tensors import Unsupported, array_of, type_of
-from akg.shapes import Pattern
-from akg.weights import Weight
+from akg.runtime.weights import Weight
 
 _STANDARD = ("", "ai.onnx")
 _OLDEST_OPSET = 7  # the first with NumPy's broadcasting

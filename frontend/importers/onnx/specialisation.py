@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 
+from akg.compiler.shapes import Pattern, Shape
 from akg.dsl.errors import CallError
 from akg.dsl.sema.diagnostics import listed
 from akg.importers.onnx.reading import Network
 from akg.importers.onnx.translation import Dimension
-from akg.shapes import Pattern, Shape
 
 
 def check_shapes(network: Network, shapes: Sequence[Shape]) -> None:

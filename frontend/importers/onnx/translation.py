@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from akg.compiler.shapes import Pattern
 from akg.dsl.errors import CompileError, Diagnostic, Span
 from akg.dsl.graph.builder import SourceError, Value
 from akg.dsl.graph.sizes import SymbolicSize
@@ -17,8 +18,7 @@ from akg.dsl.ir.graph import Graph
 from akg.importers.onnx.builder import OnnxBuilder, Unknown
 from akg.importers.onnx.nodes import add_node
 from akg.importers.onnx.reading import Network
-from akg.shapes import Pattern
-from akg.weights import Weight
+from akg.runtime.weights import Weight
 
 Dimension = tuple[int, int]  # the number of an input, and an axis of it
 

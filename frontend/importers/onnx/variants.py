@@ -8,17 +8,17 @@ from typing import Any
 
 import numpy as np
 
+from akg.compiler.settings import Settings
+from akg.compiler.shapes import Pattern, Shape
 from akg.dsl.errors import CallError, CompileError
 from akg.dsl.sema.diagnostics import kind_of
-from akg.graph_operators import GraphOperator
 from akg.importers.onnx.reading import Network
 from akg.importers.onnx.specialisation import check_shapes, symbolic_patterns
 from akg.importers.onnx.tensors import Unsupported
 from akg.importers.onnx.translation import Dimension, Inconclusive, NeedsArguments, translate
-from akg.operators import Operator
-from akg.plans import Instance
-from akg.settings import Settings
-from akg.shapes import Pattern, Shape
+from akg.runtime.graph_operators import GraphOperator
+from akg.runtime.operators import Operator
+from akg.runtime.plans import Instance
 
 _MOST_VARIANTS = 256  # each holds compiled code; one that is dropped comes back from the cache
 _MOST_CALLS = 4096

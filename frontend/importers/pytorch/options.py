@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
+from akg.compiler.settings import Settings
+from akg.compiler.sources import Source, absolute
 from akg.dsl.errors import CallError, suggestion
 from akg.importers.pytorch.report import Report
-from akg.scope import Scope
-from akg.settings import Settings
-from akg.sources import Source, absolute
+from akg.runtime.scope import Scope
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,6 @@ from torch.fx import Node
 
 from akg.backends.cpu.openmp import OpenMPTeam
 from akg.dsl.errors import BoundsError
-from akg.foreign import converter_to_kind_of
-from akg.graph_operators import GraphOperator
 from akg.importers.pytorch.fallback import run_in_pytorch
 from akg.importers.pytorch.nodes import computes
 from akg.importers.pytorch.options import BackendOptions
@@ -22,6 +20,8 @@ from akg.importers.pytorch.partition import Region
 from akg.importers.pytorch.sizes import inverse, order_of
 from akg.importers.pytorch.translation import translate
 from akg.importers.pytorch.weights import WeightCache, borrowed_view, weight_of
+from akg.runtime.foreign import converter_to_kind_of
+from akg.runtime.graph_operators import GraphOperator
 
 Call = Callable[[Sequence[torch.Tensor], Sequence[int]], Any]  # on the Region's inputs and the values of its symbols
 

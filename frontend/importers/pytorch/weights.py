@@ -13,7 +13,7 @@ from torch.fx import Graph, GraphModule, Node
 
 from akg.backends.dlpack import array_at, host_array
 from akg.importers.pytorch.nodes import is_mutation, symbols_of, tensors_of
-from akg.weights import Weight
+from akg.runtime.weights import Weight
 
 _Item = TypeVar("_Item")
 

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from akg.backends.cpu import cores
-from akg.settings import Settings
+from akg.compiler.settings import Settings
 
 V1 = {"cpu/cpu.cfs_period_us": "100000\n"}
 

@@ -65,7 +65,7 @@ def test_the_objects_depend_neither_on_the_cache_nor_on_threads(monkeypatch):
     def refuse(*_):
         raise RuntimeError("can't start new thread")
 
-    akg.cache.clear()
+    akg.compiler.cache.clear()
     monkeypatch.setattr(ThreadPoolExecutor, "submit", refuse)
     assert len(cold) == 5 and list(cold.items()) == list(warm.items()) == list(compilation.run().files.items())
 

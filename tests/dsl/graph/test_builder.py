@@ -5,13 +5,13 @@ import numpy as np
 import pytest
 
 import akg
+from akg.compiler.settings import Settings
 from akg.dsl.graph import movement
 from akg.dsl.graph.builder import GraphBuilder
 from akg.dsl.graph.sizes import decide, exact_quotient, greatest, least
 from akg.dsl.graph.terms import all_of, function, in_range, term, where
 from akg.dsl.ir.types import Type
-from akg.graph_operators import GraphOperator
-from akg.settings import Settings
+from akg.runtime.graph_operators import GraphOperator
 
 
 @pytest.fixture(params=["expanded", "printed"])

@@ -5,18 +5,18 @@ import pytest
 from scheduled import assert_close, compiled, normal
 
 import akg
+from akg.compiler.settings import Settings
+from akg.compiler.sources import Source
+from akg.compiler.specialisations import named_specialisation
+from akg.dsl.analysis.footprints import Interval, footprint
 from akg.dsl.ir.expression import TRUE, Axis, compare
 from akg.dsl.ir.index import Symbol, evaluate, index, symbol, volume
 from akg.dsl.ir.ranges import Ranges, Simplifier
 from akg.dsl.options import Tile
 from akg.dsl.pipeline import compile_program
 from akg.dsl.schedule import region
-from akg.dsl.schedule.footprints import Interval, footprint
 from akg.dsl.trace import Trace
-from akg.scope import Scope
-from akg.settings import Settings
-from akg.sources import Source
-from akg.subjects import named_subject
+from akg.runtime.scope import Scope
 
 i, r = symbol("i"), symbol("r")
 HALO = """
@@ -65,7 +65,7 @@ def test_a_footprint_that_is_too_small_is_caught(monkeypatch):
 
 def test_a_race_between_tiles_is_caught(monkeypatch):
     source = "op f(x: f32[N]) -> (e, y) { e = exp(x); y = e + e[::-1] }\nfuse together: any -> any"
-    monkeypatch.setattr(region.Region, "_divides", lambda self, cut: True)
+    monkeypatch.setattr(region.Region, "_can_tile", lambda self, tiled: True)
     with pytest.raises(akg.InternalError, match="another tile writes"):
         with_tile(source, normal(1000), Tile((64,), (1,)))
 
@@ -80,7 +80,7 @@ def test_a_sum_has_the_same_bits_on_any_number_of_threads():
 def test_weights_are_packed_once_for_many_rows_of_a_dynamic_batch():
     source = "op g(a: f32[M, K], b: f32[K, N]) -> (c) { c = a @ b }\nkernel f = g(a: f32[M, 512], b: f32[512, 2048])"
     scope = Scope(Source(text=source), Settings())
-    module, _ = scope.compilation(named_subject(scope.unit, "f")).scheduled()
+    module, _ = scope.compilation(named_specialisation(scope.unit, "f")).scheduled()
     (kernel,) = module.steps
     tasks = volume(axis.extent for axis in kernel.grid)
     assert evaluate(tasks, {Symbol("M"): 1000}) == evaluate(tasks, {Symbol("M"): 1})

@@ -10,7 +10,7 @@ import pytest
 
 import akg
 from akg.builds import batch
-from akg.settings import Settings
+from akg.compiler.settings import Settings
 
 PLUS = "op %s(x: f32[N]) -> (y: f32[N]) { y = x + %d }\n"
 GATHER = 'import "../a.akg"\nop 取(x: f32[N], at: i32[M]) -> (y: f32[M]) { z = one(x); y[i] = z[at[i]] }\n'

@@ -3,8 +3,8 @@ from pathlib import Path
 import pytest
 from commands import akg
 
-from akg import tuner
 from akg.dsl.options import Tile
+from akg.tuning import tuner
 
 SOURCE = """op shift[T: float](x: T[N]) -> (y: T[N]) { y[i] = exp(x[i]) + 1 }
 op halve[T: float](x: T[N]) -> (y: T[N]) { y = x / 2 }

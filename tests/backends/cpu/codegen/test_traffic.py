@@ -44,7 +44,7 @@ def test_a_busy_pass_fetches_the_next_tile():
 
 @pytest.mark.parametrize("shape", [(3, 1001, 517), (11, 517, 1001), (37, 9001, 61)])
 @pytest.mark.parametrize(("kind", "twin"), [("sum", np.sum), ("min", np.min)])
-def test_contractions_in_slabs(shape, kind, twin):
+def test_contractions_in_k_blocks(shape, kind, twin):
     a, b = normal(*shape[:2]), normal(*shape[1:], seed=1)
     source = f"op f(a: f32[M, K], b: f32[K, N]) -> (c: f32[M, N]) {{ c[i, j] = {kind}(a[i, k] * b[k, j] for k) }}"
     assert_close(compiled(source, a, b).result, twin(a.astype(float)[:, :, None] * b, 1))

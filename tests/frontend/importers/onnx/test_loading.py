@@ -9,7 +9,7 @@ import onnx.parser
 import pytest
 
 import akg
-from akg import cache
+from akg.compiler import cache
 
 X = np.arange(24, dtype=np.float32).reshape(3, 8)
 

@@ -6,7 +6,7 @@ import torch.nn.functional as F
 from networks import agrees, normal
 
 import akg
-from akg.graph_operators import GraphOperator
+from akg.runtime.graph_operators import GraphOperator
 
 
 def moved(x):

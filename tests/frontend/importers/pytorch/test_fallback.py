@@ -6,10 +6,10 @@ import torch.nn.functional as F
 from networks import agrees, compiled, normal
 
 import akg
-from akg.graph_operators import GraphOperator
 from akg.importers.pytorch import aten, graphs, regions
 from akg.importers.pytorch.decompositions import decompositions
 from akg.pytorch import FallbackWarning, Report
+from akg.runtime.graph_operators import GraphOperator
 
 
 def model(x):

@@ -9,7 +9,7 @@ import torch
 from networks import agrees, compiled, normal
 from torch import nn
 
-from akg.operators import Operator
+from akg.runtime.operators import Operator
 
 X = normal(3, 4)
 

@@ -1,0 +1,1 @@
+"""Questions about statements, which change nothing: dependences, footprints, contractions, work and rules."""

@@ -1,0 +1,43 @@
+"""Tells the loop nests that isl schedules whole from the loops that stay as they are written."""
+
+from __future__ import annotations
+
+from akg.dsl.analysis.contractions import contractions_in
+from akg.dsl.analysis.dependences import is_injective
+from akg.dsl.budget import answer
+from akg.dsl.ir.expression import Reduction
+from akg.dsl.ir.program import Assign, Loop, Statement, assignments
+from akg.dsl.ir.statements import is_box
+from akg.dsl.ir.traversal import walk
+from akg.dsl.polyhedra import Polyhedra
+
+_MOST_STATEMENTS = 12  # dependence analysis is quadratic in this
+
+
+def is_nest(statement: Statement) -> bool:
+    """Whether isl schedules this statement whole. Any other loop stays as it is written, around tiled kernels."""
+    if isinstance(statement, Assign):
+        return statement.combine is not None or not is_injective(statement.axes, statement.target)
+    inner = list(assignments([statement]))
+    return (
+        isinstance(statement, Loop)
+        and len(inner) <= _MOST_STATEMENTS
+        and answer(lambda: _is_affine(statement, Polyhedra()), False)
+        and not any(map(_has_contraction, inner))
+    )
+
+
+def _is_affine(statement: Statement, polyhedra: Polyhedra) -> bool:
+    match statement:
+        case Assign(axes):
+            return all(polyhedra.affine(axis.extent) for axis in axes)
+        case Loop(axis, body):
+            polyhedra.variables.add(axis.symbol)
+            return bool(polyhedra.affine(axis.extent)) and all(_is_affine(inner, polyhedra) for inner in body)
+    exact = "?" not in polyhedra.condition(statement.condition, unknown="?")
+    return exact and all(_is_affine(inner, polyhedra) for inner in statement.then + statement.otherwise)
+
+
+def _has_contraction(statement: Assign) -> bool:
+    reductions = (node for node in walk(statement.value) if isinstance(node, Reduction))
+    return any(is_box(node, statement.axes) and any(contractions_in(statement.axes, node)) for node in reductions)

@@ -1,1 +1,0 @@
-"""Which statements share a kernel, and the simplifications that come before scheduling."""

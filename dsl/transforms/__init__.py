@@ -1,0 +1,1 @@
+"""Passes from Program to Program: normal forms, CSE, inlining and FMA formation."""

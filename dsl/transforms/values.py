@@ -1,0 +1,164 @@
+"""Treats tensors as values: one name for each, none computed twice, none computed for nothing."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Hashable, Iterator
+from dataclasses import replace
+
+from akg.dsl.ir.expression import Load, Tensor
+from akg.dsl.ir.index import symbol
+from akg.dsl.ir.program import Assign, Branch, Loop, Program, Statement, assignments
+from akg.dsl.ir.ranges import Ranges
+from akg.dsl.ir.statements import Block, Names, evaluated, is_definition, map_blocks, reads, rename, retarget, writes
+from akg.dsl.ir.traversal import loads, substitute
+
+
+class Usage:
+    """How often the statements of a program write and read each tensor."""
+
+    def __init__(self, program: Program) -> None:
+        self.roles = {parameter.tensor: parameter.role for parameter in program.interface.parameters}
+        self.writers = Counter(statement.target.tensor for statement in assignments(program.body))
+        self.readers = count_readers(program.body)
+
+    def defines_value(self, statement: Statement) -> bool:
+        """Whether this is the one statement that sets a local, and sets all of it."""
+        if not isinstance(statement, Assign):
+            return False
+        tensor = statement.target.tensor
+        return tensor not in self.roles and self.writers[tensor] == 1 and is_definition(statement)
+
+
+def count_readers(block: Block) -> Counter[Tensor]:
+    """For each tensor, how many statements at any depth read it."""
+    readers: Counter[Tensor] = Counter()
+    for statement in block:
+        match statement:
+            case Assign():
+                readers.update(reads(statement))
+            case Loop(axis, body):
+                readers.update(count_readers(body) + Counter(load.tensor for load in loads(axis.extent)))
+            case Branch(condition, then, otherwise):
+                readers.update(count_readers(then + otherwise) + Counter(load.tensor for load in loads(condition)))
+    return readers
+
+
+def rename_to_ssa(program: Program) -> Program:
+    """A tensor that is set whole several times gets a new name each time, but for the last."""
+    names = Names(program)
+    left = Counter(s.target.tensor for s in program.body if isinstance(s, Assign) and is_definition(s))
+    current: dict[Tensor, Tensor] = {}
+    body = []
+    for statement in program.body:
+        renamed = rename(statement, current)
+        if isinstance(statement, Assign) and isinstance(renamed, Assign) and is_definition(statement):
+            tensor = statement.target.tensor
+            left[tensor] -= 1
+            current[tensor] = Tensor(names.fresh(tensor.name), tensor.type, tensor.shape) if left[tensor] else tensor
+            renamed = retarget(renamed, current[tensor])
+        body.append(renamed)
+    return replace(program, body=tuple(body))
+
+
+def forward_results(program: Program) -> Program:
+    """A local that is only copied somewhere, by the next statement, is computed there."""
+    usage = Usage(program)
+
+    def forward(block: Block, ranges: Ranges) -> list[Statement]:
+        body: list[Statement] = []
+        for statement in block:
+            source, last = _copied(statement), body[-1] if body else None
+            if isinstance(statement, Assign) and isinstance(last, Assign) and last.target.tensor is source:
+                if usage.defines_value(last) and usage.readers[last.target.tensor] == 1:
+                    statement = retarget(last, statement.target.tensor)
+                    body.pop()
+            body.append(statement)
+        return body
+
+    return replace(program, body=map_blocks(program.body, forward, Ranges()))
+
+
+def adopt_outputs(program: Program) -> Program:
+    """A local whose last state is copied to an output lives in that output from the start."""
+    usage = Usage(program)
+    homes: dict[Tensor, Tensor] = {}
+    defined: set[Tensor] = set()
+    touched: set[Tensor] = set()
+    pending = usage.writers.copy()
+    body = []
+    for statement in program.body:
+        source = _copied(statement)
+        pending.subtract(inner.target.tensor for inner in assignments([statement]))
+        if isinstance(statement, Assign) and is_definition(statement):
+            tensor = statement.target.tensor
+            if source in defined and source not in homes and not pending[source]:
+                if usage.roles.get(tensor) == "out" and usage.writers[tensor] == 1 and tensor not in touched:
+                    homes[source] = tensor
+                    continue
+            if tensor not in usage.roles and tensor not in touched and tensor not in reads(statement):
+                defined.add(tensor)
+        touched.update(reads(statement), writes(statement))
+        body.append(statement)
+    return replace(program, body=tuple(rename(statement, homes) for statement in body))
+
+
+def eliminate_common_subexpressions(program: Program) -> Program:
+    """A local that copies another value, or repeats its computation, is that value."""
+    usage = Usage(program)
+    settled = {tensor for tensor, role in usage.roles.items() if role == "in"}
+    computed: dict[Hashable, Tensor] = {}
+    aliases: dict[Tensor, Tensor] = {}
+    body = []
+    for statement in program.body:
+        statement = rename(statement, aliases)
+        if isinstance(statement, Assign) and is_definition(statement):
+            tensor = statement.target.tensor
+            if usage.writers[tensor] == 1 and settled.issuperset(reads(statement)):
+                twin = _copied(statement) or computed.setdefault(_computation(statement), tensor)
+                if twin is not tensor and tensor not in usage.roles:
+                    aliases[tensor] = twin
+                    continue
+            if usage.writers[tensor] == 1:
+                settled.add(tensor)
+        body.append(statement)
+    return replace(program, body=tuple(body))
+
+
+def _copied(statement: Statement) -> Tensor | None:
+    """The tensor that this statement copies whole, if that is all it does."""
+    match statement:
+        case Assign(_, Load(tensor, subscripts), Load(source, same)) if same == subscripts:
+            return source if source.shape == tensor.shape and is_definition(statement) else None
+    return None
+
+
+def _computation(statement: Assign) -> Hashable:
+    places = {s.atom: symbol(f"@{n}") for n, s in enumerate(statement.target.subscripts) if s.terms}
+    return statement.target.tensor.shape, substitute(statement.value, places)  # type: ignore[arg-type]
+
+
+def drop_dead_code(program: Program) -> Program:
+    sources: dict[Tensor, list[Tensor]] = {}
+
+    def collect(block: Block, control: list[Tensor]) -> None:
+        for statement in block:
+            if isinstance(statement, Assign):
+                sources.setdefault(statement.target.tensor, []).extend(reads(statement) + control)
+            else:
+                steering = [load.tensor for load in loads(next(evaluated(statement)))]
+                inner = statement.body if isinstance(statement, Loop) else statement.then + statement.otherwise
+                collect(inner, control + steering)
+
+    collect(program.body, [])
+    pending = [parameter.tensor for parameter in program.interface.parameters]
+    live = set()
+    while pending:
+        if (tensor := pending.pop()) not in live:
+            live.add(tensor)
+            pending += sources.get(tensor, [])
+
+    def keep(block: Block, ranges: Ranges) -> Iterator[Statement]:
+        return (statement for statement in block if not live.isdisjoint(writes(statement)))
+
+    return replace(program, body=map_blocks(program.body, keep, Ranges()))

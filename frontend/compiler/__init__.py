@@ -1,0 +1,1 @@
+"""From sources and options to Artifacts: specialising, compiling, and the disk cache."""

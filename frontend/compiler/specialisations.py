@@ -1,0 +1,68 @@
+"""One instance of an operator, as it leaves the checker."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from akg.compiler.lock import compiling
+from akg.dsl.errors import CompileError, Span, suggestion
+from akg.dsl.ir.program import Program
+from akg.dsl.weights.recipes import Recipe
+
+if TYPE_CHECKING:
+    from akg.dsl.check import Argument, DeclaredOperator, SourceUnit
+
+
+@dataclass(frozen=True)
+class Specialisation:
+    program: Program
+    label: str  # the operator and its arguments, as a `kernel` line gives them; tuning files store this
+    rewrites: tuple[tuple[str, Span], ...]  # the name of each rule that fired, and where
+    recipes: tuple[Recipe, ...] = ()  # for the first inputs of the program, if weights were bound
+
+
+def specialisation_of(
+    operator: DeclaredOperator,
+    arguments: Mapping[str, Argument],
+    guarded: Collection[str] = (),
+    name: str | None = None,
+) -> Specialisation:
+    from akg.dsl.check import specialise
+
+    fired: list[tuple[str, Span]] = []
+    with compiling(name or operator.name):
+        program = specialise(
+            operator, arguments, guarded=guarded, name=name, on_rewrite=lambda rule, span: fired.append((rule, span))
+        )
+    given = [_spelt(p.name, arguments[p.name]) for p in operator.parameters if arguments.get(p.name) is not None]
+    return Specialisation(program, f"{operator.name}({', '.join(given)})", tuple(fired))
+
+
+def _spelt(name: str, argument: Argument) -> str:
+    from akg.dsl.check import TensorSpec
+
+    if isinstance(argument, TensorSpec):
+        return f"{name}: {argument.type}[{', '.join(map(str, argument.shape))}]"
+    return f"{name} = {json.dumps(argument, ensure_ascii=False, default=str)}"
+
+
+def named_specialisation(unit: SourceUnit, name: str) -> Specialisation:
+    """The kernel of this name; or else the operator, at its first kernel or example, be that in another file."""
+    from akg.dsl.check import examples_of, kernels_of
+
+    with compiling(name):
+        if kernel := next((kernel for kernel in kernels_of(unit) if kernel.name == name), None):
+            return specialisation_of(kernel.operator, kernel.arguments, name=name)
+        if (operator := unit.find(name)) is None:
+            hint = suggestion(name, [*(kernel.name for kernel in kernels_of(unit)), *unit.operators], quote="")
+            raise CompileError.at(None, f"there is no operator or kernel {name} in {unit.name}", hint)
+        for home in (unit, operator.unit):
+            if kernel := next((kernel for kernel in kernels_of(home) if kernel.operator is operator), None):
+                return specialisation_of(operator, kernel.arguments, name=kernel.name)
+            if example := next((example for example in examples_of(home) if example.operator is operator), None):
+                return specialisation_of(operator, example.specs)
+    fix = f"add a line such as `kernel {name}_f32 = {name}(...)`"
+    raise CompileError.at(operator.span, f"no kernel or example gives types and sizes for {name}", fix)

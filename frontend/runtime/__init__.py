@@ -1,0 +1,1 @@
+"""Operators and their calls: arguments, instances, weights and results."""

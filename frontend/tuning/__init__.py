@@ -1,0 +1,1 @@
+"""Timing kernels, for `akg bench` and `akg tune`."""
