@@ -114,6 +114,8 @@ define void @memrefCopy(i64 %bytes, ptr %source, ptr %goal) {{
 # The translator writes the bytes of N elements as a product of constants, which later LLVMs cannot read.
 _SIZE_TIMES = re.compile(r"mul \(i64 ptrtoint \(ptr getelementptr \((\w+), ptr null, i32 1\) to i64\), (i64 \d+)\)")
 _SIZE_OF_MANY = r"ptrtoint (ptr getelementptr (\1, ptr null, \2) to i64)"
+# With these, LLVM would narrow a bf16 that it only moves by an instruction that flushes subnormals to zero.
+_FLUSHING = {"avx512bf16", "avxneconvert", "avx10.1", "avx10.2"}
 
 _lock = threading.Lock()
 _library_numbers = itertools.count()
@@ -140,8 +142,10 @@ def load_functions(sources: Sequence[str]) -> Any:
 def _machine() -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    host, features = llvm.Target.from_triple(llvm.get_process_triple()), llvm.get_host_cpu_features().flatten()
-    return host.create_target_machine(features=features, opt=1, reloc="pic", codemodel="small")
+    host, features = llvm.Target.from_triple(llvm.get_process_triple()), llvm.get_host_cpu_features()
+    for name in features.keys() & _FLUSHING:
+        features[name] = False
+    return host.create_target_machine(features=features.flatten(), opt=1, reloc="pic", codemodel="small")
 
 
 @cache

@@ -45,7 +45,7 @@ class Estimate(NamedTuple):
 
 class Planner:
     def __init__(self, program: Program, target: Target, options: Options) -> None:
-        self.tiles = options.tiles
+        self.options = options
         self.supports = find_supports(program)
         self.target, self.sizes, self.names = target, Sizes(program), Names(program)
         hard = None if target.spills else target.memories[-1].bytes
@@ -102,7 +102,7 @@ class Planner:
 
     def retiled(self, plan: Plan) -> Plan:
         """The plan with the tile that was chosen for it elsewhere, if there is one and it keeps the limit."""
-        tile, region = self.tiles.get(plan.space.key), plan.tiling.region
+        tile, region = self.options.tile_for(plan.space.key), plan.tiling.region
         if tile is None or not plan.space.holds(tile):
             return plan
         model = CostModel(region, self.sizes, self.target)

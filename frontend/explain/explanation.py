@@ -121,7 +121,7 @@ class Explanation:
             statements=membership.statements(number),
             grid={axis.symbol.name: str(axis.extent) for axis in kernel.grid},
             tile=dict(scheduled.tile),
-            is_tuned=space is not None and self._compilation.options.tiles.get(space.key) == space.chosen,
+            is_tuned=space is not None and self._compilation.options.tile_for(space.key) == space.chosen,
             is_nest=space is None,
             buffers=[facts.Buffer(each.name, type_of(each), evaluate(each.bytes, self._sizes)) for each in buffers],
             scratch=evaluate(kernel.scratch, self._sizes),

@@ -13,7 +13,7 @@ from akg.compiler.compilation import Compilation, check_runs_here
 from akg.compiler.samples import typical_sizes
 from akg.compiler.tuning_files import Tiles
 from akg.dsl.errors import BoundsError, CompileError, InternalError
-from akg.dsl.options import Tile
+from akg.dsl.options import Options, Tile
 from akg.dsl.trace import TileSpace
 from akg.runtime.plans import Instance
 from akg.runtime.verification import Mismatch, compare_all
@@ -46,7 +46,7 @@ def tune(
     """Starts no candidate after `budget` seconds, but for the compilation's own tiles, which always get their turn."""
     started = clock()
     search = _Search(compilation, given, threads, clock)
-    if earlier := {key: tile for key, tile in compilation.options.tiles.items() if search.admits(key, tile)}:
+    if earlier := search.admitted(compilation.options):
         search.consider(earlier)
     for tiles in search.candidates():
         if clock() - started >= budget:
@@ -71,8 +71,10 @@ class _Search:
         self.codes = {hash(tuple(artifact.files.values()))}
         self.outcome = Outcome(race([self.baseline], _LOOK, clock)[0])
 
-    def admits(self, key: str, tile: Tile) -> bool:
-        return key in self.spaces and self.spaces[key].holds(tile)
+    def admitted(self, options: Options) -> Tiles:
+        """Those of the options' tiles that fit their kernels."""
+        found = {key: options.tile_for(key) for key in self.spaces}
+        return {key: tile for key, tile in found.items() if tile and self.spaces[key].holds(tile)}
 
     def candidates(self) -> Iterator[Tiles]:
         """An untried neighbour of the best so far, or failing that the end of a random walk from it."""

@@ -170,7 +170,8 @@ def extreme(kind, terms, axes):
 
 
 def _before(a, b):
-    return (a < b) | ((a == b) & np.signbit(a) & ~np.signbit(b))
+    with np.errstate(invalid="ignore"):
+        return (a < b) | ((a == b) & np.signbit(a) & ~np.signbit(b))
 
 
 def _either_zero(value):

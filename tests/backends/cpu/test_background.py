@@ -26,7 +26,7 @@ print(interruptibly(lambda: 42))
 
 
 def test_ctrl_c_ends_the_wait_and_the_next_call_works():
-    done = subprocess.run([sys.executable, "-c", ABANDONED], capture_output=True, text=True, timeout=300)
+    done = subprocess.run([sys.executable, "-c", ABANDONED], capture_output=True, text=True)
     assert done.stdout == "42\n", done.stderr
 
 

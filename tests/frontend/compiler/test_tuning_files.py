@@ -8,7 +8,7 @@ import akg
 from akg.builds.batch import build
 from akg.compiler import tuning_files as tuning
 from akg.compiler.settings import Settings
-from akg.dsl.options import Tile
+from akg.dsl.options import Options, Tile
 
 VERSION_1 = Path(__file__).with_name("version1.tuning.json").read_text(encoding="utf-8")
 SOURCE = """
@@ -44,6 +44,12 @@ def test_a_version_1_file_is_used_from_beside_the_source_or_where_the_option_say
 def test_a_whole_number_matches_however_it_is_spelt():
     BESIDE.write_text(VERSION_1.replace("2.0", "2"))
     assert tuned_tile() == {"i": 5, "j": 32}
+
+
+def test_an_entry_outlives_a_change_in_what_the_compiler_chooses():
+    options = Options(tiles={"z, y over i < 64, j < 96": (tile := Tile((5, 32), (2, 1)))})
+    assert options.tile_for("y, z over i < 64, j < 96") == options.tile_for("z, y over i0 < 64, i1 < 96") == tile
+    assert options.tile_for("z over i0 < 64, i1 < 96") is options.tile_for("z, y over i0 < 96, i1 < 64") is None
 
 
 @pytest.mark.parametrize(

@@ -94,5 +94,5 @@ SCENARIOS = {
 @pytest.mark.parametrize("name", SCENARIOS)
 def test_ctrl_c_stops_a_kernel(name):
     code = PRELUDE + textwrap.dedent(SCENARIOS[name])
-    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=300)
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

@@ -35,15 +35,15 @@ def run(model, rows=3, bias_rows=3):
 
 def test_a_warm_start_needs_neither_onnx_nor_the_compiler(tmp_path):
     weight = save(path := tmp_path / "layer.onnx")
-    run(akg.from_onnx(path))
     code = f"""
 import sys, akg, numpy as np
 model = akg.from_onnx({str(path)!r})
 print(model.inputs, model(np.ones((5, 8), "f4"), np.zeros((5, 40), "f4")).sum())
 print(sorted({{"onnx", "islpy", "lark"}} & set(sys.modules)))
 """
-    printed = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
-    assert printed == f"['x', 'b'] {5 * weight.sum()}\n[]\n"
+    cold, warm = (subprocess.check_output([sys.executable, "-c", code], text=True) for _ in range(2))
+    assert cold == f"['x', 'b'] {5 * weight.sum()}\n['islpy', 'lark', 'onnx']\n"
+    assert warm == f"['x', 'b'] {5 * weight.sum()}\n[]\n"
 
 
 def test_a_call_that_the_stored_instance_cannot_take_uses_the_file_as_it_was_loaded(tmp_path):

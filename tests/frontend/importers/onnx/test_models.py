@@ -160,9 +160,10 @@ def test_an_index_out_of_range_names_its_node():
 
 
 def test_a_rule_names_the_calls_of_a_model(tmp_path):
-    (tmp_path / "rules.akg").write_text("rewrite marked(x: f32[N]) { relu(x * 0.5) => x + 100 }")
+    # The sides agree on the small numbers that a rule is tried on, so only a large one shows that it fired.
+    (tmp_path / "rules.akg").write_text("rewrite capped(x: f32[N]) { relu(x * 0.5) => min(max(x * 0.5, 0), 100) }")
     model = parsed("g (float[2] x) => (float[2] y) { h = Mul(x, half) y = Relu(h) }", half=np.float32(0.5))
-    assert akg.from_onnx(model, rules=[tmp_path / "rules.akg"])([1, 2]).tolist() == [101, 102]
+    assert akg.from_onnx(model, rules=[tmp_path / "rules.akg"])([1, 1000]).tolist() == [0.5, 100]
 
 
 def save_with_external_data(folder):

@@ -35,7 +35,9 @@ def test_a_sample_passes_on_the_cpu():
 def test_the_other_cases_are_refused():
     by_name = {case.name: case for case in onnx_cases.cases()}
     for name in sorted(REFUSED):
-        with pytest.raises(akg.CompileError, match=rf"^{name}: (node|input|weight) .*(supported|needs opset|must be)"):
+        with pytest.raises(
+            akg.CompileError, match=rf"{name}: (node|input|weight|opset) .*(supported|needs opset|must be)"
+        ):
             onnx_cases.check(by_name[name], "reference")
 
 

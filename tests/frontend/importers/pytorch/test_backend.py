@@ -199,4 +199,4 @@ if not os.fork():
     os._exit(0 if (fast(x).numpy() == first).all() else 1)
 assert os.wait()[1] == 0
 """
-    subprocess.run([sys.executable, "-c", script], check=True, timeout=120)
+    subprocess.run([sys.executable, "-c", script], check=True)

@@ -6,8 +6,8 @@ import pytest
 import torch
 from networks import agrees, compiled, normal
 
-from akg import graph_operators
 from akg.dsl.ir.program import assignments
+from akg.runtime import graph_operators
 
 
 def decode(q, keys, values, new, position):
