@@ -61,7 +61,7 @@ def function(draft):
     if kind == "Log":
         positive = draft.node("Add", draft.node("Abs", x), draft.constant(1, x.dtype))
         return draft.node(draft.one_of("Log", "Sqrt", "Reciprocal"), positive)
-    require(kind != "Erf" or x.dtype in ("float16", "float32"))  # the reference computes it in float32
+    require(kind not in ("Erf", "Gelu") or x.dtype in ("float16", "float32"))  # the reference's erf is in float32
     return draft.node(kind, x)
 
 
