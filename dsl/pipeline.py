@@ -20,16 +20,20 @@ from akg.dsl.schedule.grouping import group_statements
 from akg.dsl.schedule.lowering import lower_plan
 from akg.dsl.schedule.memory import plan_workspace
 from akg.dsl.schedule.planner import Plan, Planner
+from akg.dsl.schedule.recurrences import Recurrence, find_recurrences, lower_recurrence
 from akg.dsl.schedule.sequential import lower_nest
 from akg.dsl.schedule.workspace_limit import check_workspace_limit
 from akg.dsl.target import Target
 from akg.dsl.trace import Trace
 from akg.dsl.transforms.arithmetic import form_fmas, unroll_windows, use_reciprocals
+from akg.dsl.transforms.boxes import box_row_groups, box_triangles
 from akg.dsl.transforms.inlining import inline_producers
 from akg.dsl.transforms.normalise import canonicalise, read_before_writing, separate_reductions
+from akg.dsl.transforms.normalisers import defer_normalisers
 from akg.dsl.transforms.values import (
     Usage,
     adopt_outputs,
+    adopt_transposed_outputs,
     drop_dead_code,
     eliminate_common_subexpressions,
     forward_results,
@@ -46,6 +50,8 @@ def compile_program(program: Program, target: Target, options: Options, trace: T
     trace = trace or Trace()
     with LOCK:
         program = trace("program", verify_program(program))
+        if target.matrix and target.matrix.filters:
+            program = trace("boxes", box_row_groups(box_triangles(program)))
         program = normalise(program, trace)
 
         # Rules name the statements as they stand here, before any is unrolled or inlined.
@@ -74,8 +80,9 @@ def normalise(program: Program, trace: Trace | None = None) -> Program:
     program = trace("protect-reads", read_before_writing(program))
     program = trace("reductions", separate_reductions(program))
     program = trace("cse", eliminate_common_subexpressions(program))
+    program = trace("normalisers", defer_normalisers(program))
     program = trace("dead-code-after-cse", drop_dead_code(program))
-    return trace("normalise", adopt_outputs(program))
+    return trace("normalise", adopt_transposed_outputs(adopt_outputs(program)))
 
 
 def prepare_weights(program: Program, names: Collection[str], target: Target) -> tuple[Program, tuple[Recipe, ...]]:
@@ -104,9 +111,12 @@ def group_and_lower(program: Program, policy: Policy, planner: Planner) -> Modul
 
 
 def _schedule(block: Block, ranges: Ranges, usage: Usage, policy: Policy, planner: Planner) -> Iterator[Step]:
-    """Groups are tiled, nests go to isl whole, and any other loop or branch stays around its own kernels."""
-    for item in progress.track(group_statements(block, usage, policy, planner), "tiling"):
+    """Groups and recurrences are tiled, nests go to isl whole, and any other loop stays around its own kernels."""
+    units = list(find_recurrences(block, policy, planner))
+    for item in progress.track(group_statements(units, ranges, usage, policy, planner), "tiling"):
         match item:
+            case Recurrence():
+                yield lower_recurrence(item, usage, planner, ranges, policy.trace)
             case Plan():
                 yield from lower_plan(item, planner, ranges, policy.trace)
             case Loop(axis, body) if not is_nest(item):

@@ -26,6 +26,8 @@ class MatrixUnit(_Frozen):
     columns: PositiveInt
     packs: bool = True
     """Whether operands are to be packed for it. If not, they arrive as written, for the backend to stage in chunks."""
+    filters: bool = False
+    """Whether it takes a fold with a condition on the rows and the reduced axes, as in a triangular product."""
 
     def width(self, type: Type) -> int:
         """The columns for elements of any type."""
@@ -49,6 +51,8 @@ class Target(_Frozen):
     launch_cycles: PositiveInt = 4000  # to start a kernel on several units
     operation_cycles: PositiveInt = 20  # to start one tile operation
     matrix: MatrixUnit | None = None  # without one, contractions arrive as ordinary reductions
+    carries_state: bool = False
+    """Whether a task may run loops whose buffers carry values along: streamed reductions, and recurrences."""
     types: tuple[Type, ...] = tuple(Type)
     features: tuple[str, ...] = ()  # whatever else changes the backend's output
 

@@ -77,7 +77,8 @@ def _target(name: str, model: str, features: tuple[str, ...], units: int, caches
             for level, size in sorted(caches.items())
         ),
         bytes_per_cycle=_MEMORY_BYTES_PER_CYCLE,
-        matrix=MatrixUnit(rows=rows, columns=vectors * vector_bytes // 4),
+        matrix=MatrixUnit(rows=rows, columns=vectors * vector_bytes // 4, filters=True),
+        carries_state=True,
         features=(MODEL + model, *sorted(features)),
     )
 

@@ -9,7 +9,7 @@ from itertools import permutations
 from akg.dsl.analysis.panels import panels_of
 from akg.dsl.analysis.work import Sizes
 from akg.dsl.ir.expression import COMBINE, TRUE, Apply, Axis, Cast, Expression, Load, Reduction
-from akg.dsl.ir.index import Symbol, volume
+from akg.dsl.ir.index import Least, Symbol, index, volume
 from akg.dsl.ir.program import Assign
 from akg.dsl.ir.ranges import Ranges
 from akg.dsl.ir.statements import cannot_fault, define, iteration_axes, reduction_of
@@ -40,11 +40,16 @@ class Prepared:
     panels: Assign | None  # the packed `right`, to be stored in panels of the unit's width
 
 
-def contractions_in(axes: tuple[Axis, ...], reduction: Reduction) -> Iterator[Contraction]:
-    """Every way to see the reduction as a contraction of two operands."""
-    if reduction.kind not in COMBINE or reduction.where is not TRUE:
+def contractions_in(axes: tuple[Axis, ...], reduction: Reduction, filtered: bool = False) -> Iterator[Contraction]:
+    """Every way to see the reduction as a contraction of two operands.
+
+    With `filtered`, it may have a condition on indices that is the same for all columns.
+    """
+    if reduction.kind not in COMBINE or not (reduction.where is TRUE or (filtered and not loads(reduction.where))):
         return
     for rows, columns in permutations(axes, 2):
+        if columns.symbol in reduction.where.symbols:
+            continue
         operands = list(dict.fromkeys(_operands(reduction.value, {rows.symbol, columns.symbol})))
         for left, right in permutations(operands, 2) if len(operands) == 2 else ():
             if rows.symbol in left.symbols - right.symbols and columns.symbol in right.symbols - left.symbols:
@@ -61,16 +66,23 @@ def _operands(value: Expression, pair: set[Symbol]) -> Iterator[Expression]:
         yield value
 
 
-def prepare(statement: Assign, unit: MatrixUnit, sizes: Sizes) -> Prepared | None:
-    """Picks the orientation that wastes fewest lanes and moves least data, and adds the copies that it needs."""
+def prepare(
+    statement: Assign, unit: MatrixUnit, sizes: Sizes, ranges: Ranges, rows: Axis | None = None
+) -> Prepared | None:
+    """Picks the orientation that wastes fewest lanes and moves least data, and adds the copies that it needs.
+
+    With `rows`, only orientations that have those are considered.
+    """
     reduction = reduction_of(statement)
     if reduction is None:
         return None
     axes = iteration_axes(statement)
     options = [
         _with_narrow_panels(option)
-        for option in contractions_in(statement.axes, reduction)
-        if _can_copy(option.left, axes) and _can_copy(option.right, axes)
+        for option in contractions_in(statement.axes, reduction, unit.filters)
+        if rows in (None, option.rows)
+        if _can_copy(option.left, axes, ranges) and _can_copy(option.right, axes, ranges)
+        if reduction.where is TRUE or cannot_fault(reduction.value, ranges.inside(axes))
     ]
     if not options:
         return None
@@ -79,10 +91,15 @@ def prepare(statement: Assign, unit: MatrixUnit, sizes: Sizes) -> Prepared | Non
         return Prepared((statement,), statement, best, None)
     name, origin = statement.target.tensor.name, statement.origin
     left = right = None
+    joins = (
+        joined_runs(statement, best.right, best.columns, best.left) > 1
+        and sizes.extent(best.columns) % unit.columns > 0
+    )
     if not _left_in_place(best, reduction):
         left = define(f"{name}:left", _axes_of(best.left, axes), best.left, origin)
     if not _right_in_place(best, axes, reduction, unit):
-        right = define(f"{name}:right", _last(_axes_of(best.right, axes), best.columns), best.right, origin)
+        order = _last(_axes_of(best.right, axes), best.columns)
+        right = define(f"{name}:right", _in_own_order(best.right, order) if joins else order, best.right, origin)
     packed = replace(best, left=left.target if left else best.left, right=right.target if right else best.right)
     value = _Swap({best.left: packed.left, best.right: packed.right})(reduction)
     if _runs_along(statement.target, best.columns):
@@ -90,7 +107,7 @@ def prepare(statement: Assign, unit: MatrixUnit, sizes: Sizes) -> Prepared | Non
     else:
         core = define(f"{name}:transposed", _last(statement.axes, best.columns), value, origin)
         after = replace(statement, value=core.target)
-    return Prepared(tuple(s for s in (left, right, core, after) if s), core, packed, right)
+    return Prepared(tuple(s for s in (left, right, core, after) if s), core, packed, None if joins else right)
 
 
 def _with_narrow_panels(option: Contraction) -> Contraction:
@@ -104,7 +121,8 @@ def _with_narrow_panels(option: Contraction) -> Contraction:
 def _cost(statement: Assign, reduction: Reduction, option: Contraction, unit: MatrixUnit, sizes: Sizes) -> float:
     """In multiply-adds. A copy costs about 8 for each element, and three times that if it transposes."""
     axes = iteration_axes(statement)
-    rows, columns, step = sizes.extent(option.rows), sizes.extent(option.columns), unit.columns // 2
+    rows, step = sizes.extent(option.rows), unit.columns // 2
+    columns = sizes.extent(option.columns) * joined_runs(statement, option.right, option.columns, option.left)
     cost = sizes.points(axes) * (-(-columns // step) * step / columns) * max(1, unit.rows * step / (rows * columns))
     if not _right_in_place(option, axes, reduction, unit):
         straight = all(_runs_along(load, option.columns) for load in loads(option.right))
@@ -116,8 +134,36 @@ def _cost(statement: Assign, reduction: Reduction, option: Contraction, unit: Ma
     return cost * (1 + 0.1 / rows)
 
 
-def _is_plain(operand: Expression) -> bool:
-    return isinstance(operand, Load) and all(isinstance(a, Symbol) for s in operand.subscripts for a in s.atoms)
+def joined_runs(statement: Assign, right: Expression, columns: Axis, left: Expression) -> int:
+    """How many runs of columns lie end to end both in the result and in `right`, as the rows of an image do."""
+    target, count = statement.target, 1
+    if not (isinstance(right, Load) and columns.extent.known):
+        return count
+    axes = {axis.index: axis for axis in statement.axes if axis.symbol not in left.symbols}
+    for n in range(1, min(len(right.subscripts), len(target.subscripts)) + 1):
+        axis = axes.get(target.subscripts[-n])
+        is_whole = axis and all(
+            (x.subscripts[-n], x.tensor.shape[-n]) == (axis.index, axis.extent) for x in (right, target)
+        )
+        if not (axis and is_whole and axis.extent.known) or (n == 1) != (axis is columns):
+            break
+        count *= axis.extent.known if n > 1 else 1
+    return count
+
+
+def _in_own_order(operand: Expression, axes: tuple[Axis, ...]) -> tuple[Axis, ...]:
+    places = {symbol: n for load in loads(operand) for n, at in enumerate(load.subscripts) for symbol in at.symbols}
+    return tuple(sorted(axes, key=lambda axis: places[axis.symbol]))
+
+
+def _is_plain(load: Load, moving: set[Symbol]) -> bool:
+    """Whether its subscripts are linear, but for bounds on what stays the same in the innermost loops."""
+    return all(
+        isinstance(atom, Symbol)
+        or (isinstance(atom, Least) and index(atom).is_pure and moving.isdisjoint(index(atom).symbols))
+        for subscript in load.subscripts
+        for atom in subscript.atoms
+    )
 
 
 def _runs_along(load: Load, axis: Axis) -> bool:
@@ -137,7 +183,7 @@ def _is_in_panels(load: Load, columns: Axis) -> bool:
 def _left_in_place(option: Contraction, reduction: Reduction) -> bool:
     """A block of rows is read again for each panel, so it must not be strided across distant rows of memory."""
     left = option.left
-    if not (isinstance(left, Load) and _is_plain(left)):
+    if not (isinstance(left, Load) and _is_plain(left, {option.rows.symbol, reduction.axes[-1].symbol})):
         return False
     return _is_gathered(left, reduction) or option.columns.extent.known in range(_FEW_COLUMNS + 1)
 
@@ -159,20 +205,19 @@ def _is_narrow(load: Load, reduction: Reduction) -> bool:
 
 def _right_in_place(option: Contraction, axes: tuple[Axis, ...], reduction: Reduction, unit: MatrixUnit) -> bool:
     """Packing pays only if it is read many times, spreads no window out, and brings distant rows together."""
-    right = option.right
+    right, symbols = option.right, {axis.symbol for axis in axes}
     if isinstance(right, Load) and _is_in_panels(right, option.columns):
         return True
-    if not (isinstance(right, Load) and _is_plain(right) and _runs_along(right, option.columns)):
+    if not (isinstance(right, Load) and _is_plain(right, symbols) and _runs_along(right, option.columns)):
         return False
-    symbols = {axis.symbol for axis in axes}
     windowed = any(len(subscript.symbols & symbols) > 1 for subscript in right.subscripts)
     return windowed or _is_narrow(right, reduction) or option.rows.extent.known in range(2 * unit.rows + 1)
 
 
-def _can_copy(operand: Expression, axes: tuple[Axis, ...]) -> bool:
+def _can_copy(operand: Expression, axes: tuple[Axis, ...], ranges: Ranges) -> bool:
     """A copy runs even when an axis that the operand lacks is empty."""
     used = _axes_of(operand, axes)
-    return all(axis.extent.known for axis in axes if axis not in used) or cannot_fault(operand, Ranges(used))
+    return all(axis.extent.known for axis in axes if axis not in used) or cannot_fault(operand, ranges.inside(used))
 
 
 def _axes_of(operand: Expression, axes: tuple[Axis, ...]) -> tuple[Axis, ...]:

@@ -23,7 +23,7 @@ def is_nest(statement: Statement) -> bool:
         isinstance(statement, Loop)
         and len(inner) <= _MOST_STATEMENTS
         and answer(lambda: _is_affine(statement, Polyhedra()), False)
-        and not any(map(_has_contraction, inner))
+        and not any(map(has_contraction, inner))
     )
 
 
@@ -38,6 +38,6 @@ def _is_affine(statement: Statement, polyhedra: Polyhedra) -> bool:
     return exact and all(_is_affine(inner, polyhedra) for inner in statement.then + statement.otherwise)
 
 
-def _has_contraction(statement: Assign) -> bool:
+def has_contraction(statement: Assign) -> bool:
     reductions = (node for node in walk(statement.value) if isinstance(node, Reduction))
     return any(is_box(node, statement.axes) and any(contractions_in(statement.axes, node)) for node in reductions)

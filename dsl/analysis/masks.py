@@ -10,6 +10,7 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from functools import partial
 
+from akg.dsl.analysis.contractions import contractions_in
 from akg.dsl.budget import answer
 from akg.dsl.ir.expression import TRUE, Apply, Cast, Constant, Expression, Load, Select, Tensor, apply, identity
 from akg.dsl.ir.index import Symbol
@@ -39,6 +40,8 @@ def find_supports(program: Program) -> dict[Tensor, Expression]:
         if not (isinstance(statement, Assign) and writers[statement.target.tensor] == 1):
             continue
         tensor, reduction = statement.target.tensor, reduction_of(statement)
+        if reduction and reduction.where is not TRUE and any(contractions_in(statement.axes, reduction, filtered=True)):
+            supports[tensor] = reduction.where
         mask = _Masks(masked).of(reduction.value if reduction else statement.value)
         if mask and not reduction and is_definition(statement):
             masked[tensor] = statement.target, mask

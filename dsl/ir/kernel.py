@@ -58,6 +58,7 @@ class Contract:
 
     `left` does not vary along the axis `columns`, nor `right` along `rows`; both are among `axes`. If the Target's
     MatrixUnit `packs`, both are Loads, and `right` and the target are contiguous along `columns` for its `width`.
+    The fold has no condition, unless the MatrixUnit `filters`.
     """
 
     axes: tuple[Axis, ...]

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 
 from akg.dsl.ir.expression import Axis, Load
-from akg.dsl.ir.kernel import Contract, Fold, Map, Operation, Reduce, Store, parts_of_operation
+from akg.dsl.ir.kernel import Contract, Fold, For, If, Kernel, Map, Operation, Reduce, Step, Store, parts_of_operation
 from akg.dsl.ir.traversal import Rewriter
 
 
@@ -15,6 +16,20 @@ def assemble(
     return (
         Reduce(tuple(axes), tuple(reduced), tuple(folds), tuple(stores)) if folds else Map(tuple(axes), tuple(stores))
     )
+
+
+def map_operations(steps: Iterable[Step], change: Callable[[Operation], Operation]) -> list[Step]:
+    """Passes every operation, at any depth, through a function."""
+
+    def changed(step: Step) -> Step:
+        match step:
+            case For(body=body) | Kernel(body=body):
+                return replace(step, body=tuple(map(changed, body)))
+            case If(condition, then, otherwise):
+                return If(condition, tuple(map(changed, then)), tuple(map(changed, otherwise)))
+        return change(step)
+
+    return list(map(changed, steps))
 
 
 def rewrite_operation(operation: Operation, rewriter: Rewriter) -> Operation:

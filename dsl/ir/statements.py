@@ -28,6 +28,20 @@ def evaluated(statement: Statement) -> Iterator[Expression | Index]:
             yield from (part for inner in then + otherwise for part in evaluated(inner))
 
 
+def assignments_within(
+    block: Iterable[Statement], around: tuple[Axis, ...] = ()
+) -> Iterator[tuple[Assign, tuple[Axis, ...]]]:
+    """Every Assign, with the axes of the loops around it and then its own."""
+    for statement in block:
+        match statement:
+            case Assign(axes):
+                yield statement, around + axes
+            case Loop(axis, body):
+                yield from assignments_within(body, (*around, axis))
+            case Branch(_, then, otherwise):
+                yield from assignments_within(then + otherwise, around)
+
+
 def reads(statement: Statement) -> list[Tensor]:
     return list(_reads(statement))
 
@@ -52,10 +66,26 @@ def is_definition(statement: Assign) -> bool:
     return not statement.combine and len(spans) == len(axes) and set(spans) == set(axes)
 
 
+def axes_at(definition: Assign, subscripts: Sequence[Index]) -> dict[Symbol, Index]:
+    """The point at which a definition sets one element."""
+    pairs = zip(definition.target.subscripts, subscripts, strict=True)
+    return {own.atom: given for own, given in pairs if isinstance(own.atom, Symbol)}
+
+
 def element_at(definition: Assign, subscripts: Sequence[Index]) -> Expression:
     """What a definition gives to one element."""
-    pairs = zip(definition.target.subscripts, subscripts, strict=True)
-    return substitute(definition.value, {own.atom: given for own, given in pairs if isinstance(own.atom, Symbol)})
+    return substitute(definition.value, axes_at(definition, subscripts))
+
+
+def inlined(definition: Assign, value: Expression) -> Expression:
+    """The value, with the definition in place of each load of its tensor."""
+
+    def expand(node: Expression) -> Expression:
+        if isinstance(node, Load) and node.tensor is definition.target.tensor:
+            return element_at(definition, node.subscripts)
+        return node
+
+    return Replacement(expand)(value)
 
 
 def is_box(reduction: Reduction, axes: Iterable[Axis]) -> bool:

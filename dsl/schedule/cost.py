@@ -83,6 +83,8 @@ class _Stage:
             [n for n, c in enumerate(region.tiled_dimensions) if {c.first, c.last} & i.symbols] for i in intervals
         ]
         self.depends = {n for tiled_dimensions in self.tiled_dimensions for n in tiled_dimensions}
+        if statement in region.in_loop:
+            self.depends.add(len(region.tiled_dimensions) - 1)
         self.work: dict[tuple[int, ...], _Work] = {}
         touched = [*(load for load, _, _ in region.reads[statement]), statement.target]
         last_loads = {load.tensor: load for load in touched}
@@ -180,6 +182,7 @@ class CostModel:
         self.totals = tuple(max(1, sizes.extent(tiled.axis)) for tiled in region.tiled_dimensions)
         self.stages = [_Stage(statement, region, sizes, target) for statement in region.statements]
         self.dynamic = tuple(n for n, tiled in enumerate(region.tiled_dimensions) if tiled.axis.extent.terms)
+        self.serial = len(self.totals) - 1 if region.serial else None
         self.whole = {tiled.first: 0 for tiled in region.whole_dimensions} | {
             tiled.last: sizes.extent(tiled.axis) - 1 for tiled in region.whole_dimensions
         }
@@ -198,7 +201,7 @@ class CostModel:
             (s.lengths, s.instructions, s.inner, s.row, *s.splits, *s.accesses, *map(outline, s.tensors))
             for s in self.stages
         ]
-        return self.totals, self.dynamic, *self.whole.items(), *stages
+        return self.totals, self.dynamic, self.serial, *self.whole.items(), *stages
 
     def rate(self, size: float) -> float:
         """Bytes a cycle from the fastest memory that keeps this much, with room to spare for what passes through."""
@@ -224,12 +227,14 @@ class CostModel:
 
     def __call__(self, tile: Tile) -> Cost:
         """The search spends most of its time here, hence the plain loops."""
-        counts, tasks, serial, ends = [], [], [], dict(self.whole)
+        counts, tasks, serial, ends, tiles_per_task = [], [], [], dict(self.whole), list(tile.runs)
         for n, tiled in enumerate(self.region.tiled_dimensions):
-            total, length, run = self.totals[n], tile.sizes[n], tile.runs[n]
+            total, length = self.totals[n], tile.sizes[n]
             counts.append(-(-total // length))
-            tasks.append(-(-counts[n] // run))
-            if run > 1:
+            if n == self.serial:
+                tiles_per_task[n] = counts[n]
+            tasks.append(-(-counts[n] // tiles_per_task[n]))
+            if tiles_per_task[n] > 1 or n == self.serial:
                 serial.append(n)
             ends[tiled.first], ends[tiled.last] = (total - length) // 2, (total + length) // 2 - 1
 
@@ -263,7 +268,7 @@ class CostModel:
             for (tiled_dimensions, far_rate, previous, is_streamed), (size, runs) in zip(uses, touched, strict=True):
                 moves = depth < 0 or depth in tiled_dimensions
                 if far_rate:
-                    fetches = times if moves else times / tile.runs[depth]
+                    fetches = times if moves else times / tiles_per_task[depth]
                     overhead += fetches * (size + runs * (_LINE + _RAMP)) / min(far_rate, near[depth])
                 if is_streamed:
                     overhead += times * self._streaming(size, -(-box[stage.rows] // stage.block_rows))
@@ -275,7 +280,7 @@ class CostModel:
         splits_made = len(counts) - counts.count(1)
         work = _KERNEL + math.prod(tasks) * _TASK + (arithmetic + overhead) * (1 + _TILING_OVERHEAD * splits_made)
         longest = work * math.prod(
-            [min(1, s * r / total) for s, r, total in zip(tile.sizes, tile.runs, self.totals, strict=True)]
+            [min(1, s * r / total) for s, r, total in zip(tile.sizes, tiles_per_task, self.totals, strict=True)]
         )
         shared = max(work / self.target.units, longest) + self.target.launch_cycles + _STRAGGLER * longest
         buffers = sum([int(max([level.get(tensor, 0) for level in held.values()])) for tensor in self.region.locals])

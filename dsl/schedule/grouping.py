@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import heapq
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 
@@ -17,11 +17,15 @@ from akg.dsl.analysis.measures import measure
 from akg.dsl.analysis.policy import Edge, Policy
 from akg.dsl.ir.expression import Tensor
 from akg.dsl.ir.program import Assign, Statement
-from akg.dsl.ir.statements import Block, reads, writes
+from akg.dsl.ir.ranges import Ranges
+from akg.dsl.ir.statements import reads, writes
 from akg.dsl.schedule.planner import Estimate, Plan, Planner
+from akg.dsl.schedule.recurrences import Recurrence
 from akg.dsl.transforms.values import Usage
 
 _LARGEST_GROUP = 24  # statements, after inlining; each merge plans the whole group anew
+
+Item = Statement | Recurrence
 
 
 @dataclass(eq=False)
@@ -32,28 +36,31 @@ class _Group:
     after: dict[_Group, None] = field(default_factory=dict)
 
 
-def group_statements(block: Block, usage: Usage, policy: Policy, planner: Planner) -> list[Plan | Statement]:
+def group_statements(
+    block: Sequence[Item], ranges: Ranges, usage: Usage, policy: Policy, planner: Planner
+) -> list[Plan | Item]:
     """The plan of each group, and the statements that join none, in an order that keeps their dependences."""
-    grouper = _Grouper(block, usage, policy, planner)
+    grouper = _Grouper(block, ranges, usage, policy, planner)
     for first, second in progress.track(grouper.candidates(), "fusing"):
         grouper.try_merging(first, second)
     return [grouper.plan(group) if group.estimate else block[group.positions[0]] for group in grouper.in_order()]
 
 
 class _Grouper:
-    def __init__(self, block: Block, usage: Usage, policy: Policy, planner: Planner) -> None:
-        self.usage, self.policy, self.planner = usage, policy, planner
+    def __init__(self, block: Sequence[Item], ranges: Ranges, usage: Usage, policy: Policy, planner: Planner) -> None:
+        self.ranges, self.usage, self.policy, self.planner = ranges, usage, policy, planner
         self.tiled = {n: s for n, s in enumerate(block) if isinstance(s, Assign) and not is_nest(s)}
-        self.reads = [reads(statement) for statement in block]
+        parts = [item.statements if isinstance(item, Recurrence) else (item,) for item in block]
+        self.reads = [list(dict.fromkeys(tensor for part in each for tensor in reads(part))) for each in parts]
         self.groups = [_Group([n], self._estimate([n]) if n in self.tiled else None) for n in range(len(block))]
         self.flows: list[tuple[int, int]] = []
         self.readers: dict[Tensor, list[int]] = {}
         self.tried: set[tuple[_Group, _Group]] = set()
         writer: dict[Tensor, int] = {}
-        for n, statement in enumerate(block):
+        for n, each in enumerate(parts):
             earlier = [writer[tensor] for tensor in self.reads[n] if tensor in writer]
             self.flows += [(source, n) for source in earlier]
-            for tensor in writes(statement):
+            for tensor in dict.fromkeys(tensor for part in each for tensor in writes(part)):
                 earlier += [*self.readers.pop(tensor, []), writer.get(tensor, n)]
                 writer[tensor] = n
             for tensor in self.reads[n]:
@@ -77,12 +84,12 @@ class _Grouper:
         return self.policy.edges(self._tensors(producers), self._tensors(consumers))
 
     def plan(self, group: _Group) -> Plan:
-        plan = self.planner.plan(*self._contents(group.positions))
+        plan = self.planner.plan(*self._contents(group.positions), self.ranges)
         assert plan
         return plan
 
     def _estimate(self, positions: list[int]) -> Estimate | None:
-        return self.planner.estimate(*self._contents(positions))
+        return self.planner.estimate(*self._contents(positions), self.ranges)
 
     def _contents(self, positions: list[int]) -> tuple[list[Assign], list[Tensor]]:
         """The statements of a group, and those of their tensors that must go to memory."""

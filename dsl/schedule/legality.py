@@ -6,6 +6,7 @@ import math
 from collections.abc import Hashable, Iterator
 
 from akg.dsl.analysis.dependences import Access, relation
+from akg.dsl.analysis.footprints import Box, Interval
 from akg.dsl.budget import answer
 from akg.dsl.errors import InternalError
 from akg.dsl.ir.expression import TRUE, Axis, Expression, Tensor
@@ -40,7 +41,14 @@ def _check(tiling: Tiling) -> None:
             producer = region.locals.get(access[0].tensor)
             if producer and not tiles.touched(reader, access).is_subset(tiles.written(producer)):
                 raise InternalError(f"a tile reads part of {access[0]} that it has not computed")
-    for result in region.results if tiling.tile_splits else ():
+    if tiling.blocks and region.stream:
+        blocks, tiles = tiles, _Tiles(Tiling(region, tiling.parallel_splits, tiling.target))
+        for statement, axis in region.stream.blocked.items():
+            if not blocks.run_each_term_once(
+                statement, axis, tiling.blocks_to_run(), region.supports.get(statement, TRUE)
+            ):
+                raise InternalError(f"the blocks do not run each term of {statement.target} once")
+    for result in region.results if tiling.parallel_splits else ():
         if not tiles.run_each_point_once(result, region.supports.get(result, TRUE)):
             raise InternalError(f"the tiles do not run each point of {result.target} once")
         for reader in region.statements:
@@ -74,10 +82,12 @@ class _Tiles:
                     yield f"{name} <= {int(highest)}"
 
     def _domain(self, statement: Assign, count: int | None = None) -> list[str]:
+        box = dict(list(self.boxes[statement].items())[:count])
+        return [*self.known, *self.polyhedra.within(self.counters), *self._bounds(box)]
+
+    def _bounds(self, box: Box) -> list[str]:
         affine = self.polyhedra.affine
-        box = list(self.boxes[statement].items())[:count]
-        bounds = [f"{affine(i.first)} <= {affine(index(symbol))} <= {affine(i.last)}" for symbol, i in box]
-        return [*self.known, *self.polyhedra.within(self.counters), *bounds]
+        return [f"{affine(i.first)} <= {affine(index(symbol))} <= {affine(i.last)}" for symbol, i in box.items()]
 
     def _points(self, statement: Assign) -> Map:
         """The points that it runs in each tile. The text is slow to parse, so all its accesses share this one."""
@@ -111,3 +121,15 @@ class _Tiles:
             every
         )
         return bool(points.is_injective() and needed.is_subset(points.range()) and points.range().is_subset(every))
+
+    def run_each_term_once(self, statement: Assign, axis: Axis, blocks: Interval, support: Expression) -> bool:
+        """Whether, in each tile, these values of the last counter cover the statement's streamed axis exactly."""
+        polyhedra, (*parallel, block), box = self.polyhedra, self.counters, self.boxes[statement]
+        point = [*(counter.symbol for counter in parallel), *box]
+        running = self._domain(statement) + self._bounds({block.symbol: blocks})
+        ran = polyhedra.map([block.symbol], list(map(index, point)), running)
+        others = self._bounds({symbol: interval for symbol, interval in box.items() if symbol is not axis.symbol})
+        needed = polyhedra.set(
+            point, [*self.known, *polyhedra.within([*parallel, axis]), *others, polyhedra.condition(support)]
+        )
+        return bool(ran.is_injective() and needed.is_subset(ran.range()))

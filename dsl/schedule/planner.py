@@ -4,19 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from akg.dsl.analysis.contractions import Prepared, prepare
-from akg.dsl.analysis.masks import find_supports
-from akg.dsl.analysis.work import Sizes
 from akg.dsl.ir.expression import Axis, Load, Tensor
 from akg.dsl.ir.index import Index, Quotient, Remainder
 from akg.dsl.ir.program import Assign, Program
 from akg.dsl.ir.ranges import Ranges
-from akg.dsl.ir.statements import Names
 from akg.dsl.ir.traversal import walk
 from akg.dsl.options import Options, Tile
+from akg.dsl.schedule.candidates import Candidates
 from akg.dsl.schedule.cost import Cost, CostModel
 from akg.dsl.schedule.outlines import outline_group
 from akg.dsl.schedule.region import Region, TiledDimension
@@ -25,8 +22,10 @@ from akg.dsl.target import MatrixUnit, Target
 from akg.dsl.trace import TileSpace
 
 _PATIENCE = 1.5  # the descent ends once it is this much worse than the best that it has seen
-_TILES_PER_TASK = 16  # tiles
+_TILES_PER_TASK = 16
 _LONGEST_ROW = 1024  # a tile keeps whole the rows of a reshape up to this length, which spares it `//` and `%`
+_MOST_BLOCKS = 2048  # of a streamed reduction, whose results are added up one by one
+_DYNAMIC_BONUS = 2  # how much slower streaming may seem at the guessed size, and still be chosen
 
 
 @dataclass(frozen=True)
@@ -34,6 +33,8 @@ class Plan:
     tiling: Tiling
     cost: Cost
     space: TileSpace
+    members: tuple[Tensor, ...] = ()  # what the group's own statements set, though the region may do without some
+    alternatives: tuple[Plan, ...] = ()  # of the same group, with its reductions streamed or split otherwise
 
 
 class Estimate(NamedTuple):
@@ -46,48 +47,35 @@ class Estimate(NamedTuple):
 class Planner:
     def __init__(self, program: Program, target: Target, options: Options) -> None:
         self.options = options
-        self.supports = find_supports(program)
-        self.target, self.sizes, self.names = target, Sizes(program), Names(program)
+        self.candidates = Candidates(program, target)
+        self.target, self.sizes, self.names = target, self.candidates.sizes, self.candidates.names
         hard = None if target.spills else target.memories[-1].bytes
         self.limit = min((limit for limit in (options.memory_limit, hard) if limit is not None), default=math.inf)
-        self.prepared: dict[Assign, Prepared | None] = {}
         self.descents: dict[Hashable, tuple[Tile, Cost]] = {}
         self.checked: set[Hashable] = set()  # for `check_tiling`
         self.estimates: dict[Hashable, Estimate | None] = {}
 
-    def estimate(self, statements: Sequence[Assign], stored: Collection[Tensor]) -> Estimate | None:
+    def estimate(self, statements: Sequence[Assign], stored: Collection[Tensor], ranges: Ranges) -> Estimate | None:
         """The figures of `plan`, which runs once for all the layers that are equal."""
-        if (key := outline_group(statements, stored, self.supports)) not in self.estimates:
-            plan = self.plan(statements, stored)
+        if (key := (outline_group(statements, stored, self.candidates.supports), ranges.axes)) not in self.estimates:
+            plan = self.plan(statements, stored, ranges)
             self.estimates[key] = Estimate(plan.cost, plan.tiling.footprint) if plan else None
         return self.estimates[key]
 
-    def plan(self, statements: Sequence[Assign], stored: Collection[Tensor]) -> Plan | None:
+    def plan(self, statements: Sequence[Assign], stored: Collection[Tensor], ranges: Ranges) -> Plan | None:
         """The best tiling whose buffers keep the memory limit, if there is one. A single statement always has one."""
-        found = {statement: each for statement in statements if (each := self._prepare(statement))}
-        supports = {
-            found[s].core if s in found else s: support
-            for s in statements
-            if (support := self.supports.get(s.target.tensor))
-        }
-        expanded = [part for s in statements for part in (found[s].statements if s in found else [s])]
-        plan = self._search(Region(expanded, stored, list(found.values()), supports, self.sizes, self.names))
-        if plan is None and found:  # it may fit without packed operands
-            return self._search(Region(statements, stored, [], supports, self.sizes, self.names))
-        return plan
+        members = tuple(statement.target.tensor for statement in statements)
+        regions = self.candidates.packed(statements, stored, ranges)
+        if plans := [replace(plan, members=members) for region in regions if (plan := self._search(region))]:
+            best = min(plans, key=_preference)
+            cheapest = min((plan.cost for plan in plans), key=lambda cost: cost.cycles)
+            return replace(best, cost=cheapest, alternatives=tuple(plan for plan in plans if plan is not best))
+        return self._search(self.candidates.unpacked(statements, stored))
 
     def plan_final_reduction(self, statement: Assign) -> Plan:
-        """For the statement that combines the partial results of a split reduction. It is not split again."""
-        plan = self._search(
-            Region([statement], [statement.target.tensor], [], {}, self.sizes, self.names, may_split_reductions=False)
-        )
+        plan = self._search(self.candidates.final_reduction(statement))
         assert plan
         return plan
-
-    def _prepare(self, statement: Assign) -> Prepared | None:
-        if self.target.matrix and statement not in self.prepared:
-            self.prepared[statement] = prepare(statement, self.target.matrix, self.sizes)
-        return self.prepared.get(statement)
 
     def _search(self, region: Region) -> Plan | None:
         model = CostModel(region, self.sizes, self.target)
@@ -102,11 +90,12 @@ class Planner:
 
     def retiled(self, plan: Plan) -> Plan:
         """The plan with the tile that was chosen for it elsewhere, if there is one and it keeps the limit."""
-        tile, region = self.options.tile_for(plan.space.key), plan.tiling.region
-        if tile is None or not plan.space.holds(tile):
-            return plan
-        model = CostModel(region, self.sizes, self.target)
-        return self._with_tile(region, model, list(plan.space.alignments), tile, model(tile)) or plan
+        for each in (plan, *plan.alternatives):
+            if (tile := self.options.tile_for(each.space.key)) and each.space.holds(tile):
+                model = CostModel(region := each.tiling.region, self.sizes, self.target)
+                tuned = self._with_tile(region, model, list(each.space.alignments), tile, model(tile))
+                return replace(tuned, members=plan.members) if tuned else plan
+        return plan
 
     def _with_tile(
         self, region: Region, model: CostModel, alignments: list[int], tile: Tile, cost: Cost
@@ -116,6 +105,7 @@ class Planner:
             return None
         axes = ", ".join(f"{tiled.axis.symbol.name} < {tiled.axis.extent}" for tiled in region.tiled_dimensions)
         key = f"{', '.join(result.target.tensor.name for result in region.results)} over {axes}"
+        key += " in blocks" * bool(region.serial)
         return Plan(tiling, cost, TileSpace(key, model.totals, tuple(alignments), tile))
 
     def _descend(self, model: CostModel, alignments: list[int], limit: float) -> tuple[Tile, Cost]:
@@ -130,7 +120,7 @@ class Planner:
         if best[1].work < self.target.launch_cycles and best[1].buffer_bytes <= limit:
             return best
         while rank(current) <= _PATIENCE * rank(best):
-            candidates = [(tile, model(tile)) for tile in _halvings(current[0], alignments)]
+            candidates = [(tile, model(tile)) for tile in _halvings(current[0], alignments, model.serial)]
             if not candidates:
                 break
             current = min(candidates, key=rank)
@@ -153,18 +143,27 @@ class Planner:
                     if isinstance(node, Quotient | Remainder) and node.left.coefficient(axis.symbol) == 1:
                         divisor = node.right.known or 1
                         alignment = math.lcm(alignment, divisor) if divisor <= _LONGEST_ROW else alignment
-        if tiled is region.tiled_dimensions[-1] and not region.whole_dimensions:
+        if tiled is region.serial:
+            shortest = max(
+                self.candidates.long // 16, 1 << (self.sizes.extent(tiled.axis) // _MOST_BLOCKS).bit_length()
+            )
+            return math.lcm(alignment, shortest)
+        if tiled is region.tiled_dimensions[-1 - bool(region.serial)] and not region.whole_dimensions:
             alignment = math.lcm(alignment, self.target.vector_bytes // 2 or 1)
         # A short block of rows costs less than the unequal tasks that a coarse alignment makes.
         both = math.lcm(alignment, rows)
         return both if both <= max(alignment, 4 * rows, self.sizes.extent(tiled.axis) // 32) else alignment
 
     def _tile_splits(self, region: Region, model: CostModel, tile: Tile) -> Iterator[TileSplit]:
-        tasks = math.prod(-(-n // (s * r)) for n, s, r in zip(model.totals, tile.sizes, tile.runs, strict=True))
+        counts = [-(-n // (s * r)) for n, s, r in zip(model.totals, tile.sizes, tile.runs, strict=True)]
+        tasks = math.prod(counts[: model.serial])
         for n, (tiled, size, run) in enumerate(zip(region.tiled_dimensions, tile.sizes, tile.runs, strict=True)):
             # A dynamic size may be far larger than the guess: tile it anyway, where that repeats no reduction.
             harmless = all(n in stage.depends and n not in stage.splits for stage in model.stages if stage.reduces)
-            if size < model.totals[n]:
+            if tiled is region.serial:
+                is_guess = tiled.axis.extent.terms and size == model.totals[n]
+                yield TileSplit.of(tiled, self.candidates.long // 2 if is_guess else size, 1, "block")
+            elif size < model.totals[n]:
                 yield TileSplit.of(tiled, size, run)
             elif tiled.axis.extent.terms and harmless:
                 # Work that is invariant here, such as packing or fetching weights, is done once in each task.
@@ -179,12 +178,18 @@ def _row_alignment(rows: Axis, unit: MatrixUnit) -> int:
     return count if unit.packs and unit.rows < count < 3 * unit.rows and count % unit.rows else unit.rows
 
 
-def _halvings(tile: Tile, alignments: list[int]) -> Iterator[Tile]:
-    """Each way to halve a task, or to halve the tiles within it."""
+def _preference(plan: Plan) -> float:
+    """A dynamic axis may be far longer than our guess at it, and only streaming then bounds the buffers."""
+    serial = plan.tiling.region.serial
+    return plan.cost.cycles / (_DYNAMIC_BONUS if serial and serial.axis.extent.terms else 1)
+
+
+def _halvings(tile: Tile, alignments: list[int], serial: int | None) -> Iterator[Tile]:
+    """Each way to halve a task, or to halve the tiles within it. A task runs all the blocks of a serial dimension."""
     for n, (size, run, alignment) in enumerate(zip(tile.sizes, tile.runs, alignments, strict=True)):
         half = -(-size // (2 * alignment)) * alignment
         moves = [(size, -(-run // 2))] if run > 1 else [(half, 1)] * (half < size)
-        for new_size, new_run in moves + [(half, -(-size * run // half))] * (half < size):
+        for new_size, new_run in moves + [(half, -(-size * run // half))] * (half < size and n != serial):
             yield Tile(
                 (*tile.sizes[:n], new_size, *tile.sizes[n + 1 :]), (*tile.runs[:n], new_run, *tile.runs[n + 1 :])
             )

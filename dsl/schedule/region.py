@@ -2,12 +2,15 @@
 
 The results share an iteration space, which is split into tiles along its tiled dimensions. Every other statement is
 pulled into the tile: it computes the box that its consumers there read, into a buffer.
+
+A streamed region has one more tiled dimension, the last, which is serial: each tile runs through its blocks in order.
 """
 
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 from akg.dsl.analysis.contractions import Contraction, Prepared
 from akg.dsl.analysis.dependences import Access, reads_of
@@ -17,7 +20,8 @@ from akg.dsl.ir.expression import COMBINE, TRUE, Axis, Expression, Tensor
 from akg.dsl.ir.index import Symbol, index
 from akg.dsl.ir.program import Assign
 from akg.dsl.ir.ranges import Ranges, Simplifier
-from akg.dsl.ir.statements import Names, iteration_axes, reduction_of
+from akg.dsl.ir.statements import Names, iteration_axes, reads, reduction_of
+from akg.dsl.schedule.streams import Stream
 
 
 @dataclass(frozen=True)
@@ -42,13 +46,14 @@ class Region:
         supports: Mapping[Assign, Expression],
         sizes: Sizes,
         names: Names,
-        may_split_reductions: bool = True,
+        splittable: Collection[Assign] = (),
+        stream: Stream | None = None,
     ) -> None:
         """`stored` are the tensors that go to memory. The others are defined whole, and read only here.
 
-        With `may_split_reductions`, a result's reduced axes may be tiled too.
+        The reduced axes of the `splittable` results may be tiled too. With a `stream`, the statements are its own.
         """
-        self.may_split_reductions = may_split_reductions
+        self.splittable, self.stream = splittable, stream
         self.statements, self.supports, self.names = statements, supports, names
         self.results = [statement for statement in statements if statement.target.tensor in stored]
         self.locals = {s.target.tensor: s for s in statements if s.target.tensor not in stored}
@@ -61,27 +66,76 @@ class Region:
         tiled_dimensions = [
             TiledDimension(axis, Symbol(f"first.{n}"), Symbol(f"last.{n}")) for n, axis in enumerate(axes)
         ]
-        ends = [Axis(end, tiled.axis.extent) for tiled in tiled_dimensions for end in (tiled.first, tiled.last)]
-        self.simplify = Simplifier(Ranges(ends))
         self.aligned = self._align(anchor, tiled_dimensions)
+        self.serial: TiledDimension | None = None
+        if stream:
+            first, axis = next(iter(stream.blocked.items()))
+            self.serial = TiledDimension(axis, Symbol("first.block"), Symbol("last.block"))
+            self.aligned |= self._align(first, [self.serial])
+        serial = [self.serial] if self.serial else []
+        ends = [Axis(end, each.axis.extent) for each in tiled_dimensions + serial for end in (each.first, each.last)]
+        self.simplify = Simplifier(Ranges(ends))
         self.boxes: dict[Assign, dict[Symbol, Interval]] = {}
         self.held: dict[Tensor, list[Interval]] = {}
         self._pull_producers_in()
-        self.tiled_dimensions = [tiled for tiled in tiled_dimensions if self._can_tile(tiled)]
+        self.tiled_dimensions = [tiled for tiled in tiled_dimensions if self._can_tile(tiled)] + serial
         self.whole_dimensions = [tiled for tiled in tiled_dimensions if tiled not in self.tiled_dimensions]
+        self.in_loop = self._statements_in_loop()
 
     def axis_along(self, statement: Assign, tiled: TiledDimension) -> Axis | None:
         return self.aligned.get((statement, tiled))
 
     def splits_reduction(self, statement: Assign, tiled: TiledDimension) -> bool:
         """Whether tiling this dimension splits the result's reduction, so that a final reduction must follow."""
-        return statement in self.results and self.axis_along(statement, tiled) not in statement.axes
+        is_parallel = tiled is not self.serial
+        return is_parallel and statement in self.results and self.axis_along(statement, tiled) not in statement.axes
+
+    def around_loop(self) -> tuple[list[Assign], list[Assign]] | None:
+        """The statements to run before the loop over blocks and after it, or None if there is no such order."""
+        assert self.stream
+        carried = {update.target.tensor for update in self.stream.initial}
+        of_one_block = {statement.target.tensor for statement in self.in_loop} - carried
+        needed = {tensor for statement in self.in_loop for tensor in reads(statement)}
+        before: list[Assign] = []
+        after: list[Assign] = []
+        for statement in reversed(self.statements):
+            sources = reads(statement)
+            if statement in self.in_loop:
+                may_read_totals = statement in self.stream.initial or statement in self.stream.provisional
+                if not (may_read_totals or carried.isdisjoint(sources)):
+                    return None
+            elif not of_one_block.isdisjoint(sources):
+                return None
+            elif statement.target.tensor not in needed:
+                after.insert(0, statement)
+            elif carried.isdisjoint(sources):
+                before.insert(0, statement)
+                needed.update(sources)
+            else:
+                return None
+        return (before, after) if of_one_block <= self.locals.keys() else None
+
+    def streamed_range(self) -> Interval:
+        """The part of the serial axis in which some streamed reduction has terms, in one tile."""
+        assert self.stream and self.serial
+        ranges = []
+        for statement, axis in self.stream.blocked.items():
+            box = self.boxes[statement] | {axis.symbol: Interval.whole(axis.extent)}
+            support = self.supports.get(statement, TRUE)
+            ranges.append(footprint(axis.index, axis.extent, box, (), support, self.simplify))
+        whole = self.serial.axis.extent
+        return reduce(lambda a, b: a.join(b, whole, self.simplify), ranges)
+
+    def _statements_in_loop(self) -> set[Assign]:
+        if not (self.stream and self.serial):
+            return set()
+        ends = {self.serial.first, self.serial.last}
+        moving = [s for s, box in self.boxes.items() if any(interval.symbols & ends for interval in box.values())]
+        return {*moving, *self.stream.blocked, *self.stream.initial, *self.stream.provisional}
 
     def _tileable(self, statement: Assign) -> tuple[Axis, ...]:
         reduction = reduction_of(statement)
-        divisible = (
-            self.may_split_reductions and reduction and reduction.kind in COMBINE and statement not in self.contractions
-        )
+        divisible = statement in self.splittable and reduction and reduction.kind in COMBINE
         return iteration_axes(statement) if divisible and statement not in self.supports else statement.axes
 
     def _in_memory_order(self, anchor: Assign) -> list[Axis]:
@@ -130,9 +184,10 @@ class Region:
                 pairs = zip(statement.target.subscripts, held, strict=True)
                 box |= {s.atom: interval for s, interval in pairs if isinstance(s.atom, Symbol)}
             else:
-                box |= {
-                    axis.symbol: tiled.interval for (owner, tiled), axis in self.aligned.items() if owner is statement
-                }
+                own = ((tiled, axis) for (owner, tiled), axis in self.aligned.items() if owner is statement)
+                box |= {axis.symbol: tiled.interval for tiled, axis in own if tiled is not self.serial}
+            if self.stream and self.serial and (streamed := self.stream.blocked.get(statement)):
+                box[streamed.symbol] = self.serial.interval
             if support := self.supports.get(statement):
                 for axis in iteration_axes(statement)[len(statement.axes) :]:
                     box[axis.symbol] = footprint(axis.index, axis.extent, box, (), support, self.simplify)

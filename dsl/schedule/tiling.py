@@ -27,13 +27,9 @@ class TileSplit:
     counter: Axis
 
     @classmethod
-    def of(cls, tiled: TiledDimension, size: int, tiles_per_task: int) -> TileSplit:
-        return cls(
-            tiled,
-            size,
-            tiles_per_task,
-            Axis(Symbol(f"tile.{tiled.axis.symbol.name}"), ceiling(tiled.axis.extent, size)),
-        )
+    def of(cls, tiled: TiledDimension, size: int, tiles_per_task: int, stem: str = "tile") -> TileSplit:
+        counter = Axis(Symbol(f"{stem}.{tiled.axis.symbol.name}"), ceiling(tiled.axis.extent, size))
+        return cls(tiled, size, tiles_per_task, counter)
 
     @property
     def interval(self) -> Interval:
@@ -47,6 +43,8 @@ class Tiling:
         self.region, self.tile_splits, self.target = region, tile_splits, target
         self.ranges = Ranges(tile_split.counter for tile_split in tile_splits)
         self.simplify = Simplifier(self.ranges)
+        self.blocks = next((each for each in tile_splits if each.tiled is region.serial), None)
+        self.parallel_splits = [each for each in tile_splits if each is not self.blocks]
         made = {tile_split.tiled: tile_split.interval for tile_split in tile_splits}
         ends: dict[Symbol, Index] = {}
         for tiled in region.tiled_dimensions + region.whole_dimensions:
@@ -60,6 +58,12 @@ class Tiling:
     def box(self, statement: Assign) -> dict[Symbol, Interval]:
         """The points that the statement runs in one tile."""
         return {symbol: self.concrete(interval) for symbol, interval in self.region.boxes[statement].items()}
+
+    def blocks_to_run(self) -> Interval:
+        """The numbers of the blocks of the serial dimension that hold any work for one tile."""
+        assert self.blocks
+        needed = self.concrete(self.region.streamed_range())
+        return Interval(*(self.simplify(end // self.blocks.size) for end in (needed.first, needed.last)))
 
     @cached_property
     def buffers(self) -> dict[Tensor, Tensor]:

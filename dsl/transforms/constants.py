@@ -1,4 +1,4 @@
-"""Folds what is known at compile time, without changing a bit of any result."""
+"""Folds what is known at compile time, and spells out small constant powers. Only the powers' last bits may change."""
 
 from __future__ import annotations
 
@@ -32,6 +32,12 @@ _EXACT: dict[str, Callable[..., Any]] = {
     "neg": operator.neg,
 }
 _HIGHEST_POWER = 4  # three products stay within the 4 ULP that `pow` is allowed
+_ROOTS: dict[float, Callable[[Expression], Expression]] = {
+    0.5: lambda x: apply("sqrt", x),
+    -0.5: lambda x: apply("rsqrt", x),
+    1.5: lambda x: apply("mul", x, apply("sqrt", x)),
+    -1.5: lambda x: apply("div", apply("rsqrt", x), x),
+}
 
 
 class Folder(Simplifier):
@@ -45,6 +51,8 @@ class Folder(Simplifier):
                 return apply("sub", left, right)
             case Apply("pow", [base, Constant(power)]) if power in range(2, _HIGHEST_POWER + 1):
                 return reduce(lambda product, _: apply("mul", product, base), range(int(power) - 1), base)
+            case Apply("pow", [base, Constant(power)]) if node.type.is_float and power in _ROOTS:
+                return _ROOTS[power](_without_sign_at_ends(base))
             case Apply("div", [value, Constant(divisor)]) if abs(math.frexp(divisor)[0]) == 0.5 and is_invertible(
                 divisor
             ):
@@ -52,6 +60,12 @@ class Folder(Simplifier):
             case Reduction():
                 return _trim(node)
         return super().expression(node)
+
+
+def _without_sign_at_ends(base: Expression) -> Expression:
+    """A fractional power of -0.0 or -inf is that of 0.0 or inf, though their square roots differ."""
+    infinity, zero = constant(math.inf, base.type), constant(0, base.type)
+    return select(apply("eq", base, constant(-math.inf, base.type)), infinity, apply("add", base, zero))
 
 
 def is_invertible(divisor: float) -> bool:

@@ -6,19 +6,31 @@ from bisect import bisect_right
 from collections import Counter
 from dataclasses import replace
 
-from akg.dsl.analysis.dependences import is_injective, reads_of
+from akg.dsl.analysis.dependences import is_injective, overwrites_its_input, reads_of
+from akg.dsl.analysis.loop_nests import has_contraction
 from akg.dsl.analysis.measures import measure
 from akg.dsl.analysis.policy import Policy
 from akg.dsl.analysis.work import Sizes
 from akg.dsl.ir.expression import Expression, Load, Reduction, Select, Tensor
 from akg.dsl.ir.index import ZERO, Checked, Index
-from akg.dsl.ir.program import Assign, Program, Statement
+from akg.dsl.ir.program import Assign, Loop, Program, Statement, assignments
 from akg.dsl.ir.ranges import Ranges
-from akg.dsl.ir.statements import Block, element_at, map_blocks, reads, reduction_of, rewrite_assign, writes
+from akg.dsl.ir.statements import (
+    Block,
+    assignments_within,
+    axes_at,
+    element_at,
+    is_definition,
+    map_blocks,
+    reads,
+    reduction_of,
+    rewrite_assign,
+    writes,
+)
 from akg.dsl.ir.traversal import Replacement, loads, walk
 from akg.dsl.target import Target
 from akg.dsl.transforms.normalise import simplify
-from akg.dsl.transforms.values import Usage
+from akg.dsl.transforms.values import Usage, count_readers
 
 _LARGEST_EXPRESSION = 120  # nodes; what stays apart for this reason can still share a tile
 _LARGEST_INDEX = 32  # atoms. A reshape or a reflection uses its index several times, so a chain of them multiplies this
@@ -51,30 +63,34 @@ class _Inliner:
         for position, statement in self.block.items():
             for tensor in writes(statement):
                 self.writers.setdefault(tensor, []).append(position)
-            for tensor in reads(statement) if isinstance(statement, Assign) else ():
+            for tensor in reads(statement) if isinstance(statement, Assign) or _takes_producers(statement) else ():
                 self.readers.setdefault(tensor, {})[position] = None
-        self.contained = {tensor for tensor, readers in self.readers.items() if len(readers) == usage.readers[tensor]}
+        hosts = {position for readers in self.readers.values() for position in readers}
+        inside = count_readers(tuple(self.block[position] for position in hosts))
+        self.contained = {tensor for tensor in self.readers if inside[tensor] == usage.readers[tensor]}
 
     def run(self, repeating: bool) -> list[Statement]:
         for position in reversed(list(self.block)):
             producer = self.block[position]
-            if not (isinstance(producer, Assign) and self.usage.defines_value(producer)):
+            if not (isinstance(producer, Assign) and self.usage.defines_box(producer)):
                 continue
             tensor = producer.target.tensor
             if tensor not in self.contained or reduction_of(producer):
                 continue
-            hosts = {n: host for n in self.readers[tensor] if isinstance(host := self.block.get(n), Assign)}
+            hosts = {n: self.block[n] for n in self.readers[tensor] if n in self.block}
             if self._pays(producer, list(hosts.values()), repeating):
-                merged = {n: self._substitute(producer, position, host, n) for n, host in hosts.items()}
+                merged = {n: self._substitute_within(producer, position, host, n) for n, host in hosts.items()}
                 if all(merged.values()):
                     self._commit(producer, position, {n: host for n, host in merged.items() if host})
         return list(self.block.values())
 
-    def _pays(self, producer: Assign, hosts: list[Assign], repeating: bool) -> bool:
+    def _pays(self, producer: Assign, readers: list[Statement], repeating: bool) -> bool:
         tensor, sizes = producer.target.tensor, self.sizes
+        around = {host: axes for host, axes in assignments_within(readers) if tensor in reads(host)}
+        hosts = list(around)
         places = {
-            (host.target, load): host.axes + inner
-            for host in hosts
+            (host.target, load): axes + inner
+            for host, axes in around.items()
             for load, inner, _ in reads_of(host)
             if load.tensor is tensor
         }
@@ -95,13 +111,29 @@ class _Inliner:
         large = self.sizes(producer.target.tensor.bytes) > near
         return target.spills and large and len(hosts) == 1 and all(tensor in self.usage.roles for tensor in ends)
 
-    def _substitute(self, producer: Assign, source: int, host: Assign, position: int) -> Assign | None:
+    def _substitute_within(self, producer: Assign, source: int, host: Statement, position: int) -> Statement | None:
+        if isinstance(host, Assign):
+            return self._substitute(producer, source, host, position, self.ranges)
+        assert isinstance(host, Loop)
+        if not set(writes(host)).isdisjoint(reads(producer)):
+            return None
+        ranges, body = self.ranges.inside([host.axis]), []
+        for inner in assignments(host.body):
+            is_host = producer.target.tensor in reads(inner)
+            if (merged := self._substitute(producer, source, inner, position, ranges) if is_host else inner) is None:
+                return None
+            body.append(merged)
+        return Loop(host.axis, tuple(body))
+
+    def _substitute(self, producer: Assign, source: int, host: Assign, position: int, ranges: Ranges) -> Assign | None:
         """The host with the producer inside it, unless that would change what is read or checked, or grow too large."""
         tensor, inputs = producer.target.tensor, reads(producer)
         for changes in (self.writers.get(each, []) for each in inputs):
             if (following := bisect_right(changes, source)) < len(changes) and changes[following] < position:
                 return None
         uses = [load for load in loads(host.value, *host.target.subscripts) if load.tensor is tensor]
+        if not (is_definition(producer) or _reads_within(host, producer, ranges)):
+            return None
         nodes = list(walk(producer.value))
         if position < source or len(uses) * len(nodes) + sum(1 for _ in walk(host.value)) > _LARGEST_EXPRESSION:
             if position < source or not isinstance(producer.value, Load):
@@ -118,29 +150,49 @@ class _Inliner:
         def expand(node: Expression) -> Expression:
             return element_at(producer, node.subscripts) if isinstance(node, Load) and node.tensor is tensor else node
 
-        merged = simplify(rewrite_assign(host, Replacement(expand)), self.ranges)
+        merged = simplify(rewrite_assign(host, Replacement(expand)), ranges)
         if _largest_index(merged) > max(_LARGEST_INDEX, _largest_index(host), _largest_index(producer)):
             return None
         if _most_copies(merged) > max(_MOST_COPIES, _most_copies(host), _most_copies(producer)):
             return None
         if host.target.tensor in inputs:
-            in_place = all(
-                load is merged.target for load, _, _ in reads_of(merged) if load.tensor is host.target.tensor
-            )
-            if not in_place or reduction_of(merged) or not is_injective(merged.axes, merged.target):
+            if reduction_of(merged) or not is_injective(merged.axes, merged.target):
+                return None
+            if overwrites_its_input(merged, ranges):
                 return None
         return merged
 
-    def _commit(self, producer: Assign, position: int, hosts: dict[int, Assign]) -> None:
+    def _commit(self, producer: Assign, position: int, hosts: dict[int, Statement]) -> None:
+        merged = [
+            host for host in assignments(map(self.block.__getitem__, hosts)) if producer.target.tensor in reads(host)
+        ]
         del self.block[position]
         self.block.update(hosts)
         for tensor in reads(producer):
             del self.readers[tensor][position]
             self.readers[tensor] |= dict.fromkeys(hosts)
         trace = self.policy.trace
-        for host in hosts.values():
+        for host in merged:
             members = [*trace.members(producer.target.tensor), *trace.inlined.get(host.target.tensor, ())]
             trace.inlined[host.target.tensor] = list(dict.fromkeys(members))
+
+
+def _reads_within(host: Assign, producer: Assign, ranges: Ranges) -> bool:
+    """Whether the host reads only the part of its tensor that the producer sets."""
+    extents = {axis.symbol: axis.extent for axis in producer.axes}
+    return all(
+        ranges.inside(host.axes + inner).within(position, extents[symbol])
+        for load, inner, _ in reads_of(host)
+        if load.tensor is producer.target.tensor
+        for symbol, position in axes_at(producer, load.subscripts).items()
+    )
+
+
+def _takes_producers(statement: Statement) -> bool:
+    """Whether this is a single loop around plain statements, as a recurrence is."""
+    if not (isinstance(statement, Loop) and statement.axis.extent.is_pure):
+        return False
+    return all(isinstance(inner, Assign) and not has_contraction(inner) for inner in statement.body)
 
 
 def _most_copies(statement: Assign) -> int:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from akg.dsl.analysis.dependences import is_injective, overwrites_its_input
+from akg.dsl.analysis.dependences import is_injective, overwrites_its_input, reads_of
 from akg.dsl.analysis.loop_nests import is_nest
 from akg.dsl.ir.expression import COMBINE, TRUE, Axis, Constant, Expression, Load, Reduction, Tensor, apply
 from akg.dsl.ir.index import ZERO, Symbol
@@ -25,7 +25,7 @@ from akg.dsl.ir.statements import (
     retarget,
     rewrite_assign,
 )
-from akg.dsl.ir.traversal import Rewriter, Substitution, guarded, loads
+from akg.dsl.ir.traversal import Replacement, Rewriter, Substitution, guarded, loads
 from akg.dsl.transforms.constants import Folder
 
 _KINDS = {operation: kind for kind, operation in COMBINE.items()}
@@ -92,6 +92,9 @@ def read_before_writing(program: Program) -> Program:
         if not overwrites_its_input(statement, ranges):
             return [statement]
         tensor = statement.target.tensor
+        if slices := _slices_to_save(statement, ranges, names):
+            swap = Replacement(lambda node: slices[node].target if node in slices else node)
+            return [*slices.values(), replace(statement, value=swap(statement.value))]
         if names.can_hold(statement.axes) and all(
             load.tensor is not tensor for load in loads(*statement.target.subscripts)
         ):
@@ -105,6 +108,21 @@ def read_before_writing(program: Program) -> Program:
         return [simplify(saved, ranges), retarget(reading, tensor)]
 
     return map_assigns(program, protect)
+
+
+def _slices_to_save(statement: Assign, ranges: Ranges, names: Names) -> dict[Expression, Assign]:
+    """Copies of what an update in place reads of other points, if each is only a slice, such as a pivot's row."""
+    target, saved = statement.target, dict[Expression, Assign]()
+    if not (is_injective(statement.axes, target) and names.can_hold(statement.axes)):
+        return {}
+    for load, inner, _ in reads_of(statement):
+        if load.tensor is target.tensor and load is not target:
+            axes = [axis for axis in statement.axes if axis.symbol in load.symbols]
+            is_slice = not inner and len(axes) < len(statement.axes) and not loads(*target.subscripts)
+            if not (is_slice and cannot_fault(load, ranges.inside(axes)) and not loads(*load.subscripts)):
+                return {}
+            saved[load] = define(names.fresh(f"{target.tensor.name}.old"), axes, load, statement.origin)
+    return saved
 
 
 def separate_reductions(program: Program) -> Program:

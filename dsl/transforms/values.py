@@ -6,12 +6,23 @@ from collections import Counter
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
 
-from akg.dsl.ir.expression import Load, Tensor
+from akg.dsl.ir.expression import Expression, Load, Tensor
 from akg.dsl.ir.index import symbol
 from akg.dsl.ir.program import Assign, Branch, Loop, Program, Statement, assignments
 from akg.dsl.ir.ranges import Ranges
-from akg.dsl.ir.statements import Block, Names, evaluated, is_definition, map_blocks, reads, rename, retarget, writes
-from akg.dsl.ir.traversal import loads, substitute
+from akg.dsl.ir.statements import (
+    Block,
+    Names,
+    evaluated,
+    is_definition,
+    map_blocks,
+    reads,
+    rename,
+    retarget,
+    rewrite_statement,
+    writes,
+)
+from akg.dsl.ir.traversal import Replacement, loads, substitute
 
 
 class Usage:
@@ -28,6 +39,14 @@ class Usage:
             return False
         tensor = statement.target.tensor
         return tensor not in self.roles and self.writers[tensor] == 1 and is_definition(statement)
+
+    def defines_box(self, statement: Assign) -> bool:
+        """The same, but it may set only a leading part of each dimension, as it does for a slice that shrinks."""
+        target = statement.target
+        extents = {axis.index: axis.extent for axis in statement.axes if axis.extent.is_pure}
+        shape = tuple(extents.get(at, size) for at, size in zip(target.subscripts, target.tensor.shape, strict=True))
+        is_local = target.tensor not in self.roles and self.writers[target.tensor] == 1
+        return is_local and is_definition(retarget(statement, Tensor(target.tensor.name, target.type, shape)))
 
 
 def count_readers(block: Block) -> Counter[Tensor]:
@@ -101,6 +120,42 @@ def adopt_outputs(program: Program) -> Program:
         touched.update(reads(statement), writes(statement))
         body.append(statement)
     return replace(program, body=tuple(rename(statement, homes) for statement in body))
+
+
+def adopt_transposed_outputs(program: Program) -> Program:
+    """The same for a local that a loop computes, if its copy has the dimensions in another order."""
+    usage, body = Usage(program), list(program.body)
+    for statement in program.body:
+        match statement:
+            case Assign(_, Load(output), Load(local, own)) if usage.roles.get(output) == "out":
+                before = body[: (position := body.index(statement)) if statement in body else 0]
+                writers = [each for each in before if local in writes(each)]
+                is_final = sum(s.target.tensor is local for s in assignments(writers)) == usage.writers[local]
+                is_free = usage.writers[output] == 1 and not usage.readers[output] and local not in usage.roles
+                if is_final and is_free and any(isinstance(each, Loop) for each in writers):
+                    if is_definition(statement) and is_definition(replace(statement, target=Load(local, own))):
+                        del body[position]
+                        body = [_moved(each, Load(local, own), statement.target) for each in body]
+    return replace(program, body=tuple(body))
+
+
+def _moved(statement: Statement, old: Load, new: Load) -> Statement:
+    """With each element of one tensor in the place that two corresponding elements show."""
+    if old.tensor not in reads(statement) + writes(statement):
+        return statement
+
+    def move(node: Expression) -> Expression:
+        if isinstance(node, Load) and node.tensor is old.tensor:
+            given = dict(zip(old.subscripts, node.subscripts, strict=True))
+            return Load(new.tensor, tuple(given[at] if at.terms else at for at in new.subscripts))
+        return node
+
+    def store(inner: Assign) -> Assign:
+        target = move(inner.target)
+        assert isinstance(target, Load)
+        return replace(inner, target=target)
+
+    return rewrite_statement(statement, Replacement(move), store)
 
 
 def eliminate_common_subexpressions(program: Program) -> Program:

@@ -9,14 +9,17 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
-from akg.dsl.analysis.contractions import contractions_in
+from akg.dsl.analysis.contractions import contractions_in, joined_runs
 from akg.dsl.ir.expression import Expression, Load, Tensor
+from akg.dsl.ir.index import volume
 from akg.dsl.ir.program import Assign, Program, assignments
-from akg.dsl.ir.statements import is_definition, iteration_axes, reduction_of, rewrite_statement
+from akg.dsl.ir.statements import is_definition, iteration_axes, reads, reduction_of, rewrite_statement
 from akg.dsl.ir.traversal import Replacement, loads
 from akg.dsl.target import MatrixUnit
 from akg.dsl.weights.products import WeightedProduct, dimension_along, is_innermost, weighted_product
 from akg.dsl.weights.recipes import Layout
+
+_TRANSPOSE = 24  # multiply-adds that take as long as transposing one element
 
 
 def choose_layouts(program: Program, constants: Collection[Tensor], unit: MatrixUnit) -> dict[Tensor, Layout]:
@@ -24,12 +27,17 @@ def choose_layouts(program: Program, constants: Collection[Tensor], unit: Matrix
     fixed = {parameter.tensor for parameter in program.interface.parameters} - set(constants)
     wishes: list[tuple[Tensor, int]] = []
     neighbours: dict[Tensor, list[tuple[Assign, Load]]] = {}
-    for statement in assignments(program.body):
+    statements = list(assignments(program.body))
+    products = {statement: product for statement in statements if (product := weighted_product(statement, constants))}
+    after_product, before_product = _around_products(statements, products)
+    for statement in statements:
         reduction = reduction_of(statement)
-        if product := weighted_product(statement, constants):
+        if product := products.get(statement):
+            is_first = after_product.isdisjoint(load.tensor for load in loads(product.data))
+            is_last = statement.target.tensor not in before_product
             if is_innermost(statement.target.tensor, dimension_along(statement.target, product.columns)):
                 fixed.add(statement.target.tensor)
-            else:
+            elif _gains_by_channels_last(statement, product, unit, is_first, is_last):
                 wishes += _wishes(statement, product, unit)
         elif not (reduction and any(contractions_in(statement.axes, reduction))):
             for access in _accesses(statement):
@@ -46,6 +54,43 @@ def choose_layouts(program: Program, constants: Collection[Tensor], unit: Matrix
         for tensor, dimension in innermost.items()
         if not is_innermost(tensor, dimension)
     }
+
+
+def _around_products(statements: list[Assign], products: Collection[Assign]) -> tuple[set[Tensor], set[Tensor]]:
+    """The tensors that depend on some product, and those that some product depends on."""
+    after: set[Tensor] = set()
+    before: set[Tensor] = set()
+    for statement in statements:
+        if statement in products or not after.isdisjoint(reads(statement)):
+            after.add(statement.target.tensor)
+    for statement in reversed(statements):
+        if statement in products or statement.target.tensor in before:
+            before.update(reads(statement))
+    return after, before
+
+
+def _gains_by_channels_last(
+    statement: Assign, product: WeightedProduct, unit: MatrixUnit, is_first: bool, is_last: bool
+) -> bool:
+    """Between two products it does. At an end of the model it must also repay a transposition there."""
+    if not (is_first or is_last):
+        return True
+
+    def lanes(points: int) -> float:
+        """For each point, in vectors whose last is partly empty."""
+        step = unit.columns // 2
+        return -(-points // step) * step / points
+
+    data = max(loads(product.data), key=lambda load: len(load.symbols))
+    row = next((axis for axis in statement.axes if axis.index is statement.target.subscripts[-1]), None)
+    channels, depth = product.columns.extent.constant, volume(axis.extent for axis in product.reduced).constant
+    if not (row and row.extent.known and channels and depth and data.subscripts[-1].slope(row.symbol) == 1):
+        return True
+    # In multiply-adds, for each element of the result.
+    reading = _TRANSPOSE * max(axis.extent.constant for axis in product.reduced) / channels
+    with_channels = depth * lanes(channels) + reading * is_first + _TRANSPOSE * is_last
+    pixels = row.extent.known * joined_runs(statement, data, row, product.weight)
+    return with_channels < depth * lanes(pixels) + reading * (not is_first) + _TRANSPOSE * (not is_last)
 
 
 def _wishes(statement: Assign, product: WeightedProduct, unit: MatrixUnit) -> Iterator[tuple[Tensor, int]]:

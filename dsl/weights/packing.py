@@ -34,13 +34,14 @@ def pack_weights(
 
     def pack(statement: Assign, ranges: Ranges) -> list[Assign]:
         product = weighted_product(statement, constants)
-        if not (unit and product and _is_along_memory(statement, product)):
+        if not (unit and product):
             return [statement]
         reduction = statement.value
         assert isinstance(reduction, Reduction)
-        reduced, width = _in_memory_order(product), unit.width(reduction.type)
+        in_panels, width = _is_along_memory(statement, product), unit.width(reduction.type)
+        reduced = _in_memory_order(product) if in_panels else product.reduced
         packed: dict[Expression, Expression] = {
-            load: read(load, _panels(load, product.columns, reduced, width))
+            load: read(load, _panels(load, product.columns, reduced, width) if in_panels else _rows(load, reduced))
             for load in loads(product.weight)
             if product.columns.symbol in load.symbols
         }
@@ -75,13 +76,22 @@ def _panels(load: Load, columns: Axis, reduced: tuple[Axis, ...], width: int) ->
     """Each panel holds `width` columns, in the order in which the reduction reads them."""
     last = dimension_along(load, columns)
     assert last is not None
-    depths = {
-        dimension: max((n for n, axis in enumerate(reduced) if axis.symbol in subscript.symbols), default=-1)
-        for dimension, subscript in enumerate(load.subscripts)
-        if dimension != last
-    }
+    depths = {dimension: depth for dimension, depth in enumerate(_depths(load, reduced)) if dimension != last}
     order = (*sorted(depths, key=depths.__getitem__), last)
     is_narrow = load.tensor.shape[last].constant <= width or max(depths.values(), default=-1) < 0
     if is_narrow or load.subscripts[last] is not columns.index:
         return Layout(order)
     return Layout(order, width, sum(depth < 0 for depth in depths.values()))
+
+
+def _rows(load: Load, reduced: tuple[Axis, ...]) -> Layout:
+    """Where the vectors run along the data, each output channel's weights lie in the order of the reduction."""
+    depths = _depths(load, reduced)
+    return Layout(tuple(sorted(range(len(depths)), key=depths.__getitem__)))
+
+
+def _depths(load: Load, reduced: tuple[Axis, ...]) -> list[int]:
+    """For each dimension, the position of the innermost reduced axis that moves it, or -1."""
+    return [
+        max((n for n, axis in enumerate(reduced) if axis.symbol in at.symbols), default=-1) for at in load.subscripts
+    ]

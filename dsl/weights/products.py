@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from akg.dsl.ir.expression import TRUE, Apply, Axis, Expression, Load, Tensor
+from akg.dsl.ir.expression import Apply, Axis, Expression, Load, Tensor
 from akg.dsl.ir.program import Assign
 from akg.dsl.ir.ranges import is_pure
 from akg.dsl.ir.statements import is_definition, reduction_of
@@ -24,7 +24,7 @@ class WeightedProduct:
 
 def weighted_product(statement: Assign, constants: Collection[Tensor]) -> WeightedProduct | None:
     reduction = reduction_of(statement)
-    if not (reduction and reduction.kind == "sum" and reduction.where is TRUE and is_definition(statement)):
+    if not (reduction and reduction.kind == "sum" and not loads(reduction.where) and is_definition(statement)):
         return None
     if not (isinstance(term := reduction.value, Apply) and term.operation == "mul"):
         return None
@@ -36,7 +36,7 @@ def weighted_product(statement: Assign, constants: Collection[Tensor]) -> Weight
             candidates = [
                 axis
                 for axis in statement.axes
-                if axis.symbol in weight.symbols - data.symbols
+                if axis.symbol in weight.symbols - data.symbols - reduction.where.symbols
                 and all(axis.symbol not in load.symbols or dimension_along(load, axis) is not None for load in read)
             ]
             if candidates:

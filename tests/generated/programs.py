@@ -53,7 +53,7 @@ class Writer(Expressions):
             self.type = self.random.choice(self.domains) if self.chance(0.15) else self.type
             self.random.choice(kinds)()
         if self.chance(0.15):
-            self.statistics()
+            self.random.choice([self.statistics, self.attention])()
         if self.chance(0.25):
             self.integers()
         outputs = [tensor for tensor in self.made if not tensor.is_read or tensor is self.made[-1] or self.chance(0.15)]
@@ -127,6 +127,10 @@ class Writer(Expressions):
                 if self.chance(0.5)
                 else (Term(f"({term} if {mask} else 0)", term.bound), clause)
             )
+        elif len(over) == 1 and self.chance(0.15):
+            [(name, size)], row = over.items(), self.random.choice(list(at))
+            limits = self.random.choice([f"min({row} + 1, {size})", f"{row}, {size}"])
+            clause = f"for {name} in range({limits})"
         at = dict(self.shuffled(at.items()))
         self.define(at.values(), self.fold(term, clause, list(over.values()), self.type), at)
 
@@ -417,3 +421,19 @@ class Writer(Expressions):
         forms = [f"softmax({x}, {axis})", f"{x} * rsqrt(reduce_mean({ramp} ** 2, {axis}, true) + 1)"]
         self.unread.append(Tensor(self.name("rounded"), "f32", source.shape, 0))
         self.lines.append(f"{self.unread[-1].name} = {self.random.choice(forms)}")
+
+    def attention(self):
+        """A softmax between two products, which may be streamed."""
+        rows, keys, depth = (self.size([]) for _ in range(3))
+        at = self.indices([rows, keys, depth])
+        i, j, d = at
+        q, k, v = (within(self.operand({row: at[row], d: depth}), 2, "f32") for row in (i, j, j))
+        mask = self.random.choice(["true", f"{j} <= {i}", f"{j} >= {i} or {j} == {keys} - 1"])
+        scores, weights = self.name("scores"), self.name("weights")
+        self.unread.append(Tensor(self.name("rounded"), "f32", (rows, depth), 0))
+        self.lines += [
+            f"{scores}: f32[{rows}, {keys}]",
+            f"{scores}[{i}, {j}] = sum(f32({q}) * f32({k}) for {d} in range({depth})) / 64 if {mask} else -inf",
+            f"{weights} = softmax({scores})",
+            f"{self.unread[-1].name}[{i}, {d}] = sum({weights}[{i}, {j}] * (f32({v}) + 3) for {j} in range({keys}))",
+        ]

@@ -73,8 +73,8 @@ def test_most_results_are_pinned_down():
         assert np.mean([narrow / count for narrow, count in (each[kind] for each in counts) if count]) > 0.8
 
 
-def whole_tiles_only(tiled, size, run, divide=tiling.TileSplit.of):
-    tile_split = divide(tiled, size, run)
+def whole_tiles_only(tiled, size, *others, divide=tiling.TileSplit.of):
+    tile_split = divide(tiled, size, *others)
     return replace(tile_split, counter=Axis(tile_split.counter.symbol, tiled.axis.extent // size))
 
 

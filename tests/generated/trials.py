@@ -18,8 +18,9 @@ from akg.compiler.artifacts import pack_artifact, unpack_artifact
 from akg.compiler.compilation import find_provider
 from akg.dsl.check import TensorSpec, fusion_rules_of, kernels_of, load_text, specialise
 from akg.dsl.options import Options, Tile
-from akg.dsl.schedule import planner, sequential, wavefronts
+from akg.dsl.schedule import candidates, planner, sequential, wavefronts
 from akg.dsl.target import MatrixUnit, Memory
+from akg.dsl.transforms import boxes
 
 FUSE_ALL = "fuse all: any -> any priority 9\n"
 
@@ -126,7 +127,7 @@ def small_machine(random):
     )
     vector_bytes = random.choice([16, 32, 64])
     rows, columns = random.choice([1, 2, 3, 6]), random.choice([1, 2]) * vector_bytes // 4
-    matrix = MatrixUnit(rows=rows, columns=columns, packs=random.random() < 0.7)
+    matrix = MatrixUnit(rows=rows, columns=columns, packs=random.random() < 0.7, filters=random.random() < 0.8)
     changes = {
         "units": random.choice([1, 4, 64]),
         "launch_cycles": 1,
@@ -136,12 +137,13 @@ def small_machine(random):
         "matrix": matrix if random.random() < 0.85 else None,
         "spills": random.random() < 0.7,
     }
+    changes["carries_state"] = changes["spills"]
     return Cpu().target("cpu").model_copy(update=changes)
 
 
 @contextlib.contextmanager
 def random_tiles(random):
-    """Any tile is legal, whatever it costs, and every nest is tiled."""
+    """Any tile is legal, whatever it costs. Every nest is tiled, and short reductions may be streamed."""
 
     def descend(self, model, alignments, limit):
         sizes = [
@@ -155,6 +157,9 @@ def random_tiles(random):
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(planner.Planner, "_descend", descend)
+        patch.setattr(planner, "_preference", lambda plan: random.random())
+        patch.setattr(candidates, "_LONG_REDUCTION", random.choice([4, 16]))
+        patch.setattr(boxes, "_SHORTEST", 2)
         patch.setattr(sequential, "_WORTH_TILING", 0)
         patch.setattr(wavefronts, "_ROW_BYTES", random.choice([8, 24, 64]))
         patch.setattr(wavefronts, "_ROWS", random.choice([2, 3, 8]))

@@ -41,6 +41,8 @@ def load_strided(start: LlvmValue, type: Type, step: int | LlvmValue, lanes: Lan
         if isinstance(step, int) and step == 1:
             return _masked_load("load", start, type, lanes)
         return gather(start, type, function.vector(range(lanes.width), Type.I64) * step, lanes)
+    if isinstance(step, int) and step == 1 and count.bit_count() > 1 and "avx512f" in function.unit.features:
+        return _masked_load("load", start, type, lanes)  # one instruction, where pieces would need shuffles
     order = [min(lane, count - 1) for lane in range(lanes.width)]
     if count == 1:
         return start.load(type).splat(lanes.width)

@@ -11,7 +11,7 @@ from akg.backends.cpu.codegen.addresses import panel_width, stride
 from akg.backends.cpu.codegen.scope import LoopScope
 from akg.backends.layout import is_multiple, power_of_two
 from akg.dsl.ir.expression import FUNCTIONS, Apply, Axis, Expression, Load, Reduction
-from akg.dsl.ir.index import Index, Quotient
+from akg.dsl.ir.index import Greatest, Index, Least, Quotient, index
 from akg.dsl.ir.ranges import Ranges
 from akg.dsl.ir.traversal import loads, walk
 from akg.dsl.ir.types import Type
@@ -22,6 +22,7 @@ Roots = Sequence[Expression | Index]
 _LONG = 256  # taken for an extent without a bound
 _LONGEST_BODY = 200  # instructions; more parallelism between them than this only spills registers
 _LARGE_INDEX = 64  # atoms; a smaller one costs little beside the load that it serves
+_SMALL_INDEX = 16  # atoms; each minimum in it doubles the cases
 
 
 def nest(scope: LoopScope, axes: Sequence[Axis], roots: Roots, body: Body) -> None:
@@ -55,14 +56,30 @@ def strip_mine(
             body(scope.at(axis, position, Lanes(width)))
     if is_multiple(axis.extent, width):
         return
-    if known is not None:
-        left = known % width
+
+    def tail(left: int) -> Lanes:
         last = min(width, power_of_two(left)) if narrow else width
-        body(scope.at(axis, function.constant(known - left, Type.I64), Lanes(last, None if left == last else left)))
+        return Lanes(last, None if left == last else left)
+
+    if known is not None:
+        body(scope.at(axis, function.constant(known - known % width, Type.I64), tail(known % width)))
         return
-    rest = (stop - start) & (width - 1)
+    rest, possible = (stop - start) & (width - 1), _remainders(axis.extent, width) - {0}
+    if not possible:
+        return
     with function.when((stop > start) & rest.differs(0)):
-        body(scope.at(axis, stop - rest, Lanes(width, rest)))
+        body(scope.at(axis, stop - rest, tail(*possible) if len(possible) == 1 else Lanes(width, rest)))
+
+
+def _remainders(extent: Index, width: int) -> set[int]:
+    """What the extent may leave over. That of a tile of a static dimension is a minimum, and has two cases at most."""
+    for product, factor in extent.terms:
+        if factor % width:
+            if len(product) == 1 and isinstance(atom := product[0], Least | Greatest) and extent.size <= _SMALL_INDEX:
+                sides = [extent + (side - index(atom)) * factor for side in (atom.left, atom.right)]
+                return _remainders(sides[0], width) | _remainders(sides[1], width)
+            return set(range(width))
+    return {extent.constant % width}
 
 
 def length(axis: Axis, ranges: Ranges) -> int:

@@ -10,8 +10,8 @@ from akg.backends.cpu.builder import LlvmValue
 from akg.backends.cpu.codegen import loops, traffic
 from akg.backends.cpu.codegen.access import LARGEST_SHUFFLED_STRIDE, Lanes, transpose
 from akg.backends.cpu.codegen.scope import LoopScope, certainly_evaluated
-from akg.backends.layout import is_multiple, stored_type
-from akg.dsl.ir.expression import Apply, Axis, Load, index_of
+from akg.backends.layout import is_multiple
+from akg.dsl.ir.expression import Apply, Axis, Constant, Expression, Load, Select, index_of
 from akg.dsl.ir.index import Index, Quotient, greatest, index
 from akg.dsl.ir.kernel import Map, Store, expressions_of
 from akg.dsl.ir.operations import rewrite_operation
@@ -78,18 +78,23 @@ def _emit_row(scope: LoopScope, row: Map) -> None:
 
 
 def _may_overlap(scope: LoopScope, row: Map, width: int) -> bool:
-    """Whether the row is long, light and ragged, and computing some points twice changes nothing."""
+    """Whether the row is long, light, ragged and repeatable."""
     [axis], roots, target = row.axes, expressions_of(row), row.stores[0].target
     lanes, start = loops.machine_lanes(scope, roots), target.subscripts[0] - axis.index
-    read = {load.tensor for load in loads(*(store.value for store in row.stores))}
     return (
         loops.length(axis, scope.ranges) >= 8 * width
         and loops.weight(roots) <= _HEAVY
         and not (is_multiple(start, lanes) and is_multiple(axis.extent, lanes))
         and axis.symbol not in start.symbols
-        and all(is_pure(store.target.subscripts[0]) and store.target.tensor not in read for store in row.stores)
+        and _is_repeatable(row)
         and not _is_panelled(row)
     )
+
+
+def _is_repeatable(operation: Map) -> bool:
+    """Whether computing some points twice changes nothing."""
+    read = {load.tensor for load in loads(*(store.value for store in operation.stores))}
+    return all(is_pure(store.target.subscripts[0]) and store.target.tensor not in read for store in operation.stores)
 
 
 def _is_panelled(row: Map) -> bool:
@@ -125,8 +130,8 @@ def _part(operation: Map, axis: Axis, start: Index, stop: Index, ranges: Ranges)
     return simpler
 
 
-def _loads_to_transpose(scope: LoopScope, operation: Map, down: Axis, across: Axis) -> list[Load]:
-    """The loads that run along `down` and far apart along `across`, if transposing blocks in registers pays off."""
+def _loads_to_transpose(scope: LoopScope, operation: Map, down: Axis, across: Axis) -> list[Expression]:
+    """The loads, padded or not, that run along `down` and far apart along `across`, if transposing them pays off."""
     values = [store.value for store in operation.stores]
     side = loops.machine_lanes(scope, values)
     if loops.weight(values) > _HEAVY or min(loops.length(axis, scope.ranges) for axis in (down, across)) < side:
@@ -134,23 +139,31 @@ def _loads_to_transpose(scope: LoopScope, operation: Map, down: Axis, across: Ax
     if loops.vector_width(scope, across, expressions_of(operation), 1) < side:
         return []
     inside = scope.ranges.inside(operation.axes)
+    bound = {axis.symbol for axis in inside.axes} | scope.symbols.keys()
     certain = frozenset[object]().union(*map(certainly_evaluated, values))
-    return [
-        load
-        for load in loads(*values)
-        if loops.step_along(load, down) == 1
-        and abs(loops.step_along(load, across) or math.inf) > LARGEST_SHUFFLED_STRIDE
-        and across.symbol in load.symbols
-        and load.type is not Type.BOOL
-        and is_pure(load.subscripts[0])
-        and not any(
-            isinstance(atom, Quotient) and down.symbol in atom.left.symbols for atom in load.subscripts[0].atoms
+
+    def is_column(load: Load) -> bool:
+        [offset] = load.subscripts
+        is_far = (
+            across.symbol in load.symbols and abs(loops.step_along(load, across) or math.inf) > LARGEST_SHUFFLED_STRIDE
         )
-        and (
-            load in certain
-            or (load.symbols <= {a.symbol for a in inside.axes} | scope.symbols.keys() and inside.is_safe(load))
+        in_panels = any(isinstance(atom, Quotient) and down.symbol in atom.left.symbols for atom in offset.atoms)
+        return (
+            loops.step_along(load, down) == 1
+            and is_far
+            and load.type is not Type.BOOL
+            and is_pure(offset)
+            and not in_panels
         )
-    ]
+
+    found: list[Expression] = []
+    for node in walk(*values):
+        match node:
+            case Load() if is_column(node) and (node in certain or (node.symbols <= bound and inside.is_safe(node))):
+                found.append(node)
+            case Select(test, Load() as load, Constant()) if node in certain and not loads(test) and is_column(load):
+                found += [node] * (load not in found)
+    return found
 
 
 def _emit_transposing(scope: LoopScope, plane: Map) -> None:
@@ -162,8 +175,8 @@ def _emit_transposing(scope: LoopScope, plane: Map) -> None:
     rows, columns = (simplify(greatest(axis.extent, 0)) // side * side for axis in plane.axes)
 
     def block(top: LlvmValue, left: LlvmValue) -> None:
-        def column(load: Load, n: int) -> LlvmValue:
-            return scope.at(down, top).at(across, left + n).address(load).load(stored_type(load.type), side)
+        def column(load: Expression, n: int) -> LlvmValue:
+            return scope.at(across, left + n).at(down, top, Lanes(side)).values([load])[0]
 
         squares = {load: transpose([column(load, n) for n in range(side)]) for load in transposed}
         for n in range(side):
@@ -171,6 +184,16 @@ def _emit_transposing(scope: LoopScope, plane: Map) -> None:
             row.known.update({load: square[n] for load, square in squares.items()})
             emit_stores(row, plane.stores)
 
+    if _is_repeatable(plane) and not any(_is_panelled(Map((axis,), plane.stores)) for axis in plane.axes):
+        # The last block along each axis overlaps the one before it, so there are no edges.
+        bottom, right = (scope.index(axis.extent) for axis in plane.axes)
+        fits = (bottom >= side) & (right >= side)
+        with function.when(fits), function.loop(0, bottom, side) as top, function.loop(0, right, side) as left:
+            block(function.intrinsic("smin", top, bottom - side), function.intrinsic("smin", left, right - side))
+        if any(scope.ranges.lowest(axis.extent) < side for axis in plane.axes):
+            with function.when(~fits):
+                emit_map(scope.child(), plane, transposing=False)
+        return
     bottom, right = scope.index(rows), scope.index(columns)
     with function.loop(0, bottom, side) as top, function.loop(0, right, side) as left:
         block(top, left)

@@ -15,7 +15,7 @@ from akg.backends.cpu.codegen.maps import emit_map
 from akg.backends.cpu.codegen.reductions import emit_nested, emit_reduce
 from akg.backends.cpu.codegen.scope import Frame, LoopScope
 from akg.dsl.errors import CompileError
-from akg.dsl.ir.expression import Axis, Expression, Load, Tensor, compare
+from akg.dsl.ir.expression import Apply, Axis, Expression, IndexValue, Load, Tensor, compare, index_of
 from akg.dsl.ir.index import ZERO, Checked, Index, Symbol, greatest, index
 from akg.dsl.ir.kernel import (
     Contract,
@@ -123,6 +123,12 @@ class _Emitter:
             if isinstance(step, Operation):
                 _count_work(scope, step)
             match step:
+                case For(axis, [If(condition, then, [])]) if value := _only_value(axis, condition):
+                    extent = scope.index(Replacement(flatten)(axis.extent))
+                    with function.when(extent > 0):
+                        position = scope.child().index(Replacement(flatten)(value))
+                        with function.when(position.bits_as(Type.U64) < extent.bits_as(Type.U64)):
+                            self._steps(outer.at(axis, position), then)
                 case For(axis, body):
                     with function.loop(0, scope.index(Replacement(flatten)(axis.extent))) as position:
                         self._steps(outer.at(axis, position), body, axis)
@@ -206,6 +212,14 @@ class _Emitter:
         if scope.frame.streamed:
             function.run("llvm.x86.sse.sfence")  # other threads see such stores only after this
         function.leave()
+
+
+def _only_value(axis: Axis, condition: Expression) -> Index | None:
+    """The one value of the axis for which the condition holds, if it has that form."""
+    match condition:
+        case Apply("eq", [IndexValue(axis.index), value]) if axis.symbol not in value.symbols:
+            return index_of(value)
+    return None
 
 
 def _add_meter(scope: LoopScope, steps: Iterable[Step]) -> None:

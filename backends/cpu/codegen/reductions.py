@@ -13,7 +13,7 @@ from akg.backends.cpu.codegen.addresses import unchecked
 from akg.backends.cpu.codegen.maps import emit_stores
 from akg.backends.cpu.codegen.scope import LoopScope
 from akg.backends.layout import is_multiple
-from akg.dsl.ir.expression import COMBINE, Axis, Expression, Kind, Reduction
+from akg.dsl.ir.expression import COMBINE, TRUE, Axis, Expression, Kind, Reduction
 from akg.dsl.ir.index import index, least
 from akg.dsl.ir.kernel import Fold, Reduce, Store
 from akg.dsl.ir.operations import rewrite_fold
@@ -104,6 +104,24 @@ class _Run:
             self.folding.at_each_step()
 
     def loop(self, scope: LoopScope, visit: loops.Body, flush: Callable[[], None], depth: int = 0) -> None:
+        function = scope.function
+        [where, *others] = dict.fromkeys(where for _, _, where in self.folding.folds)
+        if where is not TRUE and not others and self._is_decided(scope, where, depth):
+            with function.when(scope.values([where])[0]):
+                inside = scope.child()
+                inside.known[where] = function.constant(True, Type.BOOL)
+                self._loop(inside, visit, flush, depth)
+        else:
+            self._loop(scope, visit, flush, depth)
+
+    def _is_decided(self, scope: LoopScope, where: Expression, depth: int) -> bool:
+        """Whether a filter on indices has just become the same for all the points of the loops that are left."""
+        if not 0 < depth < len(self.folding.reduced) or loads(where) or self.folding.stores:
+            return False
+        latest, *inner = (axis.symbol for axis in self.folding.reduced[depth - 1 :])
+        return latest in where.symbols and where.symbols.isdisjoint(inner) and not scope.varies(where)
+
+    def _loop(self, scope: LoopScope, visit: loops.Body, flush: Callable[[], None], depth: int) -> None:
         axes, function = self.folding.reduced, scope.function
         if depth == len(axes):
             visit(scope)

@@ -13,10 +13,6 @@ op f(inout a: f32[N, N], inout b: f32[N, N]) {
     a[1:-1, 1:-1] = 0.25 * (b[1:-1, :-2] + b[1:-1, 2:] + b[2:, 1:-1] + b[:-2, 1:-1])
   }
 }"""
-SCAN = """
-op f(x: f32[B, S, D]) -> (h: f32[B, S, D]) {
-  for t in range(S) { h[b, t, d] = x[b, t, d] + (h[b, t - 1, d] if t > 0 else 0) }
-}"""
 
 
 def test_a_stencil_is_tiled_in_time_and_runs_in_wavefronts():
@@ -31,14 +27,6 @@ def test_a_stencil_is_tiled_in_time_and_runs_in_wavefronts():
     assert_close([a, b], want)
 
 
-def test_a_scan_runs_its_batch_in_parallel_and_its_rows_as_vectors():
-    x = normal(5, 300, 200)
-    found = compiled(SCAN, x)
-    assert [kernel.grid[0].extent.known for kernel in found.kernels] == [5]
-    assert {step.axes[-1].extent.known for step in found.steps(Map)} == {200}
-    assert_close(found.result, x.cumsum(1, dtype=float))
-
-
 def test_a_loop_that_carries_a_dependence_is_no_box():
     found = compiled("op f(inout x: i32[N]) { for i in range(1, N) { x[i] += x[i - 1] } }", x := np.ones(99, np.int32))
     assert [step.axes for step in found.steps(Map)] == [()]
@@ -48,7 +36,7 @@ def test_a_loop_that_carries_a_dependence_is_no_box():
 def test_a_schedule_that_breaks_a_dependence_is_caught(monkeypatch):
     monkeypatch.setattr(sequential, "tile_loops", lambda nest: {s: [-axes[0].index] for s, axes in nest.axes.items()})
     with pytest.raises(akg.InternalError, match="breaks a dependence"):
-        compiled(SCAN, normal(5, 300, 200))
+        compiled(HEAT, normal(601, 601), normal(601, 601))
 
 
 def test_three_plain_loops_are_a_contraction():

@@ -101,7 +101,7 @@ def _library_along(name: str, context: Context, x: Value, axis: int, *_: Any) ->
     return movement.reshape(context.graph.call(name, operand, axis % operand.rank), x.shape)
 
 
-for _name in ("_softmax", "_safe_softmax", "_log_softmax", "cumsum", "cumprod"):
+for _name in ("_softmax", "_safe_softmax", "_log_softmax", "cumsum", "cumprod", "logcumsumexp"):
     lowers(_name)(partial(_library_along, _name.lstrip("_")))
 
 
