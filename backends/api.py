@@ -118,6 +118,12 @@ class Executable(ABC):
         """The same, but the callable takes the outputs too, after the inputs, and returns None once it has run."""
         return None
 
+    def launcher(
+        self, sizes: Sequence[int], threads: int, fail: Callable[[int, int, int], NoReturn]
+    ) -> Callable[..., None] | None:
+        """A callable that is `run` on the host address of each parameter, if there is one. It checks nothing."""
+        return None
+
 
 @dataclass(frozen=True)
 class Lacks:

@@ -34,6 +34,18 @@ class MatrixUnit(_Frozen):
         return max(1, self.columns * 4 // max(4, type.bytes))
 
 
+class Costs(_Frozen):
+    """What the cost model charges, in cycles. The defaults suit a core that issues two vector instructions a cycle."""
+
+    instruction: PositiveFloat = 0.5  # on one vector
+    row: PositiveFloat = 4  # starting an inner loop
+    horizontal: PositiveFloat = 20  # folding a vector's lanes
+    transpose: PositiveFloat = 12  # one vector: its shuffles, and its half-used lines
+    task: PositiveFloat = 60
+    kernel: PositiveFloat = 100
+    run_bytes: PositiveFloat = 320  # starting a contiguous run in far memory takes as long as moving this many
+
+
 class Target(_Frozen):
     """Everything here is part of the key under which a compiled kernel is cached."""
 
@@ -50,6 +62,7 @@ class Target(_Frozen):
     line_bytes: PositiveInt = 1  # a tile starts at a multiple of this along any row of a matrix that it reads
     launch_cycles: PositiveInt = 4000  # to start a kernel on several units
     operation_cycles: PositiveInt = 20  # to start one tile operation
+    costs: Costs = Costs()
     matrix: MatrixUnit | None = None  # without one, contractions arrive as ordinary reductions
     carries_state: bool = False
     """Whether a task may run loops whose buffers carry values along: streamed reductions, and recurrences."""

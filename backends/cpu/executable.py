@@ -100,6 +100,18 @@ class Loaded(Executable):
     ) -> Callable[..., Any] | None:
         return self._entry(sizes, threads, fail, takes_outputs=True)
 
+    def launcher(
+        self, sizes: Sequence[int], threads: int, fail: Callable[[int, int, int], NoReturn]
+    ) -> Callable[..., None] | None:
+        start, size_words = partial(self._runtime.launch, self._kernel, self._measure), _words(sizes)
+        pack, new_fault = struct.Struct(f"{len(self._interface.parameters)}Q").pack, ctypes.c_int64 * 3
+
+        def launch(*addresses: int) -> None:
+            if status := start(pack(*addresses), size_words, threads, fault := new_fault()):
+                fail(*self._interpret(status, *fault))
+
+        return launch
+
     def _entry(
         self, sizes: Sequence[int], threads: int, fail: Callable[[int, int, int], NoReturn], takes_outputs: bool
     ) -> Callable[..., Any] | None:

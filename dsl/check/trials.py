@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from akg.dsl.elaborate.builder import ProgramBuilder
+from akg.dsl.elaborate.frame import CallFrame
 from akg.dsl.elaborate.instances import general_arguments, leading_size
 from akg.dsl.elaborate.specialise import elaborate
 from akg.dsl.elaborate.walker.rewrites import priority_of
@@ -49,10 +52,21 @@ def try_rewrite(unit: SourceUnit, rule: nodes.Rewrite) -> None:
             return
     if not passed and first_error and kind_of(first_error) is not FailedPrecondition:
         raise CompileError([first_error])
-    if not passed:
+    if not passed and not _holds_without_guard(unit, rule):
         raise CompileError(
             [Diagnostic(rule.span, f"`{rule.name}` is untested: no trial input met its guard", severity="warning")]
         )
+
+
+def _holds_without_guard(unit: SourceUnit, rule: nodes.Rewrite) -> bool:
+    """A guard that only large sizes meet is often about speed alone, and the sides then agree on small ones too."""
+    if rule.guard is None:
+        return False
+    try:
+        try_rewrite(unit, replace(rule, guard=None))
+    except CompileError:
+        return False
+    return True
 
 
 def _side(unit: SourceUnit, rule: nodes.Rewrite, side: nodes.Node, given: dict[str, SourceValue]) -> Program:
@@ -63,7 +77,9 @@ def _side(unit: SourceUnit, rule: nodes.Rewrite, side: nodes.Node, given: dict[s
     operator = DeclaredOperator(
         nodes.Operator(rule.span, rule.name, rule.generics, rule.parameters, (output,), body), "", unit
     )
-    return elaborate(operator, general_arguments(unit, rule, given) or {})
+    frame = CallFrame(ProgramBuilder(rule.span), unit)
+    frame.builder.constants = None
+    return elaborate(operator, general_arguments(unit, rule, given) or {}, frame)
 
 
 def _blank(program: Program, position: int) -> NDArray[Any]:

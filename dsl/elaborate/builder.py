@@ -50,6 +50,7 @@ class ProgramBuilder:
         self.coverages: dict[Tensor, Coverage] = {}
         self.unfilled: dict[Tensor, Coverage] = {}  # the coverages that still need to hear of accesses
         self.last_written: dict[Tensor, int] = {}  # the step of each tensor's latest write
+        self.constants: set[Tensor] | None = set()  # bound weights, and what follows from them. None stands for all
         self.steps, self.most_steps = 0, MAX_STEPS
         self.rewrites: list[int] = []  # within a rewrite: how many more may follow from it
         self.names: Counter[str] = Counter()
@@ -135,6 +136,10 @@ class ProgramBuilder:
             self.note_reads(value, *target.subscripts, *(axis.extent for axis in axes), *([target] if combine else []))
             if not combine:
                 self.note(target, self.domain, "write")
+        if self.constants:
+            is_constant = self.constants.issuperset(load.tensor for load in loads(value, *target.subscripts))
+            is_first = target.tensor not in self.last_written
+            (self.constants.add if is_constant and is_first else self.constants.discard)(target.tensor)
         self.last_written[target.tensor] = self.step()
         self.statements.append(Assign(axes, target, value, Origin(self.span, self.calls), combine))
 

@@ -10,7 +10,7 @@ from akg.dsl.elaborate.builder import ProgramBuilder
 from akg.dsl.ir.expression import Expression, compare, select
 from akg.dsl.ir.index import ONE, ZERO, Symbol, index, total, volume
 from akg.dsl.ir.traversal import substitute
-from akg.dsl.sema.builtin_names import AXIS_REDUCTIONS, MOVEMENTS, SHAPE_QUERIES
+from akg.dsl.sema.builtin_names import AXIS_REDUCTIONS, IS_CONSTANT, MOVEMENTS, SHAPE_QUERIES
 from akg.dsl.sema.diagnostics import ArgumentMismatch, SourceError, listed
 from akg.dsl.sema.numbers import as_array, common_type, convert, quotient
 from akg.dsl.sema.reductions import fold
@@ -26,6 +26,7 @@ from akg.dsl.sema.values import (
     element_of,
     expression_of,
     from_index,
+    tensors_in,
 )
 
 
@@ -148,7 +149,14 @@ def length(builder: ProgramBuilder, items: SourceValue) -> SourceValue:
     return len(items) if isinstance(items, tuple) else size(builder, items, 0)
 
 
-MEASURES: dict[str, Callable[..., SourceValue]] = dict(zip(SHAPE_QUERIES, (rank, size, length), strict=True))
+def is_constant(builder: ProgramBuilder, x: SourceValue) -> SourceValue:
+    return builder.constants is None or builder.constants.issuperset(tensors_in(x))
+
+
+MEASURES: dict[str, Callable[..., SourceValue]] = {
+    **dict(zip(SHAPE_QUERIES, (rank, size, length), strict=True)),
+    IS_CONSTANT: is_constant,
+}
 WHOLE: dict[str, Callable[..., Array]] = {
     **dict(zip(MOVEMENTS, (reshape, transpose, moveaxis, broadcast, concat), strict=True)),
     **{name: partial(reduce_axes, kind) for name, kind in AXIS_REDUCTIONS.items()},

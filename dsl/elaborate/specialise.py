@@ -36,9 +36,8 @@ def specialise(
 ) -> Program:
     if errors := [error for unit in operator.unit.sources for error in unit.load_errors]:
         raise CompileError(errors)
-    frame = CallFrame(
-        ProgramBuilder(operator.span), operator.unit, rules=rewrites_of(operator.unit), on_rewrite=on_rewrite
-    )
+    rules = rewrites_of(operator.unit, any(isinstance(a, TensorSpec) and a.is_constant for a in arguments.values()))
+    frame = CallFrame(ProgramBuilder(operator.span), operator.unit, rules=rules, on_rewrite=on_rewrite)
     frame.builder.prover.guarded = set(map(Symbol, guarded))
     try:
         return elaborate(operator, arguments, frame, name)
@@ -93,6 +92,8 @@ def _elaborate(frame: CallFrame, operator: DeclaredOperator, arguments: Mapping[
         if isinstance(spec := arguments.get(declared.name), TensorSpec):
             tensor = builder.tensor(declared.name, spec.type, shape_in(builder, spec))
             parameters.append(Parameter(tensor, "inout" if declared.inout else "in"))
+            if spec.is_constant and builder.constants is not None:
+                builder.constants.add(tensor)
             if declared.inout and tensor.type.is_half:
                 shadows[shadow := builder.tensor(tensor.name, compute_type(tensor.type), tensor.shape)] = parameters[-1]
                 values[declared.name] = from_array(view_of(shadow, tensor.type))

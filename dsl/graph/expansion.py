@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
@@ -60,13 +60,16 @@ def expand_graph(
     shapes: Sequence[Sequence[int | str]],
     library: SourceUnit,
     on_rewrite: Callable[[str, Span], None] | None = None,
+    constants: Collection[str] = (),
 ) -> Program:
-    """`shapes` are the inputs', where a name is a dynamic size. Raises CallError if they do not fit the graph."""
-    frame = CallFrame(
-        ProgramBuilder(Span.of_place(graph.name)), library, rules=rewrites_of(library), on_rewrite=on_rewrite
-    )
+    """`shapes` are the inputs', where a name is a dynamic size. Raises CallError if they do not fit the graph.
+
+    `constants` are the names of the inputs that `is_constant` holds for.
+    """
+    rules = rewrites_of(library, has_constants=bool(constants))
+    frame = CallFrame(ProgramBuilder(Span.of_place(graph.name)), library, rules=rules, on_rewrite=on_rewrite)
     try:
-        return _Expansion(graph, frame).run(shapes)
+        return _Expansion(graph, frame).run(shapes, constants)
     except CompileError as error:
         first = error.diagnostics[0]
         if not issubclass(kind_of(first), ArgumentMismatch):
@@ -83,10 +86,11 @@ class _Expansion:
         self.in_place = scatters_in_place(graph)
         self.overwritten: set[Tensor] = set()  # the `inout` parameters
 
-    def run(self, shapes: Sequence[Sequence[int | str]]) -> Program:
+    def run(self, shapes: Sequence[Sequence[int | str]], constants: Collection[str]) -> Program:
         graph, builder = self.graph, self.builder
         builder.names.update(tensor.name for tensor in graph.outputs)
         inputs = self.inputs = self._guarded(builder.span, self._inputs, shapes)
+        builder.constants = {inputs[tensor] for tensor in graph.inputs if tensor.name in constants}
         for each in graph.preconditions:
             self._guarded(each.origin, builder.require, substitute(each.condition, self.sizes), each.message)
         outputs = {each: Tensor(each.name, each.type, self._shape(each)) for each in graph.outputs}

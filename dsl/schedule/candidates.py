@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from akg.dsl.analysis.contractions import Prepared, prepare
 from akg.dsl.analysis.masks import find_supports
 from akg.dsl.analysis.work import Sizes
-from akg.dsl.ir.expression import COMBINE, Expression, Tensor
+from akg.dsl.ir.expression import COMBINE, Axis, Expression, Tensor
 from akg.dsl.ir.program import Assign, Program
 from akg.dsl.ir.ranges import Ranges
 from akg.dsl.ir.statements import Names, inlined, iteration_axes, reads, reduction_of
@@ -59,6 +59,9 @@ class Candidates:
         """For the statement that combines the partial results of a split reduction. It is not split again."""
         return self._region(_Group([statement], [statement.target.tensor], [], {}), ())
 
+    def may_stream(self, axis: Axis) -> bool:
+        return self.target.carries_state and axis.extent.known not in range(self.long)
+
     def _prepare(self, statement: Assign, ranges: Ranges) -> Prepared | None:
         if self.target.matrix and statement not in self.prepared:
             self.prepared[statement] = prepare(statement, self.target.matrix, self.sizes, ranges)
@@ -105,7 +108,7 @@ class Candidates:
             if statement in covered or not (reduction := reduction_of(statement)) or reduction.kind not in COMBINE:
                 continue
             axis = max(reduction.axes, key=self.sizes.extent)
-            if axis.extent.known in range(self.long):
+            if not self.may_stream(axis):
                 continue
             if (stream := stream_reduction(group.statements, group.stored, statement, axis)) is None:
                 continue

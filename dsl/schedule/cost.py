@@ -21,19 +21,8 @@ from akg.dsl.options import Tile
 from akg.dsl.schedule.region import Region
 from akg.dsl.target import Target
 
-# Orders of magnitude for a core that issues two vector instructions a cycle. Only their ratios matter.
-_INSTRUCTION = 0.5
-_ROW = 4  # starting an inner loop
-_HORIZONTAL = 20  # folding a vector's lanes
-_TRANSPOSE = 24  # instructions' worth, for a vector that is transposed: its shuffles, and its half-used lines
-_TASK = 60
-_KERNEL = 100
 _STRAGGLER = 0.3  # of a task: how long the other units wait for the last one
-_TILING_OVERHEAD = (
-    0.03  # of the work: each further tiled dimension brings tails and bounds that nothing else here counts
-)
-_LINE = 64  # bytes; memory moves in whole lines
-_RAMP = 256  # bytes' worth of time that a prefetcher needs to pick up a new run
+_TILING_OVERHEAD = 0.03  # of the work, for each tiled dimension: tails and bounds that nothing else here counts
 
 
 @dataclass(frozen=True)
@@ -75,7 +64,7 @@ class _Stage:
     """One statement, reduced to numbers."""
 
     def __init__(self, statement: Assign, region: Region, sizes: Sizes, target: Target) -> None:
-        self.sizes = sizes
+        self.sizes, self.costs = sizes, target.costs
         intervals = region.boxes[statement].values()
         self.lengths = tuple(interval.length for interval in intervals)
         symbols = list(region.boxes[statement])
@@ -97,9 +86,10 @@ class _Stage:
         body = [reduction.value, reduction.where] if reduction else [statement.value]
         self.instructions = 1 + sizes.instructions(*body, along=None if self.inner is None else symbols[self.inner])
         if not reduction and any(_is_strided(access, self.inner) for access in self.accesses):
-            self.instructions += _TRANSPOSE
+            self.instructions += self.costs.transpose / self.costs.instruction
         self.reduces = reduction is not None
-        self.row = _ROW + (_HORIZONTAL if self.inner is not None and self.inner >= len(statement.axes) else 0)
+        folds_lanes = self.inner is not None and self.inner >= len(statement.axes)
+        self.row = self.costs.row + self.costs.horizontal * folds_lanes
         self.contraction = region.contractions.get(statement)
         if self.contraction:
             self.inner, self.row = symbols.index(self.contraction.columns.symbol), 0
@@ -121,9 +111,9 @@ class _Stage:
 
     def arithmetic(self, extents: tuple[int, ...]) -> float:
         if self.inner is None:
-            return math.prod(extents) * self.instructions * _INSTRUCTION
+            return math.prod(extents) * self.instructions * self.costs.instruction
         rows, vectors = math.prod(extents) / extents[self.inner], -(-extents[self.inner] // self.lanes)
-        return rows * (vectors * self.instructions * _INSTRUCTION + self.row)
+        return rows * (vectors * self.instructions * self.costs.instruction + self.row)
 
 
 def _combining(statement: Assign, contraction: Contraction) -> int:
@@ -257,7 +247,7 @@ class CostModel:
             inside += sum(held[depth].values())
             near[depth] = self.rate(inside)
 
-        arithmetic = overhead = 0.0
+        arithmetic, overhead, costs = 0.0, 0.0, self.target.costs
         for stage, (box, touched, computing), depth, uses in zip(self.stages, works, depths, self.uses, strict=True):
             # A partial tile costs its share along the dimensions that the statement follows, and in full elsewhere.
             times = 1.0
@@ -269,16 +259,20 @@ class CostModel:
                 moves = depth < 0 or depth in tiled_dimensions
                 if far_rate:
                     fetches = times if moves else times / tiles_per_task[depth]
-                    overhead += fetches * (size + runs * (_LINE + _RAMP)) / min(far_rate, near[depth])
+                    overhead += fetches * (size + runs * costs.run_bytes) / min(far_rate, near[depth])
                 if is_streamed:
                     overhead += times * self._streaming(size, -(-box[stage.rows] // stage.block_rows))
                 elif not (far_rate and moves):
                     overhead += times * size / near[depths[previous] if moves and depths[previous] < depth else depth]
             if stage.splits and any(counts[n] > 1 for n in stage.splits):
-                overhead += _KERNEL + times * 3 * (touched[-1][0] + _RAMP) / self.target.bytes_per_cycle
+                overhead += costs.kernel + times * 3 * (touched[-1][0] + costs.run_bytes) / self.target.bytes_per_cycle
 
         splits_made = len(counts) - counts.count(1)
-        work = _KERNEL + math.prod(tasks) * _TASK + (arithmetic + overhead) * (1 + _TILING_OVERHEAD * splits_made)
+        work = (
+            costs.kernel
+            + math.prod(tasks) * costs.task
+            + (arithmetic + overhead) * (1 + _TILING_OVERHEAD * splits_made)
+        )
         longest = work * math.prod(
             [min(1, s * r / total) for s, r, total in zip(tile.sizes, tiles_per_task, self.totals, strict=True)]
         )

@@ -7,23 +7,25 @@ from __future__ import annotations
 
 import heapq
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import pairwise, permutations
 
 from akg.dsl import progress
+from akg.dsl.analysis.exponentials import Maxima, is_row_maximum
 from akg.dsl.analysis.loop_nests import is_nest
 from akg.dsl.analysis.measures import measure
 from akg.dsl.analysis.policy import Edge, Policy
 from akg.dsl.ir.expression import Tensor
 from akg.dsl.ir.program import Assign, Statement
 from akg.dsl.ir.ranges import Ranges
-from akg.dsl.ir.statements import reads, writes
+from akg.dsl.ir.statements import iteration_axes, reads, reduction_of, writes
 from akg.dsl.schedule.planner import Estimate, Plan, Planner
 from akg.dsl.schedule.recurrences import Recurrence
 from akg.dsl.transforms.values import Usage
 
 _LARGEST_GROUP = 24  # statements, after inlining; each merge plans the whole group anew
+_LONGEST_CHAIN = 6  # statements from a product to the maximum of its rows
 
 Item = Statement | Recurrence
 
@@ -41,8 +43,8 @@ def group_statements(
 ) -> list[Plan | Item]:
     """The plan of each group, and the statements that join none, in an order that keeps their dependences."""
     grouper = _Grouper(block, ranges, usage, policy, planner)
-    for first, second in progress.track(grouper.candidates(), "fusing"):
-        grouper.try_merging(first, second)
+    for positions in progress.track([*grouper.softmaxes(), *grouper.candidates()], "fusing"):
+        grouper.try_merging(*positions)
     return [grouper.plan(group) if group.estimate else block[group.positions[0]] for group in grouper.in_order()]
 
 
@@ -55,7 +57,7 @@ class _Grouper:
         self.groups = [_Group([n], self._estimate([n]) if n in self.tiled else None) for n in range(len(block))]
         self.flows: list[tuple[int, int]] = []
         self.readers: dict[Tensor, list[int]] = {}
-        self.tried: set[tuple[_Group, _Group]] = set()
+        self.tried: set[tuple[_Group, ...]] = set()
         writer: dict[Tensor, int] = {}
         for n, each in enumerate(parts):
             earlier = [writer[tensor] for tensor in self.reads[n] if tensor in writer]
@@ -104,46 +106,84 @@ class _Grouper:
         ]
         return statements, stored
 
-    def try_merging(self, source: int, sink: int) -> None:
-        first, second = self.groups[source], self.groups[sink]
-        if first is second or (first, second) in self.tried or not (first.estimate and second.estimate):
+    def softmaxes(self) -> Iterator[list[int]]:
+        """Each long row maximum, with the product before it and the sums of exponentials after it.
+
+        Streaming pays only once all of these share a kernel, so merging them in pairs might never get there.
+        """
+        positions = {statement.target.tensor: n for n, statement in self.tiled.items()}
+        for n, statement in self.tiled.items():
+            if is_row_maximum(statement) and self.planner.candidates.may_stream(iteration_axes(statement)[-1]):
+                chain, product = [n], None
+                while product is None and len(chain) < _LONGEST_CHAIN:
+                    sources = [positions[t] for t in self.reads[chain[0]] if positions.get(t, n) < chain[0]]
+                    if not sources:
+                        break
+                    chain.insert(
+                        0, max(sources, key=lambda m: self.planner.sizes.points(iteration_axes(self.tiled[m])))
+                    )
+                    product = reduction_of(self.tiled[chain[0]])
+                if product:
+                    yield chain + self._sums_shifted_by(n)
+
+    def _sums_shifted_by(self, position: int) -> list[int]:
+        """With the statements between the maximum and them."""
+        maximum = self.tiled[position]
+        later = {n: self.tiled[n] for n in range(position + 1, position + 1 + _LARGEST_GROUP) if n in self.tiled}
+        maxima = Maxima([maximum], (statement for statement in later.values() if not reduction_of(statement)))
+        found: list[int] = []
+        for n, statement in reversed(later.items()):
+            if reduction := reduction_of(statement):
+                if any(maxima.shift_of(reduction, statement.axes, axis) for axis in reduction.axes):
+                    found.insert(0, n)
+            elif statement.target.tensor in maxima.derived:
+                if any(statement.target.tensor in self.reads[m] for m in found):
+                    found.insert(0, n)
+        return found
+
+    def try_merging(self, source: int, *others: int) -> None:
+        """The statement at `source` is the producer that the rules' guards ask about."""
+        groups = tuple(dict.fromkeys(self.groups[n] for n in (source, *others)))
+        apart = [group.estimate.cost for group in groups if group.estimate]
+        if len(groups) == 1 or groups in self.tried or len(apart) < len(groups):
             return
-        self.tried.add((first, second))
-        producer, consumer = self._tensors([source, sink])
-        edges = self._edges(first.positions, second.positions) + self._edges(second.positions, first.positions)
+        self.tried.add(groups)
+        producer, consumer = self._tensors([source, others[0]])
+        edges = [
+            edge for first, second in permutations(groups, 2) for edge in self._edges(first.positions, second.positions)
+        ]
         edges = edges or [(producer, consumer)]
-        positions = sorted(first.positions + second.positions)
+        positions = sorted(n for group in groups for n in group.positions)
         if self.policy.forbids(edges):
             return
-        if reason := self._obstacle(first, second, positions):
+        if reason := self._obstacle(groups, positions):
             self.policy.refuse(edges, reason)
             return
         merged = self._estimate(positions)
         if merged is None:
             self.policy.refuse(edges, f"no tile's buffers fit the memory limit of {self.planner.limit} bytes")
             return
-        apart = first.estimate.cost, second.estimate.cost
         recompute = merged.cost.arithmetic / max(sum(cost.arithmetic for cost in apart), 1e-9)
         gain = sum(cost.cycles for cost in apart) / merged.cost.cycles
         uses = len(self.policy.consumers.get(producer, ()))
         if self.policy.allows(edges, measure(producer, uses, merged.footprint, max(1, recompute), gain)):
-            self._merge(first, second, _Group(positions, merged))
+            self._merge(groups, _Group(positions, merged))
 
-    def _obstacle(self, first: _Group, second: _Group, positions: list[int]) -> str | None:
+    def _obstacle(self, groups: Collection[_Group], positions: list[int]) -> str | None:
         if len(positions) > _LARGEST_GROUP:
             return f"a kernel takes at most {_LARGEST_GROUP} statements that are not inlined"
         if len(set(self._tensors(positions))) < len(positions):
             return "both would write the same tensor"
-        if _has_detour(first, second) or _has_detour(second, first):
+        if _has_detour(groups):
             return "another kernel must run between them"
         return None
 
-    def _merge(self, first: _Group, second: _Group, merged: _Group) -> None:
-        for old in (first, second):
-            for other in old.before.keys() - {first, second}:
+    def _merge(self, groups: Collection[_Group], merged: _Group) -> None:
+        for old in groups:
+            for other in old.before.keys() - groups:
                 del other.after[old]
                 other.after[merged] = merged.before[other] = None
-            for other in old.after.keys() - {first, second}:
+            for other in old.after.keys() - groups:
                 del other.before[old]
                 other.before[merged] = merged.after[other] = None
         for position in merged.positions:
@@ -161,13 +201,13 @@ class _Grouper:
                     heapq.heappush(ready, following.positions[-1])
 
 
-def _has_detour(start: _Group, end: _Group) -> bool:
-    """Whether a path of dependences leads from one to the other through a third."""
-    pending = [group for group in start.after if group is not end]
-    seen = set(pending)
+def _has_detour(groups: Collection[_Group]) -> bool:
+    """Whether a path of dependences leads from one of them to another through a group outside."""
+    seen = {following for group in groups for following in group.after if following not in groups}
+    pending = list(seen)
     while pending:
         following = pending.pop().after
-        if end in following:
+        if any(group in following for group in groups):
             return True
         pending += following.keys() - seen
         seen.update(following)

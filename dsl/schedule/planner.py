@@ -7,6 +7,7 @@ from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from akg.dsl.analysis.exponentials import is_row_maximum
 from akg.dsl.ir.expression import Axis, Load, Tensor
 from akg.dsl.ir.index import Index, Quotient, Remainder
 from akg.dsl.ir.program import Assign, Program
@@ -25,7 +26,7 @@ _PATIENCE = 1.5  # the descent ends once it is this much worse than the best tha
 _TILES_PER_TASK = 16
 _LONGEST_ROW = 1024  # a tile keeps whole the rows of a reshape up to this length, which spares it `//` and `%`
 _MOST_BLOCKS = 2048  # of a streamed reduction, whose results are added up one by one
-_DYNAMIC_BONUS = 2  # how much slower streaming may seem at the guessed size, and still be chosen
+_OVERFLOW_PENALTY = 2
 
 
 @dataclass(frozen=True)
@@ -80,10 +81,11 @@ class Planner:
     def _search(self, region: Region) -> Plan | None:
         model = CostModel(region, self.sizes, self.target)
         alignments = [self._alignment(region, tiled) for tiled in region.tiled_dimensions]
+        limit = min(self.limit, self.target.second_memory.bytes) if region.serial else self.limit
         # The model measures a typical tile, without padding: if the largest one is over the limit, aim lower.
         for share in (1, 0.5, 0.1) if self.limit < math.inf else (1,):
             if (key := (model.key, share, *alignments)) not in self.descents:
-                self.descents[key] = self._descend(model, alignments, self.limit * share)
+                self.descents[key] = self._descend(model, alignments, limit * share)
             if plan := self._with_tile(region, model, alignments, *self.descents[key]):
                 return plan
         return None
@@ -179,9 +181,10 @@ def _row_alignment(rows: Axis, unit: MatrixUnit) -> int:
 
 
 def _preference(plan: Plan) -> float:
-    """A dynamic axis may be far longer than our guess at it, and only streaming then bounds the buffers."""
-    serial = plan.tiling.region.serial
-    return plan.cost.cycles / (_DYNAMIC_BONUS if serial and serial.axis.extent.terms else 1)
+    """A softmax is streamed if its rows would outgrow the cache, as those of a dynamic length may."""
+    region, room = plan.tiling.region, plan.tiling.target.second_memory.bytes
+    overflows = any(map(is_row_maximum, region.statements)) and Ranges().highest(plan.tiling.footprint) > room
+    return plan.cost.cycles * (_OVERFLOW_PENALTY if overflows and not region.serial else 1)
 
 
 def _halvings(tile: Tile, alignments: list[int], serial: int | None) -> Iterator[Tile]:

@@ -16,6 +16,7 @@ class TensorSpec:
 
     type: Type
     shape: tuple[int | str | Index, ...]
+    is_constant: bool = False  # as a bound weight is
 
 
 Argument: TypeAlias = "TensorSpec | SourceValue"

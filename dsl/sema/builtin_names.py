@@ -6,6 +6,7 @@ from akg.dsl.ir.types import Type
 from akg.dsl.sema.numbers import ELEMENTWISE
 from akg.dsl.sema.reductions import REDUCTIONS
 
+IS_CONSTANT = "is_constant"
 SHAPE_QUERIES = ("rank", "size", "len")
 MOVEMENTS = ("reshape", "transpose", "moveaxis", "broadcast", "concat")
 AXIS_REDUCTIONS = {f"reduce_{kind}": kind for kind in REDUCTIONS if not kind.startswith("arg")}
@@ -17,4 +18,5 @@ BUILTIN_NAMES = (
     *REDUCTIONS,
     *(t.value for t in Type),
     "where",
+    IS_CONSTANT,
 )

@@ -38,6 +38,7 @@ from akg.dsl.sema.values import (
     Array,
     Element,
     Number,
+    Shape,
     SourceValue,
     Weak,
     as_index,
@@ -254,6 +255,22 @@ def as_array(value: SourceValue) -> Array:
         type = Type.F32
     defining_op = value.defining_op if is_tensor(value) else None
     return Array(type, shape_of(value), lambda at: convert(element_of(value, at), type), defining_op)
+
+
+def table_of(items: tuple[SourceValue, ...], type: Type) -> Array:
+    """Nested lists of numbers as an Array whose elements are chosen by their subscripts."""
+    rows = [table_of(item, type) if isinstance(item, tuple) else item for item in items]
+    if not rows or any(shape_of(row) != shape_of(rows[0]) for row in rows):
+        raise SourceError("a list that gives a tensor its values must not be empty, and its rows must have one length")
+
+    def pick(at: Shape, low: int = 0, high: int = len(rows)) -> Expression:
+        if (middle := (low + high) // 2) > low:
+            return select(compare("lt", at[-rank], middle), pick(at, low, middle), pick(at, middle, high))
+        return stored(element_of(rows[low], at), type)
+
+    shape = (index(len(rows)), *shape_of(rows[0]))
+    rank = len(shape)
+    return Array(type, shape, pick)
 
 
 def check_fit(value: SourceValue, type: Type) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cached_property
 
+from akg.dsl.sema.builtin_names import IS_CONSTANT
 from akg.dsl.sema.names import callees_in, reachable_from
 from akg.dsl.sema.units import DeclaredOperator, SourceUnit
 from akg.dsl.syntax import nodes
@@ -19,3 +20,9 @@ class RewriteRule:
     def callees(self) -> frozenset[DeclaredOperator]:
         """Every operator that the right side reaches."""
         return frozenset().union(*(reachable_from(callee) for callee in callees_in(self.unit, self.syntax.replacement)))
+
+    @cached_property
+    def is_for_constants(self) -> bool:
+        """Whether it is the library's, and its guard asks for a constant."""
+        calls = nodes.walk(self.syntax.guard) if self.syntax.guard and self.unit.is_library else ()
+        return any(isinstance(node, nodes.Call) and node.name == IS_CONSTANT for node in calls)

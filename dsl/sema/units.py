@@ -187,8 +187,8 @@ def once_per_unit(function: Callable[[SourceUnit], Result]) -> Callable[[SourceU
 
     @wraps(function)
     def memoised(unit: SourceUnit) -> Result:
-        if function not in unit.memo:
-            unit.memo.setdefault(function, function(unit))
-        return cast(Result, unit.memo[function])
+        if memoised not in unit.memo:
+            unit.memo.setdefault(memoised, function(unit))
+        return cast(Result, unit.memo[memoised])
 
     return memoised

@@ -26,6 +26,7 @@ from akg.dsl.transforms.values import Usage, drop_dead_code
 
 _MOST_POINTS = 1 << 28  # of one folded statement; the reference takes some seconds for this many
 _SMALL_TABLE = 256 << 10  # bytes; a result this small is stored even if its weights are smaller
+_LARGEST_TRANSFORM = 4  # times the size of its weight
 _LARGEST_OPERAND = 40  # nodes of an expression that is moved into a product
 
 
@@ -120,7 +121,10 @@ def _is_worth_storing(definition: Assign, sources: Sequence[Tensor]) -> bool:
         return True
     largest = max(sources, key=lambda source: source.bytes.constant)
     is_widened = len(largest.shape) > 1 and result.type.bytes > largest.type.bytes
-    return result.bytes.constant <= _SMALL_TABLE and not is_widened
+    # A transform, which mixes several elements into each of its own, is too dear to repeat in every call.
+    mixes = len(loads(value)) > len(reads(definition))
+    is_transform = mixes and result.bytes.constant <= _LARGEST_TRANSFORM * largest.bytes.constant
+    return (result.bytes.constant <= _SMALL_TABLE or is_transform) and not is_widened
 
 
 def _is_bare(subscript: Index) -> bool:

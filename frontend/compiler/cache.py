@@ -89,7 +89,7 @@ def _write(path: Path, parts: Sequence[bytes | memoryview], room: int) -> bool:
     with contextlib.suppress(OSError):
         directory().mkdir(mode=0o700, parents=True, exist_ok=True)  # it holds code that we will run
         path.parent.mkdir(exist_ok=True)
-        write_atomically(path, b"".join(parts))
+        write_atomically(path, *parts)
         for entry, status in sorted(_entries([path.parent.name]), key=lambda pair: -pair[1].st_mtime_ns):
             room -= status.st_size
             if room < 0 and entry != path:

@@ -7,6 +7,7 @@ import json
 import os
 import secrets
 import stat
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -31,15 +32,20 @@ def file_digest(path: str | Path) -> str | None:
         return None
 
 
-def write_atomically(path: Path, data: bytes) -> None:
+def write_atomically(path: Path, *parts: bytes | memoryview) -> None:
     """Whoever reads the path, whatever happens to this process or the disk's free space, sees the old or the new."""
     partial = path.with_name(PARTIAL + secrets.token_hex(8))
     try:
-        partial.write_bytes(data)
+        _write(partial, parts)
         partial.replace(path)
     finally:
         if os.path.lexists(partial):
             partial.unlink()
+
+
+def _write(path: Path, parts: Sequence[bytes | memoryview]) -> None:
+    with path.open("wb") as file:
+        file.writelines(parts)
 
 
 def write_file(path: Path, data: bytes) -> None:

@@ -28,6 +28,7 @@ class Settings:
     threads: int | None = None
     tuning: str | None = None
     dynamic: tuple[str, ...] | bool | None = None
+    rewrite_weights: bool = True
 
     def updated(self, **options: Any) -> Settings:
         """With some options as a user gave them, where None stands for the default."""
@@ -90,6 +91,7 @@ def _read_count(value: Any) -> int | None:
 _READERS: dict[str, tuple[str, Any]] = {
     "target": ("a target's name", lambda value: value if isinstance(value, str) else None),
     "fuse": ("True or False", lambda value: value if isinstance(value, bool) else None),
+    "rewrite_weights": ("True or False", lambda value: value if isinstance(value, bool) else None),
     "rules": ("a list of paths", read_strings),
     "fuse_only": ("a list of operator names", _read_names),
     "fuse_except": ("a list of operator names", _read_names),

@@ -41,6 +41,7 @@ class Arguments:
     tensors: dict[str, Any] = field(default_factory=dict)
     literals: list[str] = field(default_factory=list)  # those tensors that came as lists or numbers
     attributes: dict[str, Any] = field(default_factory=dict)
+    constants: list[str] = field(default_factory=list)  # those tensors that rules may take as constant
     foreign: Any = None  # the first that was another library's array
     updated: list[Any] = field(default_factory=list)  # the `inout`s that are no NumPy arrays, as they came
 

@@ -54,9 +54,9 @@ class GraphOperator(Operator):
             if tensor.name not in arguments.literals:
                 if (type := element_type(tensor.name, arguments.tensors[tensor.name])) is not tensor.type:
                     raise CallError(f"{self.name}: {tensor.name} must be {tensor.type}, not {type}")
-        return self.specialisation(patterns)
+        return self.specialisation(patterns, arguments.constants)
 
-    def specialisation(self, patterns: Sequence[Pattern]) -> Specialisation:
+    def specialisation(self, patterns: Sequence[Pattern], constants: Collection[str] = ()) -> Specialisation:
         """The instance for inputs of these shapes."""
         given = [
             f"{tensor.name}: {tensor.type}[{', '.join(map(str, pattern))}]"
@@ -64,7 +64,9 @@ class GraphOperator(Operator):
         ]
         fired: list[tuple[str, Span]] = []
         with compiling(self.name):
-            program = expand_graph(self.graph, patterns, self.scope.unit, lambda rule, span: fired.append((rule, span)))
+            program = expand_graph(
+                self.graph, patterns, self.scope.unit, lambda rule, span: fired.append((rule, span)), constants
+            )
         return Specialisation(program, f"{self.name}({', '.join(given)})", tuple(fired))
 
 

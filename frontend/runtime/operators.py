@@ -67,7 +67,11 @@ class Operator(Function):
 
     def instance_for(self, /, *positional: Any, **named: Any) -> Instance:
         """What a call with these arguments runs."""
-        return self._plan(self._bind(positional, named)).instance
+        return self.plan_for(*positional, **named).instance
+
+    def plan_for(self, /, *positional: Any, **named: Any) -> Plan:
+        arguments = self._bind(positional, named)
+        return self._plans.get(arguments.key) or self._plan(arguments)
 
     def bind(self, /, **values: Any) -> Operator:
         """The operator without these parameters. Tensors are copied now, and are folded and packed once."""
@@ -150,7 +154,7 @@ class Operator(Function):
                 specs = {name: TensorSpec(element_type(name, a), tuple(a.shape)) for name, a in arrays.items()}
                 arrays = arrays | convert_literals(operator, specs | {n: arrays[n] for n in arguments.literals})
             specs = {
-                name: TensorSpec(element_type(name, array), tuple(pattern))
+                name: TensorSpec(element_type(name, array), tuple(pattern), name in arguments.constants)
                 for (name, array), pattern in zip(arrays.items(), patterns, strict=True)
             }
             chosen = dict.fromkeys(size for pattern in patterns for size in pattern if isinstance(size, str))
@@ -163,6 +167,8 @@ class BoundOperator(Operator):
     def __init__(self, operator: Operator, weights: Mapping[str, Weight], attributes: Mapping[str, Any]) -> None:
         self._operator, self._weights, self._attributes = operator, dict(weights), dict(attributes)
         super().__init__(operator.scope, operator.name)
+        unit = self.scope.provider.target.matrix
+        self._rewrites_weights = self.scope.settings.rewrite_weights and bool(unit and unit.packs)
 
     def bind(self, /, **values: Any) -> Operator:
         more = super().bind(**values)
@@ -184,7 +190,7 @@ class BoundOperator(Operator):
 
     def _instance(self, family: _Family, arguments: Arguments, patterns: Sequence[Pattern]) -> Instance:
         bound = [(name, w.array.dtype.name, w.array.shape, w.is_literal) for name, w in sorted(self._weights.items())]
-        key = f"{family.key} {patterns} {bound} {sorted(self._attributes.items())}"
+        key = f"{family.key} {patterns} {bound} {sorted(self._attributes.items())} {self._rewrites_weights}"
         return self.scope.instance(self.name, key, lambda: self._specialise(arguments, patterns), self._weights)
 
     def _specialise(self, arguments: Arguments, patterns: Sequence[Pattern]) -> Specialisation:
@@ -199,8 +205,17 @@ class BoundOperator(Operator):
             {name: arrays[name] for name in names},
             arguments.literals + [name for name, weight in self._weights.items() if weight.is_literal],
             arguments.attributes | self._attributes,
+            list(self._weights) if self._rewrites_weights else [],
         )
-        specialisation = self._operator._specialise(whole, [shapes[name] for name in names])
+        try:
+            specialisation = self._operator._specialise(whole, [shapes[name] for name in names])
+        except CallError as error:
+            if not any(f"`{name}: " in str(error) for name in self._weights):
+                raise
+            given = ", ".join(
+                f"{name}: {element_type(name, a)}{list(a.shape)}" for name, a in arguments.tensors.items()
+            )
+            raise CallError(f"{error}; that parameter is bound, and this call gives {given}") from None
         with compiling(self.name):
             program, recipes = prepare_weights(specialisation.program, self._weights, self.scope.provider.target)
         return replace(specialisation, program=program, recipes=recipes)

@@ -32,24 +32,31 @@ def run_into_tensors(plan: Plan, inputs: Sequence[Any]) -> list[torch.Tensor]:
     tensors, arrays = [], []
     with unobserved() if is_observed() else _UNCHANGED:
         for shape, dtype in plan.output_layouts:
-            tensors.append(tensor := _allocate(shape, dtype))
+            tensors.append(tensor := _allocate(shape, (), _torch_dtype(dtype)))
             arrays.append(array_at(tensor.data_ptr(), tensor, shape, dtype))
     plan.fill(inputs, arrays)
     return tensors
 
 
-def _allocate(shape: tuple[int, ...], dtype: np.dtype[Any]) -> torch.Tensor:
+def recycled_like(shape: tuple[int, ...], strides: tuple[int, ...], dtype: torch.dtype) -> torch.Tensor:
+    """A dense tensor with any contents."""
+    with unobserved() if is_observed() else _UNCHANGED:
+        return _allocate(shape, strides, dtype)
+
+
+def _allocate(shape: tuple[int, ...], strides: tuple[int, ...], dtype: torch.dtype) -> torch.Tensor:
+    """With no strides, it is row-major."""
     global _kept
     size = math.prod(shape) * dtype.itemsize
     if not RECYCLED_BYTES <= size <= KEPT_BYTES:
-        return _empty(shape, dtype)
+        return _empty(shape, strides, dtype)
     for entry in _kept:
         if entry[0] == size and (storage := _claim(entry)) is not None:
             # Through `data`, so that the tensor starts as one that was never written to.
-            return _empty((0,), dtype).set_(storage, 0, shape).data
+            return _empty((0,), (), dtype).set_(storage, 0, shape, strides).data
     # A storage must have its tensor's size, since all of it is saved. Where sizes vary, malloc recycles the near ones.
     _kept = tuple(entry for entry in _kept if not (size / 2 < entry[0] < size * 2 and _is_unused(entry)))
-    tensor = _empty(shape, dtype)
+    tensor = _empty(shape, strides, dtype)
     kept = [(size, tensor.untyped_storage()), *_kept[: KEPT_BUFFERS - 1]]
     while sum(entry[0] for entry in kept) > KEPT_BYTES:
         kept.pop()
@@ -57,9 +64,11 @@ def _allocate(shape: tuple[int, ...], dtype: np.dtype[Any]) -> torch.Tensor:
     return tensor
 
 
-def _empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> torch.Tensor:
+def _empty(shape: tuple[int, ...], strides: tuple[int, ...], dtype: torch.dtype) -> torch.Tensor:
     try:
-        return torch.empty(shape, dtype=_torch_dtype(dtype), device=_CPU)
+        if strides:
+            return torch.empty_strided(shape, strides, dtype=dtype, device=_CPU)
+        return torch.empty(shape, dtype=dtype, device=_CPU)
     except RuntimeError as error:
         raise MemoryError(f"there is no memory for a result of shape {list(shape)}") from error
 

@@ -60,5 +60,10 @@ class WeightedExecutable(Executable):
     def fast_path_with_outputs(self, *arguments: Any, **named: Any) -> Callable[..., Any] | None:
         return self._with_weights(self._executable.fast_path_with_outputs(*arguments, **named))
 
+    def launcher(self, *arguments: Any, **named: Any) -> Callable[..., None] | None:
+        """It does not keep the weights alive: this Executable does."""
+        launch = self._executable.launcher(*arguments, **named)
+        return launch and partial(launch, *(weight.ctypes.data for weight in self._weights))
+
     def _with_weights(self, native: Callable[..., Any] | None) -> Callable[..., Any] | None:
         return native and partial(native, *self._weights)

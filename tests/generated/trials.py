@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pytest
 from generated import inputs
-from generated.enclosure import enclose
+from generated.enclosure import Undecided, enclose
 
 from akg.backends.api import Fault, check_types
 from akg.backends.cpu import Cpu
@@ -52,6 +52,9 @@ def check(generated, way):
             counts[draw.__name__] = compare(
                 executable, program, fixed, arguments, generated.sizes, draw is inputs.small
             )
+        except Undecided:  # a range between two huge numbers from data has no useful enclosure
+            if draw is not inputs.extreme:
+                raise
         except AssertionError as error:
             error.add_note(f"on {draw.__name__} inputs")
             raise

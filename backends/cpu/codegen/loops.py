@@ -45,7 +45,7 @@ def strip_mine(
 ) -> None:
     """Whole vectors along the axis, or along a span that starts on one, and then a partial vector for what is left.
 
-    With `narrow`, the partial vector is no wider than it needs to be.
+    With `narrow` and no span, the partial vector is no wider than it needs to be.
     """
     function, known = scope.function, None if span else axis.extent.known
     start, stop = span or (function.constant(0, Type.I64), scope.index(axis.extent))
@@ -58,7 +58,7 @@ def strip_mine(
         return
 
     def tail(left: int) -> Lanes:
-        last = min(width, power_of_two(left)) if narrow else width
+        last = min(width, power_of_two(left)) if narrow and not span else width
         return Lanes(last, None if left == last else left)
 
     if known is not None:

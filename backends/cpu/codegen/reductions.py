@@ -12,7 +12,7 @@ from akg.backends.cpu.codegen.accumulators import Accumulator, PositionAccumulat
 from akg.backends.cpu.codegen.addresses import unchecked
 from akg.backends.cpu.codegen.maps import emit_stores
 from akg.backends.cpu.codegen.scope import LoopScope
-from akg.backends.layout import is_multiple
+from akg.backends.layout import is_multiple, power_of_two
 from akg.dsl.ir.expression import COMBINE, TRUE, Axis, Expression, Kind, Reduction
 from akg.dsl.ir.index import index, least
 from akg.dsl.ir.kernel import Fold, Reduce, Store
@@ -24,6 +24,7 @@ _BLOCK = 64  # additions in one lane before its sum is carried into a wider tota
 _STRIP = 1024  # columns whose accumulators stay in the first-level cache while whole rows stream past
 _SIDE_BY_SIDE = 4  # rows of a light reduction
 _UNROLLED = 9  # points of a contraction's innermost reduced axes
+_SHORTEST_BODY = 20  # multiply-adds in one pass of a contraction's innermost loop
 _COUNTED = 64  # points; a shorter reduction is counted as part of the loop around it
 _STEPS_PER_POLL = 1 << 12  # along an axis that no tensor's size bounds
 
@@ -139,7 +140,8 @@ class _Run:
                 for n in range(axis.extent.constant):
                     inner(scope.at(axis, function.constant(n, Type.I64)))
             else:
-                loops.unrolled(scope, axis, 4 if self.folding.unroll and depth == len(axes) - 1 else 1, inner, span)
+                is_innermost = self.folding.unroll and depth == len(axes) - 1
+                loops.unrolled(scope, axis, self._copies() if is_innermost else 1, inner, span)
 
         if not self.folding.unroll:  # a register tile has no register to spare
             scope.hoist(self.folding.roots)
@@ -162,6 +164,12 @@ class _Run:
             if meter and endless:
                 meter.spend((stop - start) * weight)
                 meter.poll_if_due()
+
+    def _copies(self) -> int:
+        """Of the innermost step. A large register tile is long enough by itself to hide the loop's own instructions."""
+        bytes_per_step = sum(each.lanes * each.value.type.bytes for each in self.accumulators)
+        vectors = max(len(self.accumulators), bytes_per_step // self.scope.frame.target.vector_bytes)
+        return min(4, power_of_two(_SHORTEST_BODY / vectors))
 
     def _is_endless(self, scope: LoopScope, axis: Axis) -> bool:
         """Whether the axis may be long, and does not step through a tensor, which would end it within one pass."""

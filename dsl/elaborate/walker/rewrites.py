@@ -65,9 +65,13 @@ def _applies(
     return guard is not False and all(prover.proves(c, builder.domain) for c in [*conditions, expression_of(guard)])
 
 
+def rewrites_of(unit: SourceUnit, has_constants: bool = False) -> tuple[RewriteRule, ...]:
+    """The rewrites in force, in the order that they are tried. The library's for constants need there to be some."""
+    return tuple(rule for rule in _all_rewrites(unit) if has_constants or not rule.is_for_constants)
+
+
 @once_per_unit
-def rewrites_of(unit: SourceUnit) -> tuple[RewriteRule, ...]:
-    """The rewrites in force, in the order that they are tried."""
+def _all_rewrites(unit: SourceUnit) -> tuple[RewriteRule, ...]:
     rules = [
         RewriteRule(node, home) for home in unit.sources for node, _ in home.declarations(nodes.Rewrite, "rewrite")
     ]

@@ -11,6 +11,7 @@ from akg.dsl.errors import CompileError
 from akg.dsl.ir.expression import Expression, Load
 from akg.dsl.sema.diagnostics import AlreadyReported, ArgumentMismatch, FailedPrecondition, SourceError
 from akg.dsl.sema.names import read_only
+from akg.dsl.sema.numbers import table_of
 from akg.dsl.sema.values import Array, TensorVariable, describe, expression_of
 from akg.dsl.syntax import nodes
 
@@ -86,6 +87,8 @@ def _run(frame: CallFrame, node: nodes.Node) -> None:
                 raise SourceError(f"`{name}` is already defined")
             value = expressions.evaluate(frame, initial) if initial else None
             declare(frame, name, annotation)
+            if isinstance(value, tuple):
+                value = table_of(value, writable(frame, nodes.Name(node.span, name)).view.type)
             if initial:
                 assignments.assign_whole(frame, nodes.Name(node.span, name), None, value)
         case nodes.Loop(ranges=parts, body=body):

@@ -35,7 +35,7 @@ class Model:
         self._key: str | None = None  # where the first instance that serves a call is to be stored
         if self._contents is not None:
             scope = library_scope(settings, sha256(self._contents))
-            self._key = scope.instance_key(os.fspath(source), repr(settings.dynamic))
+            self._key = scope.instance_key(os.fspath(source), f"{settings.dynamic} {settings.rewrite_weights}")
             if (stored := cache.get(self._key)) and (instance := load_instance(stored["instance"], scope.provider)):
                 self._cached = KernelFunction(instance, scope.provider.backend, scope.threads)
                 self.inputs, self.outputs = stored["inputs"], stored["outputs"]
@@ -62,7 +62,8 @@ class Model:
         given = dict(zip(self.inputs, positional, strict=False)) | named
         if len(positional) + len(named) != len(self.inputs) or set(given) != set(self.inputs):
             spelt = ", ".join([f"{len(positional)} by position", *named])
-            raise CallError(f"the model takes {', '.join(self.inputs) or 'no inputs'}, but was given {spelt}")
+            missing = "".join(f"; {name} is missing" for name in self.inputs if name not in given)
+            raise CallError(f"the model takes {', '.join(self.inputs) or 'no inputs'}, but was given {spelt}{missing}")
         return [given[name] for name in self.inputs]
 
     def _variants(self) -> Variants:

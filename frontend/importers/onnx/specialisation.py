@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
 
 from akg.compiler.shapes import Pattern, Shape
 from akg.dsl.errors import CallError
+from akg.dsl.ir.dtypes import TYPES
 from akg.dsl.sema.diagnostics import listed
 from akg.importers.onnx.reading import Network
 from akg.importers.onnx.translation import Dimension
@@ -19,6 +23,12 @@ def check_shapes(network: Network, shapes: Sequence[Shape]) -> None:
             raise CallError(
                 f"{network.file}: {each.name} must have the shape {listed(each.shape)}, not {listed(shape)}"
             )
+
+
+def check_types(network: Network, arguments: Sequence[Any]) -> None:
+    for each, argument in zip(network.inputs, arguments, strict=True):
+        if isinstance(argument, np.ndarray) and (type := TYPES.get(argument.dtype, argument.dtype)) is not each.type:
+            raise CallError(f"{network.file}: {each.name} must be {each.type}, not {type}") from None
 
 
 def symbolic_patterns(

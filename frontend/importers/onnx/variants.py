@@ -13,7 +13,7 @@ from akg.compiler.shapes import Pattern, Shape
 from akg.dsl.errors import CallError, CompileError
 from akg.dsl.sema.diagnostics import kind_of
 from akg.importers.onnx.reading import Network
-from akg.importers.onnx.specialisation import check_shapes, symbolic_patterns
+from akg.importers.onnx.specialisation import check_shapes, check_types, symbolic_patterns
 from akg.importers.onnx.tensors import Unsupported
 from akg.importers.onnx.translation import Dimension, Inconclusive, NeedsArguments, translate
 from akg.runtime.graph_operators import GraphOperator
@@ -45,6 +45,13 @@ class Variants:
             pass  # the sizes of each call will decide
 
     def __call__(self, arguments: Sequence[Any]) -> Any:
+        try:
+            return self._dispatch(arguments)
+        except CallError:
+            check_types(self.network, arguments)  # to name the input as the file does
+            raise
+
+    def _dispatch(self, arguments: Sequence[Any]) -> Any:
         shapes = self._shapes(arguments)
         if variant := self._by_call.get((shapes, self._values_key(arguments))):
             return variant(*arguments)

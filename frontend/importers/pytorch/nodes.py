@@ -69,9 +69,10 @@ def find_symbols(graph: Graph) -> dict[Any, Node]:
     """For each symbolic size that the graph's arguments give, a node with its value. It is added if need be."""
     found: dict[Any, Node] = {}
     placeholders = graph.find_nodes(op="placeholder")
+    dimensions = {expression_of(size) for node in graph.nodes for tensor in tensors_of(node) for size in tensor.shape}
     for node in placeholders:
         if isinstance(size := expression_of(node.meta.get("val")), sympy.Symbol):
-            if size.is_integer and size.is_nonnegative:
+            if size.is_integer and (size.is_nonnegative or size in dimensions):
                 found.setdefault(size, node)
     for node in placeholders:
         for axis, size in (pair for tensor in tensors_of(node) for pair in enumerate(tensor.shape)):

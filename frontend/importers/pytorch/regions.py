@@ -13,6 +13,7 @@ from torch.fx import Node
 
 from akg.backends.cpu.openmp import OpenMPTeam
 from akg.dsl.errors import BoundsError
+from akg.importers.pytorch.direct_calls import DirectCall, direct_call
 from akg.importers.pytorch.fallback import run_in_pytorch
 from akg.importers.pytorch.nodes import computes
 from akg.importers.pytorch.options import BackendOptions
@@ -24,6 +25,8 @@ from akg.runtime.foreign import converter_to_kind_of
 from akg.runtime.graph_operators import GraphOperator
 
 Call = Callable[[Sequence[torch.Tensor], Sequence[int]], Any]  # on the Region's inputs and the values of its symbols
+
+_MOST_DIRECT_CALLS = 1024
 
 _to_tensor: Any = converter_to_kind_of(torch.empty(0))
 _threads = OpenMPTeam(torch._C.__file__)
@@ -65,11 +68,13 @@ class CompiledRegion:
 
     def _run_natively(self, tensors: Sequence[torch.Tensor], sizes: Sequence[int]) -> list[torch.Tensor]:
         weights = [tensors[position] for position in self._weights.values()]
-        call = self._calls.get(weights, lambda: self._bind(tensors))
+        call = self._calls.get(weights, lambda: self._bind(tensors)) if weights else self._call_without_weights
         with _threads:
-            results = call(tensors, sizes)
-        results = results if isinstance(results, tuple) else () if results is None else (results,)
-        return [_as_promised(result, back) for result, back in zip(results, self._restorers, strict=True)]
+            return call(tensors, sizes)
+
+    @cached_property
+    def _call_without_weights(self) -> Call:
+        return self._bind(())
 
     def _bind(self, tensors: Sequence[torch.Tensor]) -> Call:
         """For the weights of one module. Dynamo gives the same graph to all the modules that look alike."""
@@ -81,9 +86,26 @@ class CompiledRegion:
         varying = [(views.get(name), n, self._orders[n]) for name, n in self._positions.items() if name not in weights]
         carried = [list(self._region.symbols).index(symbol) for symbol in self._translation.sizes.values()]
 
+        positions = [n if view is None else None for view, n, _ in varying] + [None] * len(carried)
+        direct: dict[Sequence[int], DirectCall | None] = {}  # by the values of the symbols
+        met: set[Sequence[int]] = set()
+
         def call(tensors: Sequence[torch.Tensor], sizes: Sequence[int]) -> Any:
+            if (quick := direct.get(sizes)) and (results := quick(tensors)) is not None:
+                return results
             arguments = [_permuted(tensors[n], order) if view is None else view for view, n, order in varying]
-            return function(*arguments, *[np.empty(sizes[n], bool) for n in carried])
+            arguments += [np.empty(sizes[n], bool) for n in carried]
+            found = function(*arguments)
+            found = found if isinstance(found, tuple) else () if found is None else (found,)
+            results = [_as_promised(result, back) for result, back in zip(found, self._restorers, strict=True)]
+            if len(met) >= _MOST_DIRECT_CALLS:
+                met.clear()
+                direct.clear()
+            if sizes not in met:  # many sizes, such as the length of a growing cache, never come again
+                met.add(sizes)
+            elif sizes not in direct:
+                direct[sizes] = direct_call(function.plan_for(*arguments), arguments, positions, tensors, results)
+            return results
 
         return call
 

@@ -99,7 +99,7 @@ def test_long_attention_holds_a_few_rows_of_scores():
     q = np.zeros((2, 8192, 64), np.float32)
     found = compiled(ATTENTION, q, q, q, run=False)
     assert found.module.workspace.known == 0
-    assert found.kernels[0].scratch.known < 8 << 20
+    assert found.kernels[0].scratch.known < 1 << 20
 
 
 def test_a_causal_mask_shortens_both_contractions():

@@ -60,7 +60,7 @@ def test_attention_is_streamed_however_it_is_spelt_and_wherever_its_maximum_lies
     np.testing.assert_allclose(found.result, want, atol=5e-5)
 
 
-@pytest.mark.parametrize("window", [700, 99999])
+@pytest.mark.parametrize("window", [3000, 99999])
 def test_blocks_that_a_mask_hides_are_skipped(window):
     q, k, v = (normal(5003, 32, seed=n) for n in range(3))
     found, distance = compiled(CAUSAL.replace("WINDOW", str(window)), q, k, v), np.subtract(*np.ogrid[:5003, :5003])

@@ -40,7 +40,7 @@ def test_a_full_disk_leaves_nothing_behind(directory, monkeypatch):
         path.write_text("half")
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr("pathlib.Path.write_bytes", fill)
+    monkeypatch.setattr("akg.compiler.files._write", fill)
     assert run() == [2]
     assert not list(directory.glob("*/*"))
 

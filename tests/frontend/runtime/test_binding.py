@@ -1,5 +1,7 @@
 """`operator.bind`, and the passes on weights behind it."""
 
+import pickle
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -166,3 +168,14 @@ def test_what_cannot_be_bound_is_refused(values, message):
 def test_an_argument_that_does_not_fit_the_weights_is_refused():
     with pytest.raises(akg.CallError, match="K is"):
         ops.dense.bind(w=floats(4, 8), b=floats(4))(floats(2, 9))
+
+
+def test_an_argument_that_does_not_fit_a_bound_weight_is_named():
+    bound = akg.loads("op f(x: f32[M, K], w: f32[K, N]) -> (y) { y = x @ w }").f.bind(w=np.ones((20, 4), np.float32))
+    with pytest.raises(akg.CallError, match=r"K is 21; that parameter is bound, and this call gives x: f32\[2, 21\]"):
+        bound(np.ones((2, 21), np.float32))
+
+
+def test_an_operator_that_was_never_called_can_be_pickled():
+    bound = akg.loads("op f(x: f32[N], w: f32[N]) -> (y) { y = x * w }").f.bind(w=[2, 3])
+    assert pickle.loads(pickle.dumps(bound))([1, 10]).tolist() == [2, 30]

@@ -195,3 +195,11 @@ def test_external_data_that_is_short_missing_or_elsewhere_is_refused(tmp_path):
     data.symlink_to(elsewhere)
     with pytest.raises(akg.CompileError, match="outside the model's folder"):
         akg.from_onnx(path)
+
+
+def test_an_input_that_is_missing_or_of_another_type_is_named_as_in_the_file():
+    function = akg.from_onnx(parsed("g (float[2] i0, float[2] b) => (float[2] y) { y = Add(i0, b) }"))
+    with pytest.raises(akg.CallError, match=r"^g: i0 must be f32, not f64"):
+        function(np.ones(2), normal(2))
+    with pytest.raises(akg.CallError, match="b is missing"):
+        function(i0=normal(2))

@@ -72,6 +72,11 @@ def test_training_takes_dynamic_sizes():
     assert (report.graphs, report.share) == (2, 1)
 
 
+def test_a_changing_integer_that_sizes_a_new_tensor_is_a_size():
+    calls = [[normal(5, 3), n] for n in (2, 3, 7, 4)]
+    assert not agrees(lambda x, n: x[:, None] + torch.full((n, 3), 2.0), *calls, dynamic=None).left
+
+
 def test_a_changing_integer_may_be_negative():
     calls = [[normal(5, 3), n] for n in (2, 3, -1, 0)]
     report = agrees(lambda x, n: x * n + x[n], *calls, dynamic=None, target="reference")
@@ -200,3 +205,20 @@ if not os.fork():
 assert os.wait()[1] == 0
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize("length", [5, 1 << 19])
+def test_repeated_calls_give_fresh_ordinary_results_and_see_each_input(length):
+    function = torch.compile(lambda x, y: (x.T * 2, y + 1), backend="akg", options={"strict": True})
+    inputs = [(torch.randn(length, 2), torch.randn(3)) for _ in range(4)]
+    inputs.append((inputs[0][0], torch._neg_view(inputs[0][1])))
+    for (x, y), got in zip(inputs, [function(*each) for each in inputs], strict=True):
+        torch.testing.assert_close(got, (x.T * 2, y + 1), check_stride=True)
+        assert got[0].resize_(length, 4).shape == (length, 4)
+
+
+def test_a_repeated_call_still_checks_its_indices():
+    function, x = torch.compile(lambda x, at: x[at], backend="akg", options={"strict": True}), torch.arange(4.0)
+    assert [function(x, torch.tensor([n])).item() for n in range(4)] == [0, 1, 2, 3]
+    with pytest.raises(IndexError):
+        function(x, torch.tensor([4]))
