@@ -19,6 +19,7 @@ SOURCE = """
 op chain(x: i64, steps: int) -> (y: i64) { y = x; for t in range(steps) { y = (y + t) ^ x } }
 op product(a: f32[M, K], b: f32[K, N]) -> (c) { c = a @ b }
 op total(x: f32[R, N]) -> (y) { y = reduce_sum(x) }
+op copy(x: f32[R, N]) -> (y) { y = x + 1 }
 op starts(x: f32[R, N], length: int) -> (y: f32) { y = sum(x[i, j] for i, j in range(length)) }
 """
 
@@ -52,7 +53,7 @@ def main() -> None:
     figures = {"instruction": extra(ops.product, ones(96, 256), ones(256, 64), over=call) / (96 * 256 * 64 / lanes)}
     sizes = {memory.name: memory.bytes // 2 for memory in target.memories[1:]}
     for name, size in (sizes | {"memory": 32 * target.memories[-1].bytes}).items():
-        figures[f"{name} bytes_per_cycle"] = size / extra(ops.total, ones(size // 4096, 1024), over=call)
+        figures[f"{name} bytes_per_cycle"] = size / extra(ops.copy, ones(size // 8192, 1024), over=call)
     far, rate = ones(target.memories[-1].bytes // 128, 1024), figures["memory bytes_per_cycle"]
     figures["run_bytes"] = extra(ops.starts, far, 128, over=call) / len(far) * rate - 512
 

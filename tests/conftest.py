@@ -7,7 +7,7 @@ import pytest
 
 from akg.backends.cpu import targets
 
-# Schedules follow the number of cores and the sizes and speeds of caches, so the target `cpu` always describes these.
+# Schedules follow the number of cores and their speed and their caches, so the target `cpu` always describes these.
 UNITS, CACHES = 2, {1: 32 << 10, 2: 512 << 10, 3: 16 << 20}
 USER_SETTINGS = (
     *("AKG_CACHE_MB", "AKG_NUM_THREADS"),

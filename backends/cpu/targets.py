@@ -6,7 +6,6 @@ import os
 import platform
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
 
 from akg.dsl.target import Costs, MatrixUnit, Memory, Target
 
@@ -25,18 +24,11 @@ VARIANTS = tuple(name.removeprefix("cpu:") for name in _PORTABLE)
 
 _PORTABLE_UNITS = 8  # a portable build must not depend on the machine that makes it
 _USUAL_CACHES = {1: 32 << 10, 2: 512 << 10, 3: 2 << 20}  # bytes for one core, by level
-
-
-class _Speeds(NamedTuple):
-    """Of one core. The defaults are estimates for a core that issues two vector instructions a cycle."""
-
-    cache_bytes_per_cycle: tuple[float, ...] = (64, 32, 12)
-    memory_bytes_per_cycle: float = 5
-    costs: Costs = Costs()
-
-
-# By LLVM's name for the processor, as benchmarks/fit_costs.py measures them.
-FITTED = {"znver4": _Speeds((64, 29, 27), 7.6, Costs(instruction=1, run_bytes=1100))}
+_BYTES_PER_CYCLE = {1: 64, 2: 32, 3: 12}
+_MEMORY_BYTES_PER_CYCLE = 5
+# By LLVM's name for the processor, from benchmarks/fit_costs.py. The cache rates that it measures are those of one core
+# alone; on Zen 4 they gave plans that were 5% slower on all cores than the lower rates above.
+FITTED = {"znver4": Costs(instruction=1)}
 
 # By the feature that brings them: the bytes of a vector, and the rows and vectors of a register tile. The tile leaves
 # registers for one row of the right operand and a splat of the left, and for a product where there is no FMA.
@@ -79,17 +71,16 @@ def missing_features(features: tuple[str, ...]) -> list[str]:
 
 def _target(name: str, model: str, features: tuple[str, ...], units: int, caches: dict[int, int]) -> Target:
     vector_bytes, rows, vectors = next(row for feature, row in _REGISTERS.items() if feature in features)
-    speeds = FITTED.get(model, _Speeds())
     return Target(
         name=name,
         units=units,
         vector_bytes=vector_bytes,
         memories=tuple(
-            Memory(name=f"L{level}", bytes=size, bytes_per_cycle=speeds.cache_bytes_per_cycle[level - 1])
+            Memory(name=f"L{level}", bytes=size, bytes_per_cycle=_BYTES_PER_CYCLE[level])
             for level, size in sorted(caches.items())
         ),
-        bytes_per_cycle=speeds.memory_bytes_per_cycle,
-        costs=speeds.costs,
+        bytes_per_cycle=_MEMORY_BYTES_PER_CYCLE,
+        costs=FITTED.get(model, Costs()),
         matrix=MatrixUnit(rows=rows, columns=vectors * vector_bytes // 4, filters=True),
         carries_state=True,
         features=(MODEL + model, *sorted(features)),

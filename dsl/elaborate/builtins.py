@@ -153,10 +153,8 @@ def is_constant(builder: ProgramBuilder, x: SourceValue) -> SourceValue:
     return builder.constants is None or builder.constants.issuperset(tensors_in(x))
 
 
-MEASURES: dict[str, Callable[..., SourceValue]] = {
-    **dict(zip(SHAPE_QUERIES, (rank, size, length), strict=True)),
-    IS_CONSTANT: is_constant,
-}
+MEASURES: dict[str, Callable[..., SourceValue]] = dict(zip(SHAPE_QUERIES, (rank, size, length), strict=True))
+MEASURES[IS_CONSTANT] = is_constant
 WHOLE: dict[str, Callable[..., Array]] = {
     **dict(zip(MOVEMENTS, (reshape, transpose, moveaxis, broadcast, concat), strict=True)),
     **{name: partial(reduce_axes, kind) for name, kind in AXIS_REDUCTIONS.items()},

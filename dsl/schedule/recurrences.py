@@ -32,7 +32,7 @@ from akg.dsl.transforms.values import Usage, count_readers
 _MOST_STATEMENTS = 32
 _LONGEST_ROW = 1024  # elements of a tile that is contiguous in memory
 _MOST_VECTORS = 4  # across a transposed tile; this many hide the latency from one step to the next
-_TASKS_PER_UNIT = 4
+_MOST_IMBALANCE = 1.15  # the busiest unit's work over the mean
 
 
 @dataclass(frozen=True)
@@ -222,9 +222,12 @@ class _Tile:
         is_contiguous = any(_is_last(t, lanes) for t in lanes.dimensions if t not in self.private)
         width = _LONGEST_ROW if is_contiguous else _MOST_VECTORS * vector
         room = min(planner.limit, target.second_memory.bytes / 4)
-        while width > vector and (
-            width * slice_bytes > room or others * math.ceil(length / width) < _TASKS_PER_UNIT * target.units
-        ):
+
+        def is_uneven(width: int) -> bool:
+            rounds = math.ceil(others * math.ceil(length / width) / target.units)
+            return rounds * min(width, length) * target.units > _MOST_IMBALANCE * others * length
+
+        while width > vector and (width * slice_bytes > room or is_uneven(width)):
             width //= 2
         return width
 

@@ -20,6 +20,8 @@ from akg.dsl.ir.traversal import Substitution, loads
 
 _BLOCK = 1024  # additions in one lane before its sum is carried into a second total
 _STREAMS = 16  # distant rows that a core's prefetchers and TLB can follow at once
+# Rows that lie a multiple of this many bytes apart share one set of the first-level cache, which has 8 lines or more.
+_SET_PERIOD, _ALIASED_ROWS = 4096, 6
 _SHORTEST_K_BLOCK = 128  # steps; with fewer, loading and storing the register tile begins to show
 
 
@@ -36,7 +38,9 @@ def _block_height(scope: LoopScope, operation: Contract) -> int:
     """The rows of a register tile. A few blocks of equal height waste less than full ones and a thin remainder."""
     unit, most = scope.frame.target.matrix, loops.length(operation.rows, scope.ranges)
     assert unit
-    return unit.rows if most > 8 * unit.rows else -(-most // -(-most // unit.rows))
+    steps = [(loops.step_along(load, operation.rows) or 1) * load.type.bytes for load in loads(operation.left)]
+    tallest = min(unit.rows, _ALIASED_ROWS) if any(step % _SET_PERIOD == 0 for step in steps) else unit.rows
+    return tallest if most > 8 * tallest else -(-most // -(-most // tallest))
 
 
 def _k_block_depth(scope: LoopScope, operation: Contract) -> int | None:

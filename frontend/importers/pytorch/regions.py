@@ -66,7 +66,7 @@ class CompiledRegion:
                 self._give_up(sizes, error)
         return self._in_pytorch(tensors, sizes)
 
-    def _run_natively(self, tensors: Sequence[torch.Tensor], sizes: Sequence[int]) -> list[torch.Tensor]:
+    def _run_natively(self, tensors: Sequence[torch.Tensor], sizes: Sequence[int]) -> Any:
         weights = [tensors[position] for position in self._weights.values()]
         call = self._calls.get(weights, lambda: self._bind(tensors)) if weights else self._call_without_weights
         with _threads:
