@@ -1,11 +1,11 @@
 #!/usr/bin/env python3
 """Whole networks through akg's PyTorch backend, beside eager PyTorch and Inductor.  Needs torch and transformers.
 
-usage: networks.py [--only eager,inductor,akg] [--rounds 2] [NAME...]
+usage: networks.py [--only eager,inductor,akg] [--rounds 2] [--live] [NAME...]
 
 Each contender runs in its own process. Outputs (for `train`, gradients) are checked against eager first,
 and akg fails if PyTorch still ran a matmul, a convolution or attention for it. Compile caches start empty.
-In inference, both compilers are told to freeze the weights.
+In inference, both compilers are told to freeze the weights; with --live neither is.
 """
 
 import argparse
@@ -70,7 +70,7 @@ NETWORKS = {
 }
 
 
-def work(contender, name):
+def work(contender, name, live):
     import torch
     import torch._inductor.config
 
@@ -88,9 +88,9 @@ def work(contender, name):
 
     twin = copy.deepcopy(model)
     want = step(twin, twin)
-    torch._inductor.config.freezing = name != "train"
+    torch._inductor.config.freezing = frozen = name != "train" and not live
     start = time.perf_counter()
-    options = {"freeze": name != "train", "strict": True} if contender == "akg" else None
+    options = {"freeze": frozen, "strict": True} if contender == "akg" else None
     function = (
         model if contender == "eager" else torch.compile(model, backend=contender, dynamic=False, options=options)
     )
@@ -115,11 +115,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="eager,inductor,akg")
     parser.add_argument("--rounds", type=int, default=2)
+    parser.add_argument("--live", action="store_true")
     parser.add_argument("--worker", help=argparse.SUPPRESS)
     parser.add_argument("names", nargs="*")
     options = parser.parse_args()
     if options.worker:
-        print(json.dumps(work(options.worker, options.names[0])))
+        print(json.dumps(work(options.worker, options.names[0], options.live)))
         return 0
     ratios, failed, caches = {}, False, tempfile.TemporaryDirectory()
     environment = {
@@ -130,7 +131,7 @@ def main():
     for name in options.names or NETWORKS:
         best, first = {}, {}
         for contender in options.only.split(",") * options.rounds:
-            command = [sys.executable, sys.argv[0], "--worker", contender, name]
+            command = [sys.executable, sys.argv[0], "--worker", contender, name, *["--live"] * options.live]
             done = subprocess.run(command, env=environment, capture_output=True, text=True)
             figures = (
                 {"fault": done.stderr.strip()[-300:]} if done.returncode else json.loads(done.stdout.splitlines()[-1])
