@@ -94,6 +94,8 @@ class Region:
         """The statements to run before the loop over blocks and after it, or None if there is no such order."""
         assert self.stream
         carried = {update.target.tensor for update in self.stream.initial}
+        if not all(map(self._is_carried_whole, self.stream.initial)):
+            return None
         of_one_block = {statement.target.tensor for statement in self.in_loop} - carried
         needed = {tensor for statement in self.in_loop for tensor in reads(statement)}
         before: list[Assign] = []
@@ -114,6 +116,15 @@ class Region:
             else:
                 return None
         return (before, after) if of_one_block <= self.locals.keys() else None
+
+    def _is_carried_whole(self, update: Assign) -> bool:
+        """Whether every block updates the same elements, and all those that any statement reads."""
+        assert self.serial
+        box, tensor = self.boxes[update], update.target.tensor
+        if any(interval.symbols & {self.serial.first, self.serial.last} for interval in box.values()):
+            return False
+        pairs = zip(update.target.subscripts, self.held.get(tensor, ()), strict=False)
+        return all(box[at.atom] == needed for at, needed in pairs if isinstance(at.atom, Symbol))
 
     def streamed_range(self) -> Interval:
         """The part of the serial axis in which some streamed reduction has terms, in one tile."""
@@ -194,6 +205,8 @@ class Region:
             self.boxes[statement] = box
             for access in self.reads[statement]:
                 if (source := access[0].tensor) in self.locals:
+                    if self.stream and self.locals[source] in self.stream.initial:
+                        access = (*access[:2], TRUE)  # a guard would make a running value's rows differ between blocks
                     needed = list(self._footprints(statement, access))
                     before = self.held.get(source, needed)
                     self.held[source] = [

@@ -31,6 +31,8 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
         aten._adaptive_avg_pool2d_backward.default: _adaptive_pool_backward,
         aten._transformer_encoder_layer_fwd.default: _encoder_layer,
         aten.convolution_backward.default: _convolution_backward,
+        aten.eye.default: _eye,
+        aten.eye.m: _eye,
         aten.max_pool2d_with_indices_backward.default: _max_pool_backward,
         aten.native_dropout.default: _dropout,
     }
@@ -74,6 +76,14 @@ def _cropped(images: Tensor, sizes: Sequence[int]) -> Tensor:
     for axis, size in enumerate(sizes, 2):
         images = images.narrow(axis, 0, size)
     return images
+
+
+def _eye(rows: int, columns: int | None = None, **options: Any) -> Any:
+    """PyTorch's own counts in the narrowest type that fits, such as `uint16`, for which it has no `arange`."""
+    if options.get("layout") not in (None, torch.strided) or options.get("pin_memory"):
+        return NotImplemented
+    down, across = (torch.arange(n, device=options.get("device")) for n in (rows, rows if columns is None else columns))
+    return (down[:, None] == across).to(options.get("dtype") or torch.get_default_dtype())
 
 
 def _max_pool_backward(gradient: Tensor, x: Tensor, *options: Any) -> Tensor:

@@ -121,3 +121,20 @@ def test_a_dropped_block_is_caught(monkeypatch):
     monkeypatch.setattr(Tiling, "blocks_to_run", lambda self: Interval(whole(self).first + 1, whole(self).last))
     with pytest.raises(akg.InternalError, match="do not run each term"):
         compiled(CAUSAL.replace("WINDOW", "9999"), *[normal(5003, 32)] * 3, run=False)
+
+
+@pytest.mark.parametrize("mask", ["j <= i", "j > i", "i - 8 < j and j <= i", "i > 5"])
+@pytest.mark.parametrize("stored", [False, True])
+def test_a_masked_sum_may_use_the_maximum_of_the_whole_row(mask, stored):
+    term = "exp(s[i, j] - top[i])"
+    source = f"""op f(q: f32[L, D], k: f32[S, D], v: f32[S, D]) -> (y) {{
+      s[i, j] = sum(q[i, d] * k[j, d] for d)
+      top[i] = max(s[i, j] for j)
+      {f"e[i, j] = {term} if {mask} else 0" if stored else ""}
+      y[i, d] = sum({"e[i, j]" if stored else term} * v[j, d] for j if {mask})
+    }}"""
+    q, k, v = normal(700, 16), normal(1301, 16), normal(1301, 16, seed=1)
+    s, (i, j) = q.astype(float) @ k.T, np.ogrid[:700, :1301]
+    counts = eval(f"({mask.replace(' and ', ') & (')})", {"i": i, "j": j})
+    want = (np.exp(s - s.max(1, keepdims=True)) * counts) @ v
+    np.testing.assert_allclose(akg.loads(source, dynamic=True).f(q, k, v), want, atol=1e-4)

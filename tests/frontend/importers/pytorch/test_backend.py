@@ -222,3 +222,7 @@ def test_a_repeated_call_still_checks_its_indices():
     assert [function(x, torch.tensor([n])).item() for n in range(4)] == [0, 1, 2, 3]
     with pytest.raises(IndexError):
         function(x, torch.tensor([4]))
+
+
+def test_a_large_identity_matrix_is_ours():
+    assert not agrees(lambda x: x + torch.eye(300, 290) + torch.eye(290, dtype=torch.int32)[7], [normal(300, 290)]).left
