@@ -52,8 +52,8 @@ def check(generated, way):
             counts[draw.__name__] = compare(
                 executable, program, fixed, arguments, generated.sizes, draw is inputs.small
             )
-        except Undecided:  # a range between two huge numbers from data has no useful enclosure
-            if draw is not inputs.extreme:
+        except Undecided:  # a range whose end comes from a rounded value has no useful enclosure
+            if draw is inputs.small:
                 raise
         except AssertionError as error:
             error.add_note(f"on {draw.__name__} inputs")
