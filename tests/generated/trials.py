@@ -52,9 +52,6 @@ def check(generated, way):
             counts[draw.__name__] = compare(
                 executable, program, fixed, arguments, generated.sizes, draw is inputs.small
             )
-        except Undecided:  # a range whose end comes from a rounded value has no useful enclosure
-            if draw is inputs.small:
-                raise
         except AssertionError as error:
             error.add_note(f"on {draw.__name__} inputs")
             raise
@@ -77,7 +74,10 @@ def compiled(program, way, rules):
 def compare(executable, program, meaning, arguments, sizes, is_exact=False):
     """Runs the executable of `program`, which must do what `meaning` says."""
     wanted = run(Interpreted(meaning), meaning.interface, arguments, sizes)
-    allowed, rounding_may_fault = enclose(meaning, arguments, sizes)
+    try:
+        allowed, rounding_may_fault = enclose(meaning, arguments, sizes)
+    except Undecided:  # a range's end may depend on rounding, so only an exact comparison is left
+        allowed, rounding_may_fault = {}, not is_exact
     must_fault = any(value.faulted.any() for value in allowed.values())
     if not isinstance(wanted, Fault):
         assert not must_fault, "the reference and the enclosure disagree on a fault"
@@ -93,7 +93,7 @@ def compare(executable, program, meaning, arguments, sizes, is_exact=False):
         if is_exact and not isinstance(wanted, Fault):
             for name, array in wanted.items():
                 compare_outcomes(got, {name: array}, ulps=64 * name.startswith("rounded"), is_summed=True)
-    results = [allowed[p.tensor.name].interval for p in meaning.interface.parameters if p.role != "in"]
+    results = [allowed[p.tensor.name].interval for p in meaning.interface.parameters if p.role != "in" and allowed]
     return np.sum([(0, 0), *((is_narrow(result).sum(), result.low.size) for result in results)], 0)
 
 
