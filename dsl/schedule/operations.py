@@ -7,7 +7,7 @@ from itertools import islice, permutations
 
 from akg.dsl.ir.expression import Axis, Expression, Load, Tensor
 from akg.dsl.ir.index import ZERO, Quotient, Remainder, Symbol, index
-from akg.dsl.ir.kernel import Contract, Operation, Reduce, box_of, expressions_of, parts_of_operation
+from akg.dsl.ir.kernel import Contract, Fold, Operation, Reduce, Store, box_of, expressions_of, parts_of_operation
 from akg.dsl.ir.operations import assemble, rewrite_operation
 from akg.dsl.ir.ranges import Ranges, Simplifier
 from akg.dsl.ir.traversal import Replacement, Substitution, loads, walk
@@ -80,12 +80,24 @@ def _merge(first: Operation, second: Operation) -> Operation | None:
                 second, Substitution({b.symbol: a.index for a, b in zip(order, theirs, strict=True)})
             )
             if _agree(first, touched, renamed) and not _cross(first, renamed):
-                values: dict[Expression, Expression] = {store.target: store.value for store in stores}
-                _, more_folds, more_stores = parts_of_operation(
-                    rewrite_operation(renamed, Replacement(lambda node, values=values: values.get(node, node)))  # type: ignore[misc]
-                )
-                return assemble(kept, folded, folds + more_folds, stores + more_stores)
+                _, more_folds, more_stores = parts_of_operation(_with_stored_values(renamed, stores))
+                overwritten = {store.target for store in more_stores}
+                kept_stores = tuple(store for store in stores if store.target not in overwritten)
+                return assemble(kept, folded, folds + more_folds, kept_stores + more_stores)
     return None
+
+
+def _with_stored_values(operation: Operation, earlier: Sequence[Store]) -> Operation:
+    """With the values of earlier stores in place of its reads of them. What it writes stays where it is."""
+    values: dict[Expression, Expression] = {store.target: store.value for store in earlier}
+    forward = Replacement(lambda node: values.get(node, node))
+    reduced, folds, stores = parts_of_operation(operation)
+
+    def moved(target: Load) -> Load:
+        return Load(target.tensor, tuple(map(forward, target.subscripts)))
+
+    folds = tuple(Fold(moved(fold.target), fold.kind, forward(fold.value), forward(fold.where)) for fold in folds)
+    return assemble(operation.axes, reduced, folds, [Store(moved(s.target), forward(s.value)) for s in stores])
 
 
 def _cross(first: Operation, second: Operation) -> bool:

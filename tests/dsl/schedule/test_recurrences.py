@@ -59,6 +59,20 @@ def test_a_transposed_inout_keeps_what_the_loop_does_not_write():
     assert_close(x, want)
 
 
+@pytest.mark.parametrize("first", ["w[b, j]", "w[b, j] + x[b, j - 1]"])
+def test_two_statements_may_write_one_element(first):
+    source = f"""op f(inout x: f32[B, N], w: f32[B, N]) {{
+      for j in range(1, N) {{ x[b, j] = {first}; x[b, j] = x[b, j] / 2 + x[b, j - 1] / 4 }}
+    }}"""
+    x, w = normal(45, 20), normal(45, 20, seed=1)
+    want = x.astype(float)
+    for j in range(1, 20):
+        want[:, j] = (w[:, j] + ("x" in first) * want[:, j - 1]) / 2 + want[:, j - 1] / 4
+    compiled(source, x, w)
+    assert_close(x, want)
+    np.testing.assert_array_equal(w, normal(45, 20, seed=1))
+
+
 def test_a_dimension_whose_slices_meet_is_no_batch():
     x = normal(40, 40)
     want = x.astype(float)
