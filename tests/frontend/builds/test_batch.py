@@ -124,15 +124,15 @@ def test_a_bad_file_fails_alone_and_keeps_its_last_good_kernel():
 def test_a_full_disk_leaves_the_previous_build(monkeypatch):
     build()
     Path("src/a.akg").write_text(PLUS % ("one", 10))
+    write = Path.write_bytes
 
-    def full_at_the_manifest(path, parts):
-        data = b"".join(parts)
-        path.write_bytes(data[:9] if b"akg-build" in data else data)
+    def full_at_the_manifest(path, data):
+        write(path, data[:9] if b"akg-build" in data else data)
         if b"akg-build" in data:
             raise OSError(28, "No space left on device")
 
     with monkeypatch.context() as patch, pytest.raises(akg.Error, match="No space left"):
-        patch.setattr("akg.compiler.files._write", full_at_the_manifest)
+        patch.setattr(Path, "write_bytes", full_at_the_manifest)
         build()
     assert akg.load_built("out").one([0]) == 1
     Path("src/a.akg").write_text(PLUS % ("one", 1))
