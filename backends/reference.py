@@ -11,7 +11,7 @@ from akg.dsl.ir.program import Program
 from akg.dsl.options import Options
 from akg.dsl.reference import OutOfBounds, run_program
 from akg.dsl.reference.storage import dump_program, parse_program
-from akg.dsl.target import Target
+from akg.dsl.target import EXTENSIONS, Target
 
 AKG_API_VERSION = 1
 
@@ -32,7 +32,7 @@ class Reference(Backend):
     name = "reference"
 
     def target(self, name: str) -> Target:
-        return Target(name=name)
+        return Target(name=name, extensions=EXTENSIONS)
 
     def compile(self, program: Program, target: Target, options: Options, symbol: str) -> Artifact:
         return Artifact(symbol, program.interface, {f"{symbol}.json": dump_program(program).encode()})

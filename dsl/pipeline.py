@@ -27,6 +27,7 @@ from akg.dsl.target import Target
 from akg.dsl.trace import Trace
 from akg.dsl.transforms.arithmetic import form_fmas, unroll_windows, use_reciprocals
 from akg.dsl.transforms.boxes import box_row_groups, box_triangles
+from akg.dsl.transforms.extensions import lower_extensions
 from akg.dsl.transforms.inlining import inline_producers
 from akg.dsl.transforms.normalise import canonicalise, read_before_writing, separate_reductions
 from akg.dsl.transforms.normalisers import defer_normalisers
@@ -50,6 +51,7 @@ def compile_program(program: Program, target: Target, options: Options, trace: T
     trace = trace or Trace()
     with LOCK:
         program = trace("program", verify_program(program))
+        program = lower_extensions(program, target)
         if target.matrix and target.matrix.filters:
             program = trace("boxes", box_row_groups(box_triangles(program)))
         program = normalise(program, trace)

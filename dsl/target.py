@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+from typing import Literal
+
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt
 
 from akg.dsl.ir.types import Type
+
+Extension = Literal["bitcast", "while"]
+EXTENSIONS: tuple[Extension, ...] = ("bitcast", "while")
 
 
 class _Frozen(BaseModel):
@@ -66,6 +71,8 @@ class Target(_Frozen):
     matrix: MatrixUnit | None = None  # without one, contractions arrive as ordinary reductions
     carries_state: bool = False
     """Whether a task may run loops whose buffers carry values along: streamed reductions, and recurrences."""
+    extensions: tuple[Extension, ...] = ()
+    """The newer constructs that the backend translates. A program that needs another is refused."""
     types: tuple[Type, ...] = tuple(Type)
     features: tuple[str, ...] = ()  # whatever else changes the backend's output
 

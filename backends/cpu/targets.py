@@ -7,7 +7,7 @@ import platform
 from functools import cache
 from pathlib import Path
 
-from akg.dsl.target import Costs, MatrixUnit, Memory, Target
+from akg.dsl.target import EXTENSIONS, Costs, MatrixUnit, Memory, Target
 
 MODEL = "model="  # starts the one feature that is not LLVM's: its name for the processor
 
@@ -83,6 +83,7 @@ def _target(name: str, model: str, features: tuple[str, ...], units: int, caches
         costs=FITTED.get(model, Costs()),
         matrix=MatrixUnit(rows=rows, columns=vectors * vector_bytes // 4, filters=True),
         carries_state=True,
+        extensions=EXTENSIONS,
         features=(MODEL + model, *sorted(features)),
     )
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from akg.dsl.target import MatrixUnit, Memory, Target
+from akg.dsl.target import EXTENSIONS, MatrixUnit, Memory, Target
 
 SIMULATOR = "gpu:sim"
 ARCHITECTURES = ("sm_80", "sm_90")
@@ -23,5 +23,6 @@ def find_target(name: str) -> Target:
         launch_cycles=3000,
         operation_cycles=600,  # a trip to memory and a barrier
         matrix=MatrixUnit(rows=32, columns=64, packs=False),
+        extensions=EXTENSIONS,
         features=() if name == SIMULATOR else (variant,) if variant else ARCHITECTURES,
     )

@@ -29,5 +29,6 @@ def describe(name: str) -> Target:
         bytes_per_cycle=16,
         matrix=MatrixUnit(rows=16, columns=16, packs=False),
         types=TYPES,
+        extensions=("bitcast",),
         features=(CHIP,),
     )

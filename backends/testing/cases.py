@@ -143,6 +143,10 @@ def _casts() -> Iterator[Case]:
         for group in ("i8 u8", "i16 u16 u32", "i64 u64", "f16", "bf16", "f64"):
             casts = {to: f"{to}(a)" for to in group.split()}
             yield _elementwise(f"casts-from-{source}-to-{'-'.join(casts)}", source, casts, {"casts"}, 0)
+    for real, whole in ((Type.F32, Type.I32), (Type.F64, Type.I64), (Type.F16, Type.I16), (Type.BF16, Type.I16)):
+        needs, bits = {"bitcast", f"bitcast{real.bits}"}, f"bitcast(a, {whole}) if a == a else 0"
+        yield _elementwise(f"bits-of-{real}", real, {"bits": bits}, needs, 0)
+        yield _elementwise(f"{real}-from-bits", whole, {"bits": f"bitcast(a, {real})"}, needs, 0)
 
 
 def _elementwise(name: str, type: Type, results: Mapping[str, str], needs: set[str], ulps: float) -> Case:

@@ -24,7 +24,8 @@ from akg.dsl.ir.program import Interface, Program
 from akg.dsl.ir.types import Type
 from akg.dsl.options import Options
 from akg.dsl.reference import evaluate_on_sizes
-from akg.dsl.target import Target
+from akg.dsl.target import EXTENSIONS, Target
+from akg.dsl.transforms.extensions import lower_extensions
 
 Arrays = Mapping[str, NDArray[Any]]
 Sizes = Mapping[str, int]
@@ -50,10 +51,11 @@ def check_case(
         inputs = [p.tensor for p in program.interface.parameters if p.role != "out"]
         program = specialise(kernel.operator, {t.name: TensorSpec(t.type, shape_of(t, case.sizes[0])) for t in inputs})
     needs = {case.name, *case.needs, *(parameter.tensor.type for parameter in program.interface.parameters)}
-    declared = needs & {*refuses, *(set(Type) - set(target.types))}
+    declared = needs & {*refuses, *(set(Type) - set(target.types)), *(set(EXTENSIONS) - set(target.extensions))}
+    options = Options(rules=fusion_rules_of(unit))
     try:
         check_types(program, target)
-        artifact = backend.compile(program, target, Options(rules=fusion_rules_of(unit)), "akg_case")
+        artifact = backend.compile(lower_extensions(program, target), target, options, "akg_case")
     except CompileError as error:
         if declared:
             return

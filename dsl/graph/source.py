@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from akg.dsl.ir.expression import (
+    BITCASTS,
     FALSE,
     TRUE,
     Apply,
@@ -65,6 +66,8 @@ def _expression(node: Expression) -> _Text:
             return _expression(value)
         case Cast(value, type):
             return _Text(f"{type}({_operands(value)[0].text})")
+        case Apply(operation, [operand], type) if operation in BITCASTS:
+            return _Text(f"bitcast({_operands(operand)[0].text}, {type})")
         case Apply():
             return _operation(node)
         case Select():

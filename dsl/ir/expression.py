@@ -1,7 +1,7 @@
 """The value of one element. Both Programs and Kernels are made of these expressions.
 
 Nothing is implicit: the operands of an operation have one type, and every conversion is a Cast. `f16` and `bf16` are
-storage types, which appear only as a Load, a Cast or a constant, never as an operand of arithmetic.
+storage types, which appear only as a Load, a Cast, a bitcast or a constant, never as an operand of arithmetic.
 """
 
 from __future__ import annotations
@@ -26,6 +26,8 @@ FUNCTIONS = (
     *("div", "fma", "sqrt", "rsqrt", "exp", "exp2", "expm1", "log", "log2", "log1p", "erf", "erfc"),
     *("sin", "cos", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh"),
 )  # floats; `fma(a, b, c)` is `a * b + c`, rounded once or twice, but the same way everywhere on one target
+# Between a float and the signed integer of its width, with the type that each gives. Only these take a half float.
+BITCASTS = {f"bitcast_{type}": type for type in Type if type.bits >= 16 and (type.is_float or type.is_signed)}
 
 Kind = Literal["sum", "prod", "max", "min", "argmax", "argmin"]  # `any` and `all` are `max` and `min` of bools
 COMBINE: dict[Kind, str] = {"sum": "add", "prod": "mul", "max": "max", "min": "min"}
@@ -228,6 +230,8 @@ def apply(operation: str, *operands: Expression) -> Expression:
             return constant({"lt": gap > 0, "le": gap >= 0, "eq": gap == 0, "ne": gap != 0}[operation], Type.BOOL)
     if operation == "not" and operands[0] in (TRUE, FALSE):
         return FALSE if operands[0] is TRUE else TRUE
+    if operation in BITCASTS:
+        return Apply(operation, operands, BITCASTS[operation])
     return Apply(operation, operands, Type.BOOL if operation in COMPARISONS + FLOAT_TESTS else operands[0].type)
 
 
@@ -243,6 +247,15 @@ def cast(value: Expression, type: Type) -> Expression:
     if isinstance(value, Cast) and value.value.type is type and type.is_half and value.type in (Type.F32, Type.F64):
         return value.value
     return Cast(value, type)
+
+
+def bitcast(value: Expression, type: Type) -> Expression:
+    """The same bits as another type of the same width, which is not `bool`."""
+    if value.type is type or (value.type.is_integer and type.is_integer):
+        return cast(value, type)
+    signed = Type(f"i{type.bits}")
+    bits = apply(f"bitcast_{signed}", value) if value.type.is_float else cast(value, signed)
+    return apply(f"bitcast_{type}", bits) if type.is_float else cast(bits, type)
 
 
 def select(condition: Expression, then: Expression, otherwise: Expression) -> Expression:

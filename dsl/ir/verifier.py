@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable
 
 from akg.dsl.errors import InternalError
-from akg.dsl.ir.expression import Apply, Axis, Expression, Load, Reduction, Select, Tensor
+from akg.dsl.ir.expression import BITCASTS, Apply, Axis, Expression, Load, Reduction, Select, Tensor
 from akg.dsl.ir.index import Checked, Index, Site, Symbol
 from akg.dsl.ir.kernel import Contract, For, If, Kernel, Module, Step, expressions_of, parts_of_operation
 from akg.dsl.ir.program import Assign, Branch, Interface, Loop, Program, Statement
@@ -89,6 +89,8 @@ def verify_expressions(
             case Load(tensor, subscripts):
                 require_legal(len(subscripts) == len(tensor.shape), "there is a subscript for each dimension", node)
                 tensors[tensor] = None
+            case Apply(operation, [operand], type) if operation in BITCASTS:
+                require_legal(operand.type.bits == type.bits, "a bitcast keeps the width", node)
             case Apply(_, operands):
                 types = {operand.type for operand in operands}
                 require_legal(

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from akg.dsl.ir.dtypes import DTYPES, TYPES
+from akg.dsl.ir.expression import BITCASTS
 from akg.dsl.ir.types import Type
 
 Values = Any  # a NumPy array or scalar
@@ -70,6 +71,10 @@ def _shift_right(value: Values, count: Values) -> Values:
     return np.where(fits, value >> np.where(fits, count, 0), -(value < 0).astype(value.dtype))
 
 
+def _viewed_as(type: Type) -> Callable[[Values], Values]:
+    return lambda values: values.view(DTYPES[type])
+
+
 _SAME_NAME = ("isnan", "isinf", "isfinite", "abs", "sign", "add", "mod", "fmod", "floor", "ceil", "trunc", "sqrt")
 _FUNCTIONS = ("exp", "exp2", "expm1", "log", "log2", "log1p", "sin", "cos", "tan", "sinh", "cosh", "tanh")
 _INVERSES = ("asin", "acos", "atan", "atan2", "asinh", "acosh", "atanh")
@@ -77,6 +82,7 @@ _INVERSES = ("asin", "acos", "atan", "atan2", "asinh", "acosh", "atanh")
 OPERATIONS: dict[str, Callable[..., Values]] = {
     **{name: getattr(np, name) for name in _SAME_NAME},
     **{name: _in_double(getattr(np, name)) for name in _FUNCTIONS + _INVERSES},
+    **{name: _viewed_as(type) for name, type in BITCASTS.items()},
     "lt": np.less,
     "le": np.less_equal,
     "eq": np.equal,

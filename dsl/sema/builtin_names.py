@@ -18,5 +18,6 @@ BUILTIN_NAMES = (
     *REDUCTIONS,
     *(t.value for t in Type),
     "where",
+    "bitcast",
     IS_CONSTANT,
 )

@@ -22,6 +22,7 @@ from akg.dsl.ir.expression import (
     Expression,
     Select,
     apply,
+    bitcast,
     cast,
     compare,
     constant,
@@ -172,6 +173,16 @@ def casted(value: SourceValue, type: Type) -> Element:
     if isinstance(value, int | float) and type is Type.F32:
         return Element(convert(value, type), type)
     return Element(cast(cast(expression_of(value), type), compute_type(type)), type)
+
+
+def reinterpreted(value: SourceValue, type: Type) -> Element:
+    """`bitcast(value, type)`. A number is taken to be the integer or float of that width."""
+    source = type_of(value)
+    if not is_tensor(value) and source is not Type.BOOL and type.bits >= (32 if source.is_float else 8):
+        value = casted(value, source := Type(f"{'f' if source.is_float else 'i'}{type.bits}"))
+    if source.bits != type.bits or Type.BOOL in (source, type):
+        raise SourceError(f"`bitcast` takes two number types of one width, not {source} and {type}", "cast it first")
+    return Element(cast(bitcast(cast(expression_of(value), source), type), compute_type(type)), type)
 
 
 def truth(value: SourceValue) -> SourceValue:

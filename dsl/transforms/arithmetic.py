@@ -14,6 +14,7 @@ from itertools import product
 
 from akg.dsl.analysis.contractions import contractions_in
 from akg.dsl.ir.expression import (
+    BITCASTS,
     COMBINE,
     COMPARISONS,
     FLOAT_TESTS,
@@ -42,7 +43,8 @@ from akg.dsl.transforms.normalise import simplify
 
 _LARGEST_WINDOW, _LARGEST_UNROLLED = 9, 160  # points, and nodes in all
 _SHORTEST_ROW = 32  # that repays taking a reciprocal
-_EXACTING = (*COMPARISONS, *FLOAT_TESTS, *ROUNDING, "floordiv", "mod", "fmod", "sign")  # the last bit can decide these
+# The last bit of an operand can decide these.
+_EXACTING = (*COMPARISONS, *FLOAT_TESTS, *ROUNDING, *BITCASTS, "floordiv", "mod", "fmod", "sign")
 
 
 def unroll_windows(program: Program) -> Program:

@@ -61,6 +61,8 @@ template <class T, class Float> INLINE T saturated(Float a) {
   return a != a ? T(0) : a <= Float(lowest) ? lowest : a >= Float(highest) ? highest : T(a);
 }
 
+template <class T, class Source> INLINE T bits_as(Source a) { T same; memcpy(&same, &a, sizeof(T)); return same; }
+
 // Rounds to odd, which leaves a second rounding, to a half-width type, correct.
 INLINE f32 marked(f32 truncated, bool exact) { return __uint_as_float(__float_as_uint(truncated) | !exact); }
 INLINE f32 odd(f64 a) { const f32 near = __double2float_rz(a); return marked(near, f64(near) == a); }

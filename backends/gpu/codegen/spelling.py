@@ -9,7 +9,7 @@ import numpy as np
 
 from akg.backends.gpu.codegen.writer import grouped
 from akg.dsl.ir.dtypes import DTYPES
-from akg.dsl.ir.expression import FLOAT_TESTS, Constant
+from akg.dsl.ir.expression import BITCASTS, FLOAT_TESTS, Constant
 from akg.dsl.ir.types import Type
 
 _COMMON = {
@@ -55,6 +55,8 @@ def literal(constant: Constant) -> str:
 
 def operation(name: str, type: Type, operands: list[str]) -> str:
     """`type` is that of the operands, each of which is a name, a call or in brackets."""
+    if name in BITCASTS:
+        return f"bits_as<{BITCASTS[name]}>({operands[0]})"
     table = _ON_FLOATS if type.is_float else _ON_INTEGERS if type.is_integer else _ON_BOOLS
     if name in table:
         return table[name].format(*operands)

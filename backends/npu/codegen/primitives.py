@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 from akg.backends.npu.codegen.formulas import Formula, Recurrence, where
 from akg.backends.npu.codegen.functions import FUNCTIONS, LONG_DIVISION
-from akg.dsl.ir.expression import Apply, Cast, Constant, Expression, IndexValue, apply, cast, constant
+from akg.dsl.ir.expression import BITCASTS, Apply, Cast, Constant, Expression, IndexValue, apply, cast, constant
 from akg.dsl.ir.ranges import Ranges
 from akg.dsl.ir.types import Type
 
@@ -103,6 +103,8 @@ def expand_operation(node: Apply) -> Expression:
     """An operation that is no instruction, in terms of simpler ones."""
     operands = [Formula(operand) for operand in node.operands]
     type = operands[0].type
+    if node.operation in BITCASTS:
+        return operands[0].raw("bitcast", node.type).node
     if type in NARROW:
         first, *others = (operand.to(Type.I32) for operand in operands)
         return first.call(node.operation, *others).to(node.type).node

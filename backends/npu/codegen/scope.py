@@ -23,6 +23,7 @@ from akg.backends.npu.codegen.primitives import (
 )
 from akg.backends.npu.codegen.tiles import Lane, Tile, arrange
 from akg.dsl.ir.expression import (
+    BITCASTS,
     FALSE,
     TRUE,
     Apply,
@@ -196,6 +197,8 @@ class MlirScope:
         if is_index_test(node) and (quick := indices.compare_lanes(self, node)):
             return self.tile(quick)
         operands, element = [self.tile(operand) for operand in node.operands], held_as(node.type)
+        if node.operation in BITCASTS and node.type.bits == 16:  # a tile holds `i16` as `i32`
+            raise Unsupported("a `bitcast` of 16 bits")
         if node.operation == "same":
             return operands[0]
         if node.operation in CONVERSIONS:

@@ -28,6 +28,7 @@ from akg.dsl.sema.numbers import (
     choose,
     common_type,
     operate,
+    reinterpreted,
 )
 from akg.dsl.sema.parameters import name_arguments
 from akg.dsl.sema.reductions import REDUCTIONS
@@ -261,6 +262,10 @@ def _builtin(
     if name in REDUCTIONS:
         over_tensors = "" if "arg" in name else f"`reduce_{name}(x)` or "
         raise SourceError(f"`{name}` takes a generator", f"write {over_tensors}`{name}(x[i] for i)`")
+    if name == "bitcast":
+        if named or len(positional) != 2 or not isinstance(type := positional[1], Type):
+            raise SourceError("`bitcast` takes a value and an element type", "write `bitcast(x, i32)`")
+        return elementwise(frame, name, partial(reinterpreted, type=type), positional[0], callee=(name, type))
     wanted = 3 if name == "where" else ELEMENTWISE.get(name, 1)
     if named or len(positional) != wanted:
         raise SourceError(f"`{name}` takes {wanted} argument{'s' * (wanted > 1)}, by position")

@@ -1,0 +1,65 @@
+"""Constructs that came after version 1 of the plugin API, for a Target that has not opted into them."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+from akg.dsl.errors import CompileError
+from akg.dsl.ir.expression import BITCASTS, Apply, Expression, Select, apply, cast, constant, select
+from akg.dsl.ir.program import Program, Statement, assignments
+from akg.dsl.ir.statements import evaluated, rewrite_statement
+from akg.dsl.ir.traversal import Replacement, walk
+from akg.dsl.ir.types import Type
+from akg.dsl.target import Target
+
+_MANTISSA_BITS = {Type.F32: 23, Type.F64: 52}
+
+
+def lower_extensions(program: Program, target: Target) -> Program:
+    """Writes what the target lacks in terms of what it has, and refuses the rest at its line."""
+    if "bitcast" not in target.extensions and any(map(_has_bitcast, program.body)):
+        lowering = Replacement(_without_guarded_bitcast)
+        program = replace(program, body=tuple(rewrite_statement(s, lowering, lambda a: a) for s in program.body))
+        for statement in filter(_has_bitcast, program.body):
+            inside = list(assignments([statement]))
+            span = next(filter(_has_bitcast, inside), inside[0]).origin.span
+            raise CompileError.at(span, f"the target {target.name} has no `bitcast`")
+    return program
+
+
+def _has_bitcast(statement: Statement) -> bool:
+    return any(isinstance(node, Apply) and node.operation in BITCASTS for node in walk(*evaluated(statement)))
+
+
+def _without_guarded_bitcast(node: Expression) -> Expression:
+    """Under `if x == x`, x is no NaN, so its value gives its bits. Sorting needs no other bitcast."""
+    match node:
+        case Select(Apply("eq", [x, same]) as condition, then, otherwise) if x is same and x.type in _MANTISSA_BITS:
+            integer = Type(f"i{x.type.bits}")
+            bits = apply(f"bitcast_{integer}", x)
+            return select(condition, Replacement(lambda n: _bits(x, integer) if n is bits else n)(then), otherwise)
+    return node
+
+
+def _bits(x: Expression, integer: Type) -> Expression:
+    """The bits of a float that is no NaN, by a binary search for its exponent."""
+
+    def real(number: float) -> Expression:
+        return constant(number, x.type)
+
+    def whole(number: int) -> Expression:
+        return constant(number, integer)
+
+    mantissa = _MANTISSA_BITS[x.type]
+    bias, size = (1 << x.type.bits - mantissa - 2) - 1, apply("abs", x)
+    power, bits = real(2.0 ** (1 - bias)), whole(0)
+    half = (bias + 1) // 2
+    for step in (half, half, *(half >> n for n in range(half.bit_length()))):
+        higher = apply("mul", power, real(2.0**step))
+        fits = apply("le", higher, size)
+        power, bits = select(fits, higher, power), apply("add", bits, select(fits, whole(step << mantissa), whole(0)))
+    bits = apply("add", bits, cast(apply("mul", apply("div", size, power), real(2.0**mantissa)), integer))
+    bits = select(apply("eq", size, real(math.inf)), whole(2 * bias + 1 << mantissa), bits)
+    is_negative = apply("or", apply("lt", x, real(0)), apply("lt", apply("div", real(1), x), real(0)))
+    return apply("or", bits, select(is_negative, whole(int(integer.lowest)), whole(0)))
