@@ -62,10 +62,60 @@ class Diagnostic:
         return "\n".join([*lines, f"  fix: {self.fix}"] if self.fix else lines)
 
 
+# For each of our names, what NumPy, PyTorch or C call the same thing.
+_OTHER_NAMES = {
+    "axis": "dim dims axes",
+    "perm": "dims axes",
+    "eps": "epsilon",
+    "max": "maximum fmaxf",
+    "min": "minimum fminf",
+    "pow": "power",
+    "log": "ln",
+    "asin": "arcsin",
+    "acos": "arccos",
+    "atan": "arctan",
+    "atan2": "arctan2",
+    "transpose": "permute",
+    "reshape": "view",
+    "concat": "cat concatenate",
+    "broadcast": "broadcast_to expand",
+    "unsqueeze": "expand_dims",
+    "clamp": "clip",
+    "silu": "swish",
+    "size": "shape numel",
+    "rank": "ndim",
+    "None": "null nil",
+    "inf": "infinity",
+    "f16": "half float16 fp16",
+    "bf16": "bfloat16",
+    "f32": "float float32 fp32 tensor",
+    "f64": "double float64 fp64",
+    "i64": "int long int64 int64_t",
+    **{f"{sign[0]}{bits}": f"{sign}{bits} {sign}{bits}_t" for sign in ("int", "uint") for bits in (8, 16, 32)},
+    "u64": "uint64 uint64_t",
+}
+
+
 def suggestion(name: str, known: Iterable[str], quote: str = "`") -> str:
-    """A question that offers the known name nearest to a misspelt one, or "" if none is near."""
-    close = difflib.get_close_matches(name, sorted(known), 1)
+    """A question that offers the known name for a misspelt or foreign one, or "" if none is near."""
+    names = sorted(known)
+    close = [ours for ours, others in _OTHER_NAMES.items() if ours in names and name.lower() in others.split()]
+    close += [other for other in names if _plain(other) == _plain(name)]
+    most = 0 if len(name) < 3 else 1 if len(name) < 7 else 2 if len(name) < 12 else 3
+    close = close or [other for other in difflib.get_close_matches(name, names) if _edits(name, other) <= most]
     return f"did you mean {quote}{close[0]}{quote}?" if close else ""
+
+
+def _plain(name: str) -> str:
+    return name.lower().replace("_", "")
+
+
+def _edits(first: str, second: str) -> int:
+    """The letters to add, drop or replace. The same letters in another order count as one slip."""
+    if sorted(first) == sorted(second):
+        return 1
+    changes = difflib.SequenceMatcher(None, first, second).get_opcodes()
+    return sum(max(b - a, d - c) for kind, a, b, c, d in changes if kind != "equal")
 
 
 def with_suggestion(cause: str, name: str, known: Iterable[str]) -> str:
@@ -98,6 +148,10 @@ class CallError(Error, ValueError):
 
 class BoundsError(Error, IndexError):
     """A subscript that is only known at run time was out of range."""
+
+
+class NonFiniteError(Error, FloatingPointError):
+    """Under `check="finite"`, a statement made a NaN or an infinity from finite values."""
 
 
 class OutOfMemory(Error, MemoryError):

@@ -10,7 +10,7 @@ Importing this loads neither NumPy nor the compiler: each name is imported when 
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from akg.dsl.errors import BoundsError, CallError, CompileError, Error, InternalError
+from akg.dsl.errors import BoundsError, CallError, CompileError, Error, InternalError, NonFiniteError
 
 if TYPE_CHECKING:
     from akg import ms
@@ -27,6 +27,7 @@ __all__ = [
     "CompileError",
     "Error",
     "InternalError",
+    "NonFiniteError",
     "Operator",
     "Operators",
     "from_composite",

@@ -45,7 +45,7 @@ class CallFrame:
 
     def lookup(self, name: str) -> SourceValue | TensorVariable:
         if name not in self.names and name not in _GLOBALS:
-            close = suggestion(name, [*self.names, *_GLOBALS])
+            close = suggestion(name, [*self.names, *_GLOBALS, "inf", "nan", "None", "true", "false"])
             if self.is_elementwise:
                 hint = f"if it is an index, put it in the target or reduce it: `sum(... for {name})`"
                 raise SourceError(f"`{name}` is not defined", f"{close} Or, {hint}" if close else hint)

@@ -9,16 +9,12 @@ from akg.dsl.errors import CompileError, Diagnostic, suggestion
 from akg.dsl.ir.types import Type
 from akg.dsl.sema.builtin_names import BUILTIN_NAMES
 from akg.dsl.sema.diagnostics import SourceError
+from akg.dsl.sema.habits import INSTEAD_OF, powers_spelt_as_xor
 from akg.dsl.sema.parameters import is_attribute
 from akg.dsl.sema.units import DeclaredOperator, SourceUnit, once_per_unit
 from akg.dsl.syntax import nodes
 
 MAX_CALL_DEPTH = 32
-
-
-# What Python, NumPy and PyTorch call the built-ins.
-_KNOWN_AS = {"maximum": "max", "minimum": "min", "power": "pow", "float": "f32", "int": "i64", "permute": "transpose"}
-_KNOWN_AS |= {"cat": "concat", "concatenate": "concat", "broadcast_to": "broadcast", "clip": "clamp", "shape": "size"}
 
 
 def operator_named(unit: SourceUnit, name: str) -> DeclaredOperator | None:
@@ -32,9 +28,7 @@ def callee_of(unit: SourceUnit, name: str) -> DeclaredOperator | Type | str:
         return operator
     if name in BUILTIN_NAMES:
         return next((type for type in Type if type == name), name)
-    if name in _KNOWN_AS:
-        raise SourceError(f"there is no operator `{name}`", f"write `{_KNOWN_AS[name]}`")
-    hint = suggestion(name, [*unit.visible_names(), *BUILTIN_NAMES])
+    hint = INSTEAD_OF.get(name) or suggestion(name, [*unit.visible_names(), *BUILTIN_NAMES])
     raise SourceError(f"there is no operator `{name}`", hint)
 
 
@@ -132,6 +126,7 @@ def _bound_in(root: nodes.Node) -> list[str]:
 
 def warnings(operator: nodes.Operator) -> Iterator[Diagnostic]:
     """Likely typos."""
+    yield from powers_spelt_as_xor(operator)
     parts = list(nodes.walk(*operator.body))
     writes = list(nodes.writes_in(*operator.body))
     written = set(writes)
@@ -146,7 +141,7 @@ def warnings(operator: nodes.Operator) -> Iterator[Diagnostic]:
     bound |= {part.name for loop in parts if isinstance(loop, nodes.Loop) for part in loop.ranges}
     attributes = {p.name for p in operator.parameters if is_attribute(p)}
     for part in parts:
-        if not isinstance(part, nodes.Assignment):
+        if not isinstance(part, nodes.Assignment) or part.operator:  # `*=` reads its target, which has every index
             continue
         bases = [nodes.base_of(read) for read in nodes.walk(part.value) if isinstance(read, nodes.Subscript)]
         if set(nodes.names_in(*bases)) - attributes:

@@ -77,6 +77,8 @@ ELEMENTWISE |= dict.fromkeys(("max", "min", "atan2", "pow", "fmod"), 2)
 MAX_LIST = 4096
 MAX_TERMS = 64  # integer arithmetic with more terms becomes an ordinary expression instead of an Index
 
+_BITS_ON_FLOATS = {"xor": "for a power, write `**`", "and": "to join comparisons, write `and`"}
+_BITS_ON_FLOATS["or"] = "to join comparisons, write `or`"
 _MIRRORED = {"gt": "lt", "ge": "le"}
 _ON_INDICES: dict[str, Callable[..., Any]] = {name: getattr(operator, name) for name in ("add", "sub", "mul", "neg")}
 _ON_INDICES |= {"floordiv": operator.floordiv, "mod": operator.mod, "max": greatest, "min": least}
@@ -298,7 +300,7 @@ def _operand_type(name: str, operands: tuple[SourceValue, ...]) -> Type:
     """The type that an operation is done in."""
     type, has_tensor = common_type(*operands), any(map(is_tensor, operands))
     if name in (*LOGIC, *SHIFTS) and type.is_float:
-        raise SourceError("bit operations take integers or bools, not floats")
+        raise SourceError("bit operations take integers or bools, not floats", _BITS_ON_FLOATS.get(name, ""))
     if name in (*FUNCTIONS, *FLOAT_TESTS):
         return type if type.is_float else Type.F32 if has_tensor else Type.F64
     if name in (*COMPARISONS, *ROUNDING, *LOGIC, *ORDERING):

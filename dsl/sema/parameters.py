@@ -43,7 +43,8 @@ def name_arguments(names: Sequence[str], positional: Sequence[Item], named: Mapp
         raise ArgumentMismatch(f"there are {len(positional)} arguments, but the parameters are ({', '.join(names)})")
     for name in named:
         if name not in names:
-            raise ArgumentMismatch(f"there is no parameter `{name}`", suggestion(name, names))
+            fix = suggestion(name, names) or f"the parameters are ({', '.join(names)})"
+            raise ArgumentMismatch(f"there is no parameter `{name}`", fix)
         if names.index(name) < len(positional):
             raise ArgumentMismatch(f"`{name}` is given twice")
     return {**dict(zip(names, positional, strict=False)), **named}

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from functools import cache, reduce
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -13,20 +12,11 @@ from lark.exceptions import UnexpectedToken
 
 from akg.dsl.errors import CompileError, Span
 from akg.dsl.syntax import nodes
+from akg.dsl.syntax.habits import fix_at
 from akg.dsl.syntax.nodes import Node
 from akg.dsl.syntax.tokens import Chunk, Token, declarations_of
 
 MAX_DEPTH = 120
-# For Python's words, where one is the unexpected token or comes just before it.
-_HABITS = {
-    "elif": "write `else if`",
-    "return": "assign the outputs that follow `->`",
-    "is": "write `==` or `!=`, also with `None`",
-    "in": "a range follows `for`, as in `for i in range(N)`; to test a value, join `==` with `or`",
-    "import": 'quote the path: `import "layers.akg"`',
-    "def": "write `op name(x: f32[N]) -> (y: f32[N]) { ... }`",
-    "while": "write `for i in range(N) { ... }`",
-}
 
 
 def parse(chunk: Chunk) -> list[Node]:
@@ -72,9 +62,8 @@ def _syntax_error(token: Token, tokens: list[Token], expected: list[str], wants_
         wanted = "an expression" if "(" in expected else "a name"
     else:
         wanted = " or ".join(f"`{text}`" for text in sorted(expected)) if 0 < len(expected) < 5 else ""
-    nearby = [token, *(earlier for earlier, later in pairwise(tokens) if later is token)]
-    fix = next((_HABITS[each.value] for each in nearby if each.type != "STRING" and each.value in _HABITS), "")
-    return CompileError.at(token.span, f"unexpected {found}" + (f": expected {wanted}" if wanted else ""), fix)
+    cause = f"unexpected {found}" + (f": expected {wanted}" if wanted else "")
+    return CompileError.at(token.span, cause, fix_at(token.span))
 
 
 @cache

@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from akg.dsl.errors import CompileError, Span
+from akg.dsl.syntax.habits import fix_at
 
 _WORD = r"[^\s\u200b\ufeff\x00-@\[-^`{-\x7f][^\s\u200b\ufeff\x00-/:-@\[-^`{-\x7f]*"  # a name, or a run of strays
 _OPENING = re.compile(
@@ -22,11 +23,6 @@ _OPERATOR = re.compile(
     rf"(?:^|[;}}])[^\S\n]*op[^\S\n]+(?!(?:if|and|or|else|for|in)\b)(\w(?:{_WORD}|\d)*)", re.MULTILINE
 )
 _SKIPPED = re.compile(r"""#.*|"[^"\n]*"|'[^'\n]*'""")
-_HINTS = {
-    "!": "write `not`",
-    "\\": "to continue on the next line, use parentheses",
-    ".": "there are no modules or methods: write `exp(x)`, `reduce_sum(x)`, `size(x, 0)`",
-}
 _TOKEN = re.compile(
     r"""(?P<space>[\s\u200b\ufeff]+|\#.*)
     |(?P<number>0[xXbBoO]\w+|(?:[0-9][0-9_]*(?:\.(?!\.)[0-9_]*)?|\.[0-9][0-9_]*)(?:[eE][-+]?[0-9]+)?\w*)
@@ -184,7 +180,9 @@ def _number(text: str, span: Span) -> int | float:
     try:
         value = int(text, 0) if text[:2].lower() in ("0x", "0b", "0o") or not set(text) & set(".eE") else float(text)
     except ValueError:
-        raise CompileError.at(span, f"`{text[:40]}` is not a number") from None
+        raise CompileError.at(
+            span, f"`{text[:40]}` is not a number", "drop the suffix" * (text[-1] in "fFuUlL")
+        ) from None
     if isinstance(value, int) and value >> 64:
         raise CompileError.at(span, "this integer does not fit in 64 bits", "write it as a float")
     return value
@@ -198,4 +196,4 @@ def _stray(character: str, span: Span) -> CompileError:
         return CompileError.at(
             span, f"`{character}` is a full-width or typographic form of `{plain}`", f"write `{plain}`"
         )
-    return CompileError.at(span, f"unexpected character {character!r}", _HINTS.get(character, ""))
+    return CompileError.at(span, f"unexpected character {character!r}", fix_at(span))

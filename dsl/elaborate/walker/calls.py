@@ -17,6 +17,7 @@ from akg.dsl.errors import CompileError, Diagnostic, Span
 from akg.dsl.ir.expression import cast
 from akg.dsl.ir.program import Statement
 from akg.dsl.ir.types import Scalar, Type
+from akg.dsl.sema.builtin_names import BUILTIN_NAMES
 from akg.dsl.sema.diagnostics import ArgumentMismatch, ErrorDiagnostic, FailedPrecondition, SourceError, kind_of
 from akg.dsl.sema.names import MAX_CALL_DEPTH, callee_of
 from akg.dsl.sema.numbers import (
@@ -38,6 +39,7 @@ from akg.dsl.sema.values import (
     Element,
     Shape,
     SourceValue,
+    TensorVariable,
     Weak,
     compute_type,
     element_of,
@@ -98,6 +100,8 @@ def call_by_name(
 def resolve(frame: CallFrame, name: str) -> DeclaredOperator | Type | str:
     """What a called name means: a type variable, or else whatever `callee_of` finds."""
     variable = frame.names.get(name)
+    if isinstance(variable, TensorVariable) and name not in BUILTIN_NAMES and not frame.unit.find(name):
+        raise SourceError(f"`{name}` is a tensor, not an operator", f"subscripts stand in square brackets: `{name}[i]`")
     return variable if isinstance(variable, Type) else callee_of(frame.unit, name)
 
 

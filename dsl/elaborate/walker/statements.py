@@ -48,7 +48,8 @@ def declare(frame: CallFrame, name: str, annotation: nodes.Annotation) -> None:
 
 def writable(frame: CallFrame, node: nodes.Node) -> TensorVariable:
     if not isinstance(node, nodes.Name):
-        raise SourceError(f"`{nodes.text_of(node)}` cannot be written")
+        fix = "put all the subscripts in one pair of brackets: `y[i, j]`" * isinstance(node, nodes.Subscript)
+        raise SourceError(f"`{nodes.text_of(node)}` cannot be written", fix)
     variable = frame.lookup(node.name)
     if not isinstance(variable, TensorVariable):
         cause = f"`{node.name}` stands for a size, an attribute, an index or a constant, so it cannot be reassigned"

@@ -9,7 +9,7 @@ BODIES = {
     "y[i, j] = x[i + 1, j]": "x[i + 1, j] reads x[1, 0], past the end, when M = 1, i = 0",
     "y[i, j] = x[i - 1, j] if j > 0 else 0": "before the start",
     "y = x[-1, 0]": "before the start (a negative subscript does not count from the end)",
-    "y = maximum(x, 0)": "write `max`",
+    "y = maximum(x, 0)": "did you mean `max`?",
     "y[i, j] = x[i, j]; y = [x, y][M % 2]": "expected a number or a single element, not a tensor of f32",
     "y = x[:, :N + 1][:, 1:]": "leaves a dimension",
     "y = x[:, :-0]": "-0",
