@@ -32,14 +32,27 @@ class Memory(dict[Tensor, NDArray[Any]]):
             raise MemoryError(f"there is no memory for {tensor.name}, of the shape {shape}")
         return self.setdefault(tensor, np.full(shape, math.nan if tensor.type.is_float else 0, DTYPES[tensor.type]))
 
+    @staticmethod
+    def contents(
+        program: Program, arrays: Sequence[NDArray[Any]], sizes: Sequence[int]
+    ) -> tuple[dict[Tensor, NDArray[Any]], dict[Symbol, int]]:
+        """A call's arguments, as the constructor takes them."""
+        tensors = [parameter.tensor for parameter in program.interface.parameters]
+        return dict(zip(tensors, arrays, strict=True)), dict(zip(program.interface.sizes, sizes, strict=True))
+
+    def store(self, statement: Assign, points: Points, shape: Sequence[int], offsets: Values, values: Values) -> None:
+        """Stores the flat `values` that a statement has at a box of points. A subclass can watch them."""
+        _store(self[statement.target.tensor].reshape(-1), offsets, values, statement.combine)
+
 
 def run_program(program: Program, arrays: Sequence[NDArray[Any]], sizes: Sequence[int] = ()) -> None:
     """Runs on a dense array for each parameter, outputs too, and a value for each size. May raise OutOfBounds."""
-    interface = program.interface
-    values = dict(zip(interface.sizes, sizes, strict=True))
-    memory = Memory({p.tensor: array for p, array in zip(interface.parameters, arrays, strict=True)}, values)
+    run_in(Memory(*Memory.contents(program, arrays, sizes)), program)
+
+
+def run_in(memory: Memory, program: Program) -> None:
     with np.errstate(all="ignore"):
-        _run(program.body, memory, {symbol: np.int64(size) for symbol, size in values.items()})
+        _run(program.body, memory, {symbol: np.int64(size) for symbol, size in memory.sizes.items()})
 
 
 def _run(statements: Iterable[Statement], memory: Memory, variables: Mapping[Symbol, Values]) -> None:
@@ -59,7 +72,7 @@ def _assign(statement: Assign, memory: Memory, variables: Mapping[Symbol, Values
     if any(extent <= 0 for extent in extents):
         return
     tensor = statement.target.tensor
-    destination = memory[tensor]
+    destination, store = memory[tensor], memory.store
     if math.prod(extents) > POINTS_AT_ONCE and any(
         load.tensor is tensor for load in loads(statement.value, *statement.target.subscripts)
     ):
@@ -74,7 +87,7 @@ def _assign(statement: Assign, memory: Memory, variables: Mapping[Symbol, Values
             offsets = offsets * size + position
         shape = [stop - start for start, stop in box]
         offsets, values = (np.broadcast_to(part, shape).ravel() for part in (offsets, values))
-        _store(destination.reshape(-1), offsets, values, statement.combine)
+        store(statement, points, shape, offsets, values)
 
 
 def _boxes(extents: Sequence[int]) -> Iterator[tuple[tuple[int, int], ...]]:

@@ -28,12 +28,16 @@ def run(
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="FILE", help="Save the results as .npz, or one as .npy.")
     ] = None,
+    check: Annotated[
+        str | None, typer.Option(metavar="finite", help="Stop at the first statement that makes a NaN or an infinity.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Run one operator on files. Its results are its inout arguments and its outputs."""
     from akg.runtime.verification import named_results
 
     check_output(output)
+    settings = settings.updated(check=check)
     values = read_arguments(arguments or ())
     function = akg.load(file, **vars(settings))[name]
     for key, slot in function.parameters.items():

@@ -29,6 +29,7 @@ class Settings:
     tuning: str | None = None
     dynamic: tuple[str, ...] | bool | None = None
     rewrite_weights: bool = True
+    check: str | None = None
 
     def updated(self, **options: Any) -> Settings:
         """With some options as a user gave them, where None stands for the default."""
@@ -92,6 +93,7 @@ _READERS: dict[str, tuple[str, Any]] = {
     "target": ("a target's name", lambda value: value if isinstance(value, str) else None),
     "fuse": ("True or False", lambda value: value if isinstance(value, bool) else None),
     "rewrite_weights": ("True or False", lambda value: value if isinstance(value, bool) else None),
+    "check": ('"finite"', lambda value: value if isinstance(value, str) and value == "finite" else None),
     "rules": ("a list of paths", read_strings),
     "fuse_only": ("a list of operator names", _read_names),
     "fuse_except": ("a list of operator names", _read_names),

@@ -22,6 +22,7 @@ class Specialisation:
     label: str  # the operator and its arguments, as a `kernel` line gives them; tuning files store this
     rewrites: tuple[tuple[str, Span], ...]  # the name of each rule that fired, and where
     recipes: tuple[Recipe, ...] = ()  # for the first inputs of the program, if weights were bound
+    as_written: Program | None = None  # the program before that
 
 
 def specialisation_of(

@@ -41,6 +41,8 @@ class _Family:
 class Operator(Function):
     """An `op`. A call compiles it for the arguments' types and sizes, unless that was done before."""
 
+    _weights: Mapping[str, Weight] = {}
+
     def __init__(self, scope: Scope, name: str) -> None:
         self.scope = scope
         described = self._describe(name)
@@ -64,6 +66,16 @@ class Operator(Function):
 
         specialisation = self._static_specialisation(self._bind(positional, named))
         return Explanation(specialisation, self.scope.compilation(specialisation), {})
+
+    def locals(self, /, *positional: Any, **named: Any) -> dict[str, Any]:
+        """Every local and result of such a call by name, as NumPy arrays. It is slow, and updates no `inout`."""
+        from akg.runtime.debugging import locals_of
+
+        arguments = self._bind(positional, named)
+        specialisation = self._static_specialisation(arguments)
+        program = specialisation.as_written or specialisation.program
+        literals = {name: Weight(arguments.tensors.pop(name), is_literal=True) for name in arguments.literals}
+        return locals_of(program, {**self._weights, **literals}, list(arguments.tensors.values()))
 
     def instance_for(self, /, *positional: Any, **named: Any) -> Instance:
         """What a call with these arguments runs."""
@@ -173,10 +185,10 @@ class BoundOperator(Operator):
     def bind(self, /, **values: Any) -> Operator:
         more = super().bind(**values)
         assert isinstance(more, BoundOperator)
-        return BoundOperator(self._operator, self._weights | more._weights, self._attributes | more._attributes)
+        return BoundOperator(self._operator, {**self._weights, **more._weights}, self._attributes | more._attributes)
 
     def _describe(self, name: str) -> dict[str, Any]:
-        described, bound = self._operator._describe(name), self._weights | self._attributes
+        described, bound = self._operator._describe(name), {**self._weights, **self._attributes}
         return described | {
             "slots": [slot for slot in described["slots"] if slot[0] not in bound],
             "doc": f"Bound: {', '.join(bound)}.\n\n{described['doc']}",
@@ -218,7 +230,7 @@ class BoundOperator(Operator):
             raise CallError(f"{error}; that parameter is bound, and this call gives {given}") from None
         with compiling(self.name):
             program, recipes = prepare_weights(specialisation.program, self._weights, self.scope.provider.target)
-        return replace(specialisation, program=program, recipes=recipes)
+        return replace(specialisation, program=program, recipes=recipes, as_written=specialisation.program)
 
 
 def _description(operator: Declaration) -> dict[str, Any]:

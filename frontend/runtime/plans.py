@@ -42,7 +42,7 @@ class Plan:
         self.outputs = [(p.tensor, shape_of(p.tensor, sizes)) for p in parameters if p.role == "out"]
         self.output_layouts = [(shape, DTYPES[tensor.type]) for tensor, shape in self.outputs]
         self.updated = [position for position, p in enumerate(parameters) if p.role == "inout"]
-        self.fail = _Failure(self.interface)
+        self.fail = Failure(self.interface)
         self.fast = self.executable.fast_path(self.sizes, threads, self.fail)
 
     def run(self, inputs: Sequence[Any], out: Sequence[Any] | None = None) -> Any:
@@ -109,7 +109,7 @@ class Plan:
                     )
 
 
-class _Failure:
+class Failure:
     """Turns a Fault into an error. Native code holds this, so it must not refer back to the Plan."""
 
     def __init__(self, interface: Interface) -> None:

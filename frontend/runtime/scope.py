@@ -84,7 +84,13 @@ class Scope:
 
         stored = _cached(self.instance_key(name, arguments), name, compile_instance)
         prepared = [prepared_array(Recipe.from_json(recipe), weights or {}) for recipe in stored["recipes"]]
-        return Instance(unpack_artifact(stored["artifact"]), self.provider.backend, prepared)
+        instance = Instance(unpack_artifact(stored["artifact"]), self.provider.backend, prepared)
+        if self.settings.check:
+            from akg.runtime.debugging import FiniteCheck
+
+            checked = specialisation()
+            instance.executable = FiniteCheck(instance.executable, checked.as_written or checked.program, weights or {})
+        return instance
 
 
 def library_scope(settings: Settings, model: str) -> Scope:

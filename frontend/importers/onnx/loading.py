@@ -33,7 +33,7 @@ class Model:
         self._translated: Variants | None = None
         self._cached: KernelFunction | None = None
         self._key: str | None = None  # where the first instance that serves a call is to be stored
-        if self._contents is not None:
+        if self._contents is not None and not settings.check:  # a check needs the translated program
             scope = library_scope(settings, sha256(self._contents))
             self._key = scope.instance_key(os.fspath(source), f"{settings.dynamic} {settings.rewrite_weights}")
             if (stored := cache.get(self._key)) and (instance := load_instance(stored["instance"], scope.provider)):

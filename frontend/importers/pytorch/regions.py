@@ -12,7 +12,7 @@ import torch
 from torch.fx import Node
 
 from akg.backends.cpu.openmp import OpenMPTeam
-from akg.dsl.errors import BoundsError
+from akg.dsl.errors import BoundsError, NonFiniteError
 from akg.importers.pytorch.direct_calls import DirectCall, direct_call
 from akg.importers.pytorch.fallback import run_in_pytorch
 from akg.importers.pytorch.nodes import computes
@@ -58,7 +58,7 @@ class CompiledRegion:
         if sizes not in self._failed:
             try:
                 return self._run_natively(tensors, sizes)
-            except (BoundsError, MemoryError):
+            except (BoundsError, NonFiniteError, MemoryError):
                 raise
             except Exception as error:
                 if self._options.strict:
