@@ -137,7 +137,10 @@ class ProgramBuilder:
             if not combine:
                 self.note(target, self.domain, "write")
         if self.constants:
-            is_constant = self.constants.issuperset(load.tensor for load in loads(value, *target.subscripts))
+            sources = [load.tensor for load in loads(value, *target.subscripts)]
+            # Dequantised weights are never stored, so a rule must not count on their being transformed ahead.
+            is_dequantised = target.type.is_float and any(t.type.is_integer and len(t.shape) > 1 for t in sources)
+            is_constant = self.constants.issuperset(sources) and not is_dequantised
             is_first = target.tensor not in self.last_written
             (self.constants.add if is_constant and is_first else self.constants.discard)(target.tensor)
         self.last_written[target.tensor] = self.step()

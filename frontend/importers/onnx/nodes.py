@@ -14,7 +14,7 @@ from akg.dsl.graph.movement import convert
 from akg.dsl.ir.dtypes import TYPES
 from akg.dsl.ir.types import Type
 from akg.importers.onnx.builder import OnnxBuilder, widened
-from akg.importers.onnx.table import CONVERTERS, EXPANDED
+from akg.importers.onnx.table import CONTRIBUTED, CONVERTERS, EXPANDED
 from akg.importers.onnx.tensors import CODES, Unsupported, array_of
 
 Attributes = Mapping[str, onnx.AttributeProto]
@@ -40,7 +40,8 @@ def add_node(graph: OnnxBuilder, node: onnx.NodeProto, opset: int, scope: dict[s
     while names and not names[-1]:
         names.pop()
     operands = [scope[name] if name else None for name in names]
-    signature = _signature(kind, opset)
+    contributed = CONTRIBUTED.get(f"{node.domain}.{kind}")
+    signature = _Signature({}, [], []) if contributed else _signature(kind, opset)
     attributes = {**signature.defaults, **{each.name: each for each in node.attribute}}
     if kind in EXPANDED:
         types = _type_variables(signature, operands)
@@ -48,10 +49,10 @@ def add_node(graph: OnnxBuilder, node: onnx.NodeProto, opset: int, scope: dict[s
         results = [
             y and convert(y, types.get(name, y.type)) for y, name in zip(wide, signature.output_types, strict=False)
         ]
-    elif kind in CONVERTERS:
-        _type_variables(signature, operands)
+    elif converter := contributed or CONVERTERS.get(kind):
+        _type_variables(signature, [] if contributed else operands)
         graph.kind, graph.opset, graph.output_count = kind, opset, len(node.output)
-        given = CONVERTERS[kind](graph, *operands, **{k: _decoded(graph, v) for k, v in attributes.items()})
+        given = converter(graph, *operands, **{k: _decoded(graph, v) for k, v in attributes.items()})
         results = given if isinstance(given, list) else [given]
     else:
         raise Unsupported(f"its definition uses {kind}, which is not supported")

@@ -17,8 +17,8 @@ from akg.compiler.shapes import Pattern
 from akg.dsl.errors import CallError, CompileError, Span
 from akg.dsl.graph.builder import SourceError
 from akg.dsl.ir.types import Type
-from akg.importers.onnx.table import OPERATORS
-from akg.importers.onnx.tensors import Unsupported, array_of, type_of
+from akg.importers.onnx.table import CONTRIBUTED, OPERATORS
+from akg.importers.onnx.tensors import NIBBLE_TYPES, Unsupported, array_of, nibbles_of, type_of
 from akg.runtime.weights import Weight
 
 _STANDARD = ("", "ai.onnx")
@@ -73,9 +73,13 @@ def read(source: str | os.PathLike[str] | onnx.ModelProto, contents: bytes | Non
         if info.name not in tensors:
             with _at(f"{file}: input {info.name}"):
                 inputs.append(_input(info))
+    # Only DequantizeLinear means the same when its 4-bit operands have 8 bits.
+    exact = {name for node in model.graph.node if node.op_type != "DequantizeLinear" for name in node.input}
+    exact.update(each.name for each in model.graph.output)
     for name, tensor in tensors.items():
+        reader = nibbles_of if tensor.data_type in NIBBLE_TYPES and name not in exact else array_of
         with _at(f"{file}: weight {name}"):
-            weights[name] = Weight(array_of(tensor, path), is_private=True)
+            weights[name] = Weight(reader(tensor, path), is_private=True)
     is_external = any(tensor.data_location == onnx.TensorProto.EXTERNAL for tensor in tensors.values())
     return Network(
         file, opset, inputs, weights, model.graph.node, [each.name for each in model.graph.output], is_external
@@ -140,7 +144,8 @@ def own_name(input: str, axis: int) -> str:
 def _unsupported(graph: onnx.GraphProto) -> Iterator[str]:
     for node in graph.node:
         if node.domain not in _STANDARD:
-            yield f"{node.domain}.{node.op_type}"
+            if (name := f"{node.domain}.{node.op_type}") not in CONTRIBUTED:
+                yield name
         elif node.op_type not in OPERATORS:
             yield node.op_type
         for attribute in node.attribute:

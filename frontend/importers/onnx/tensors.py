@@ -30,6 +30,7 @@ _TYPES: dict[int, Type] = {
     TensorProto.DOUBLE: Type.F64,
 }
 CODES = {type: code for code, type in _TYPES.items()}
+NIBBLE_TYPES: dict[int, Any] = {TensorProto.INT4: np.int8, TensorProto.UINT4: np.uint8}
 
 
 class Unsupported(SourceError):
@@ -56,6 +57,16 @@ def array_of(tensor: TensorProto, model: Path | None = None) -> Any:
         raise SourceError(f"cannot read {error.filename}: {error.strerror}") from None
     except (RuntimeError, ValueError) as error:
         raise SourceError(f"its data is not valid: {error}") from None
+
+
+def nibbles_of(tensor: TensorProto, model: Path | None) -> Any:
+    """A tensor of one of `NIBBLE_TYPES`, with a byte for each element."""
+    packed, count = TensorProto(), math.prod(tensor.dims)
+    packed.CopyFrom(tensor)
+    packed.data_type, packed.dims[:] = TensorProto.UINT8, [(count + 1) // 2]
+    pairs = array_of(packed, model)
+    in_high_halves = np.stack([pairs << 4, pairs], -1).ravel()[:count].view(NIBBLE_TYPES[tensor.data_type])
+    return (in_high_halves >> 4).reshape(tuple(tensor.dims))
 
 
 def _external_array(tensor: TensorProto, dtype: Any, model: Path | None) -> Any:

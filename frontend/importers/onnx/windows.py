@@ -13,12 +13,12 @@ from akg.importers.onnx.tensors import Unsupported
 
 
 @dataclass(frozen=True)
-class _Window:
+class Window:
     image: Shape  # of the result
     arguments: dict[str, Any]  # the library's, without those that have their defaults
 
 
-def _window(
+def window_of(
     x: Value,
     kernel: Sequence[Any],
     auto_pad: str = "NOTSET",
@@ -26,7 +26,7 @@ def _window(
     dilations: list[int] | None = None,
     pads: list[int] | None = None,
     ceil_mode: int = 0,
-) -> _Window:
+) -> Window:
     rank = _image_rank(x)
     strides, dilations, pads = strides or [1] * rank, dilations or [1] * rank, list(pads or [0] * 2 * rank)
     if not len(kernel) == len(strides) == len(dilations) == len(pads) / 2 == rank or min(strides + dilations) < 1:
@@ -49,7 +49,7 @@ def _window(
         "dilation": dilations if max(dilations) > 1 else None,
         "ceil_mode": is_ceiling or None,
     }
-    return _Window(tuple(image), arguments)
+    return Window(tuple(image), arguments)
 
 
 def _image_rank(x: Value) -> int:
@@ -68,7 +68,7 @@ def _conv(
     kernel_shape: Any = None,
     **layout: Any,
 ) -> Value:
-    window = _window(x, weight.shape[2:], **layout)
+    window = window_of(x, weight.shape[2:], **layout)
     shape, groups = (x.shape[0], weight.shape[0], *window.image), group if group > 1 else None
     return graph.call(f"conv{x.rank - 2}d", x, weight, bias=bias, groups=groups, shape=shape, **window.arguments)
 
@@ -103,14 +103,14 @@ def _conv_transpose(
 
 
 def _max_pool(graph: OnnxBuilder, x: Value, *, kernel_shape: list[int], storage_order: int = 0, **layout: Any) -> Value:
-    window = _window(x, kernel_shape, **layout)
+    window = window_of(x, kernel_shape, **layout)
     return graph.call(f"max_pool{x.rank - 2}d", x, kernel_shape, shape=x.shape[:2] + window.image, **window.arguments)
 
 
 def _average_pool(
     graph: OnnxBuilder, x: Value, *, kernel_shape: list[int], count_include_pad: int, **layout: Any
 ) -> Value:
-    window = _window(x, kernel_shape, **layout)
+    window = window_of(x, kernel_shape, **layout)
     if window.arguments["dilation"]:
         raise Unsupported("dilations are not supported")
     arguments: dict[str, Any] = window.arguments | {"count_include_pad": bool(count_include_pad)}
