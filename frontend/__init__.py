@@ -63,5 +63,10 @@ def __getattr__(name: str) -> Any:
     return globals().setdefault(name, getattr(importlib.import_module(_HOMES[name]), name))
 
 
+def load_ipython_extension(shell: Any) -> None:
+    """`%load_ext akg` calls this, and gets the cell magic `%%akg`."""
+    importlib.import_module("akg.editor.notebook").register(shell)
+
+
 def __dir__() -> list[str]:
     return __all__

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 
@@ -26,6 +26,7 @@ from akg.dsl.sema.parameters import has_dots, is_attribute
 from akg.dsl.sema.units import DeclaredOperator, SourceUnit
 from akg.dsl.sema.values import SourceValue, from_index
 from akg.dsl.syntax import nodes
+from akg.dsl.syntax.tokens import Chunk
 
 _PLACEHOLDERS = {"float": 0.5, "bool": True}  # for attributes with no default
 
@@ -35,7 +36,11 @@ def check(unit: SourceUnit) -> list[Diagnostic]:
     found = [diagnostic for source in unit.sources for diagnostic in source.load_errors]
     for file in dict.fromkeys([*unit.members, *(source for source in unit.sources if not source.is_library)]):
         found += sorted(_check_file(file, unit), key=lambda d: (d.span.file, d.span.line) if d.span else ("", 0))
-    # An error that several instances or passes find is reported once.
+    return without_repeats(found)
+
+
+def without_repeats(found: Iterable[Diagnostic]) -> list[Diagnostic]:
+    """An error that several instances or passes find is reported once."""
     unique: dict[object, Diagnostic] = {}
     for diagnostic in found:
         span = diagnostic.span
@@ -56,18 +61,29 @@ def _check_file(file: SourceUnit, user: SourceUnit) -> Iterator[Diagnostic]:
     if oversized := _oversized(file):  # their callees are nearly as large, and would take minutes to prove
         yield oversized
         return
+    yield from check_names(file)
+    for chunk in file.chunks:
+        yield from check_chunk(file, user, chunk)
+
+
+def check_chunk(file: SourceUnit, user: SourceUnit, chunk: Chunk) -> list[Diagnostic]:
+    """The findings in one stretch of a file, which is mostly one declaration. `user` is the unit that imports it."""
+    return _errors(file.parsed, chunk) or [
+        diagnostic
+        for node in file.parsed(chunk)
+        for diagnostic in _errors(expressions.located, node, _check_declaration, file, user, node)
+    ]
+
+
+def check_names(file: SourceUnit) -> Iterator[Diagnostic]:
+    """The names that several declarations take."""
     seen = set()
     for chunk in file.chunks:
-        if errors := _errors(file.parsed, chunk):
-            yield from errors
-            continue
-        for node in file.parsed(chunk):
+        for node in [] if _errors(file.parsed, chunk) else file.parsed(chunk):
             if isinstance(node, nodes.Operator | nodes.Kernel | nodes.Rewrite | nodes.Fusion):
                 if (type(node), node.name) in seen:
                     yield Diagnostic(node.span, f"`{node.name}` is defined twice", "rename one")
-                    continue
                 seen.add((type(node), node.name))
-            yield from _errors(expressions.located, node, _check_declaration, file, user, node)
     with suppress(CompileError):
         kernels = Counter(kernel.name for kernel in kernels_of(file))
         for kernel in kernels_of(file):
@@ -134,7 +150,7 @@ def _check_instance(file: SourceUnit, node: nodes.Kernel | nodes.Example) -> Non
 
 def _prove(operator: DeclaredOperator) -> list[Diagnostic]:
     """The errors of the most general instance, unless they only show that the operator is meant for other instances."""
-    attempts = _general_instances(operator)
+    attempts = general_instances(operator)
     if (first := next(attempts, None)) is None:
         return []
     errors = _errors(elaborate, operator, first)
@@ -153,7 +169,7 @@ def _prove(operator: DeclaredOperator) -> list[Diagnostic]:
     return errors
 
 
-def _general_instances(operator: DeclaredOperator) -> Iterator[dict[str, Argument]]:
+def general_instances(operator: DeclaredOperator) -> Iterator[dict[str, Argument]]:
     """The most general instance, then fallbacks with other ranks and types."""
     syntax = operator.syntax
     given: dict[str, SourceValue] = {}

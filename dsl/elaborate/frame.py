@@ -17,6 +17,7 @@ from akg.dsl.sema.diagnostics import AlreadyReported, SourceError
 from akg.dsl.sema.rewrite_rules import RewriteRule
 from akg.dsl.sema.units import DeclaredOperator, SourceUnit
 from akg.dsl.sema.values import Shape, SourceValue, TensorVariable
+from akg.dsl.syntax import nodes
 
 
 class Failed(Enum):
@@ -38,6 +39,7 @@ class CallFrame:
     stack: tuple[DeclaredOperator, ...] = ()
     rules: tuple[RewriteRule, ...] = ()
     on_rewrite: Callable[[str, Span], None] | None = None
+    on_value: Callable[[nodes.Node, Binding], None] | None = None  # for an editor; a callee's frame has none
     is_elementwise: bool = False  # within an element statement or a reduction
     is_inlined: bool = False  # within an operator that is applied to single elements, and so becomes one expression
     dots: Shape = ()  # the multi-index that `...` stands for

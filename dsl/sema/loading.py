@@ -18,16 +18,21 @@ Paths = Iterable[str | os.PathLike[str]]
 class _Loader:
     """Reads the files of one load, each once."""
 
-    def __init__(self, rules: Paths, libraries: Paths) -> None:
-        self.units: dict[Path, SourceUnit] = {}
-        self.environment = environment = Environment()
+    def __init__(self, environment: Environment) -> None:
+        self.environment = environment
+        self.units = {unit.path: unit for unit in environment.library_units if unit.path}
+
+    @classmethod
+    def with_library(cls, rules: Paths, libraries: Paths) -> _Loader:
+        loader = cls(environment := Environment())
         directories = [Path(opdefs.__file__).parent, *map(Path, libraries)]
         paths = [path for folder in directories for path in source.files_under(folder)]
-        environment.library_units = [self.open(path, is_library=True) for path in paths]
+        environment.library_units = [loader.open(path, is_library=True) for path in paths]
         environment.library = OperatorTable(
             {name: unit for unit in environment.library_units for name in unit.operators}
         )
-        environment.rule_units = [self.open(Path(path)) for path in rules]
+        environment.rule_units = [loader.open(Path(path)) for path in rules]
+        return loader
 
     def open(self, path: Path, is_library: bool = False) -> SourceUnit:
         known = len(self.units)
@@ -61,12 +66,12 @@ class _Loader:
 
 
 def load_file(path: str | os.PathLike[str], *, rules: Paths = (), libraries: Paths = ()) -> SourceUnit:
-    return _Loader(rules, libraries).open(Path(path))
+    return _Loader.with_library(rules, libraries).open(Path(path))
 
 
 def load_text(text: str, name: str = "<text>", *, rules: Paths = (), libraries: Paths = ()) -> SourceUnit:
     """Imports are relative to the working directory."""
-    loader = _Loader(rules, libraries)
+    loader = _Loader.with_library(rules, libraries)
     is_small = len(text) <= source.MAX_BYTES
     unit = SourceUnit(name, text if is_small else "", loader.environment)
     if not is_small:
@@ -78,4 +83,13 @@ def load_text(text: str, name: str = "<text>", *, rules: Paths = (), libraries: 
 def load_library(*, rules: Paths = (), libraries: Paths = ()) -> SourceUnit:
     unit = load_text("", "<library>", rules=rules, libraries=libraries)
     unit.members, unit.is_library = unit.environment.library_units, True
+    return unit
+
+
+def load_edited(path: Path, text: str, library: SourceUnit) -> SourceUnit:
+    """A file as an editor holds it. What was already parsed of the library is used again."""
+    loader, key = _Loader(library.environment), Path(os.path.realpath(path))
+    unit = SourceUnit(str(path), text, library.environment, key)
+    unit.is_library, loader.units[key] = key in loader.units, unit
+    loader.link(unit, path.parent)
     return unit

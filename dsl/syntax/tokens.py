@@ -10,6 +10,7 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from akg.dsl.errors import CompileError, Span
@@ -197,3 +198,11 @@ def _stray(character: str, span: Span) -> CompileError:
             span, f"`{character}` is a full-width or typographic form of `{plain}`", f"write `{plain}`"
         )
     return CompileError.at(span, f"unexpected character {character!r}", fix_at(span))
+
+
+def special_words() -> tuple[list[str], list[str], list[str]]:
+    """For editors: the words that open a declaration, the other keywords, and the literals."""
+    grammar = Path(__file__).with_name("grammar.lark").read_text(encoding="utf-8")
+    spelt = re.findall(r'"([a-z]+)"|\b_([A-Z]+)\b', grammar)  # a keyword is quoted, or is a terminal named after it
+    keywords = dict.fromkeys([*((quoted or name).lower() for quoted, name in spelt), *filter(str.isalpha, _KINDS)])
+    return list(_OPENERS), [word for word in keywords if word not in _OPENERS], list(_CONSTANTS)

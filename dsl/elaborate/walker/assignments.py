@@ -47,6 +47,8 @@ def assign(frame: CallFrame, node: nodes.Assignment) -> None:
         return
     if isinstance(node.value, nodes.Call) and not nodes.choice_of(node.value):
         value = expressions.located(node.value, calls.call, frame, node.value, True)
+        if frame.on_value:
+            frame.on_value(node.value, value)
     else:
         value = expressions.evaluate(frame, node.value)
         value = _snapshot(frame, value) if isinstance(value, tuple) else value

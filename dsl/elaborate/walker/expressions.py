@@ -46,7 +46,10 @@ def evaluate(frame: CallFrame, node: nodes.Node) -> SourceValue:
 
 def operand(frame: CallFrame, node: nodes.Node) -> SourceValue:
     """Like `evaluate`, but a whole tensor may come back even in an element statement."""
-    return located(node, _operand, frame, node)
+    value = located(node, _operand, frame, node)
+    if frame.on_value:
+        frame.on_value(node, value)
+    return value
 
 
 def located(node: nodes.Node, function: Callable[[*Arguments], Result], *arguments: *Arguments) -> Result:

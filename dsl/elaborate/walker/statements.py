@@ -66,6 +66,9 @@ def run_block(frame: CallFrame, body: Sequence[nodes.Node]) -> None:
         try:
             with builder.setting(span=statement.span):
                 _run(frame, statement)
+            if frame.on_value:
+                for target in nodes.writes_in(statement):
+                    frame.on_value(target, frame.names.get(target.name, FAILED))
             continue
         except SourceError as error:
             builder.diagnostics.append(error.at(statement.span))

@@ -1,0 +1,14 @@
+"""`akg lsp`."""
+
+from typing import Annotated
+
+import typer
+
+
+def lsp(
+    stdio: Annotated[bool, typer.Option("--stdio", hidden=True)] = True,  # some editors add this flag
+) -> None:
+    """Serve an editor over standard input and output, in the Language Server Protocol."""
+    from akg.editor.server import create_server
+
+    create_server().start_io()
