@@ -10,6 +10,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from importlib import metadata
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -17,7 +18,6 @@ from lsprotocol import types as lsp
 from pygls.lsp.server import LanguageServer
 from pygls.uris import to_fs_path
 
-import akg
 from akg.compiler.lock import compiling
 from akg.compiler.sources import Source
 from akg.dsl.check.checker import check_chunk, check_names, without_repeats
@@ -35,7 +35,7 @@ _PAUSE = 0.3  # seconds without an edit, after which the declarations that did n
 
 class Server(LanguageServer):
     def __init__(self) -> None:
-        super().__init__("akg", akg.__version__)
+        super().__init__("akg", metadata.version("akg"))
         self.library = Source().parse()
         self.documents: dict[str, Document] = {}
         self._findings: dict[str, Findings] = {}
