@@ -178,6 +178,16 @@ class Backend(ABC):
         """Emits code. Raises CompileError for what the target cannot take."""
         raise NotImplementedError(f"the backend {self.name} must define `generate` or `compile`")
 
+    def generate_timed(self, module: Module, target: Target, symbol: str) -> Artifact:
+        """Like `generate`, for `akg bench --profile`. The artifact takes one more parameter, before the others.
+
+        That is an `inout` of `i64` with an element for each Kernel, in the order of `steps_in`. A call adds the
+        nanoseconds of each launch to it.
+        """
+        from akg.dsl.errors import Error
+
+        raise Error(f"the backend {self.name} cannot time the kernels of a call one by one")
+
     def listings(self, module: Module, target: Target) -> Mapping[str, str]:
         """The code as people read it, by a short name, for `akg explain`: by default, the artifact's text files."""
         files = self.generate(module, target, "akg_kernel").files

@@ -62,6 +62,17 @@ class Cpu(Backend):
         files = compile_separately(module, target, symbol, cache)
         return Artifact(symbol, module.interface, files, describe(module.interface, list(target.features)))
 
+    def generate_timed(self, module: Module, target: Target, symbol: str) -> Artifact:
+        from akg.backends.cpu.codegen import emit_module
+        from akg.backends.cpu.codegen.timers import IMPORTS, with_timers
+        from akg.backends.cpu.machine import compile_object
+        from akg.backends.cpu.metadata import describe
+
+        module = with_timers(module)
+        code = interruptibly(partial(compile_object, emit_module(module, target, symbol), target, IMPORTS))
+        metadata = describe(module.interface, list(target.features))
+        return Artifact(symbol, module.interface, {f"{symbol}.o": code}, metadata)
+
     def listings(self, module: Module, target: Target) -> Mapping[str, str]:
         from akg.backends.cpu.codegen import emit_module
         from akg.backends.cpu.machine import assembly

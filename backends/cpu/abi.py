@@ -49,3 +49,9 @@ class Status(IntEnum):
     BAD_SIZES = 2  # a size or dimension is negative, or a requirement does not hold
     NO_MEMORY = 3  # for the workspace; only the launcher returns this
     INTERRUPTED = 4  # by a signal handler's exception; only the launcher returns this, and only to Python
+    # Only runtime/models.py returns these.
+    UNREADABLE_WEIGHTS = 5
+    DAMAGED_WEIGHTS = 6
+    OTHER_BUILD = 7
+    WRONG_MODEL = 8
+    UNSUPPORTED_PROCESSOR = 9

@@ -14,9 +14,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from akg.backends.api import Artifact
+from akg.backends.cpu import packages
+from akg.backends.cpu.descriptions import Export, description_unit, exports_of
 from akg.backends.cpu.header import write_header
 from akg.backends.cpu.machine import compile_object
-from akg.backends.cpu.runtime import launch
+from akg.backends.cpu.runtime import launch, models
+from akg.backends.cpu.targets import baseline_of
 from akg.dsl.target import Target
 
 HEADER, STATIC, SHARED = "akg.h", "libakg.a", "libakg.so"
@@ -31,17 +34,38 @@ class _Member(NamedTuple):
 
 
 def bundle(artifacts: Sequence[Artifact], target: Target) -> dict[str, bytes]:
-    runtime = compile_object(launch.runtime_unit(target, watch_forks=True), target, launch.IMPORTS)
-    files = {HEADER: write_header(artifacts, target).encode()}
-    if not runtime.startswith(b"\x7fELF"):
-        return files | {"akgrt.o": runtime}
-    members = [
-        _Member(f"{a.symbol}.o", a.files[f"{a.symbol}.o"], (a.symbol, f"{a.symbol}_workspace")) for a in artifacts
-    ]
-    files[STATIC] = _archive([*members, _Member("akgrt.o", runtime, (launch.LAUNCH,))])
+    """If the artifacts are of several levels, `target` is the oldest."""
+    exports = exports_of(artifacts)
+    targets = ", ".join(sorted({artifact.metadata.get("level", target.name) for artifact in artifacts} | {target.name}))
+    files, runtime = {HEADER: write_header(exports, targets).encode()}, _runtime(exports, target)
+    if not runtime[0].code.startswith(b"\x7fELF"):
+        return files | {member.name: member.code for member in runtime}
+    kernels = [_Member(f"{a.symbol}.o", a.files[f"{a.symbol}.o"], _symbols_of(a)) for a in artifacts]
+    files[STATIC] = _archive([*kernels, *runtime])
     if shared := _link(files[STATIC], target):
         files[SHARED] = shared
+    files[packages.CMAKE] = packages.cmake_package(STATIC, SHARED if shared else None).encode()
+    files[packages.PKG_CONFIG] = packages.pkg_config_file(STATIC, targets).encode()
     return files
+
+
+def _runtime(exports: Sequence[Export], target: Target) -> list[_Member]:
+    """All that the library holds beside the kernels."""
+    launcher = compile_object(launch.runtime_unit(target, watch_forks=True), target, launch.IMPORTS)
+    members, baseline = [_Member("akgrt.o", launcher, (launch.LAUNCH,))], baseline_of(target)
+    if described := [export for export in exports if export.has_description]:
+        code = compile_object(models.models_unit(baseline), baseline, models.IMPORTS)
+        members.append(_Member("akgrt_models.o", code, models.EXPORTS))
+    for export in described:
+        kernels = [symbol for level in export.levels for symbol in _symbols_of(level)]
+        code = compile_object(description_unit(export, baseline), baseline, kernels)
+        symbols = (export.description, export.shapes_function) if export.dynamic_outputs else (export.description,)
+        members.append(_Member(f"{export.description}.o", code, symbols))
+    return members
+
+
+def _symbols_of(artifact: Artifact) -> tuple[str, str]:
+    return artifact.symbol, f"{artifact.symbol}_workspace"
 
 
 def _archive(members: Sequence[_Member]) -> bytes:

@@ -5,14 +5,28 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from akg.backends.api import Artifact
 from akg.backends.cpu.abi import Status
+from akg.backends.cpu.descriptions import Export
 from akg.backends.cpu.runtime.launch import LAUNCH
+from akg.backends.cpu.runtime.models import CALL, CLOSE, OPEN, RUN
 from akg.dsl.ir.program import Interface, Parameter
 from akg.dsl.ir.types import Type
-from akg.dsl.target import Target
 
 _FLOATS = {Type.F16: "uint16_t", Type.BF16: "uint16_t", Type.F32: "float", Type.F64: "double"}
+
+_MESSAGES = {
+    Status.DONE: "done",
+    Status.OUT_OF_BOUNDS: "a subscript was out of range, so the outputs are unspecified",
+    Status.BAD_SIZES: "a size or dimension is negative, or a requirement does not hold",
+    Status.NO_MEMORY: "out of memory",
+    Status.UNREADABLE_WEIGHTS: "the weights file cannot be opened or mapped",
+    Status.DAMAGED_WEIGHTS: "the weights file is damaged, or is no weights file",
+    Status.OTHER_BUILD: "the weights file belongs to another build or another model",
+    Status.WRONG_MODEL: "the model is NULL, or was opened as another model",
+    Status.UNSUPPORTED_PROCESSOR: "this processor lacks features that the kernels need",
+}
+_STATUSES = ",\n".join(f"    /* {text} */\n    AKGRT_{status.name} = {status}" for status, text in _MESSAGES.items())
+_CASES = "\n".join(f'    case AKGRT_{status.name}: return "{text}";' for status, text in _MESSAGES.items())
 
 _OPENING = f"""\
  *
@@ -23,6 +37,12 @@ _OPENING = f"""\
  *   - the number of threads, or 0 for one on each processor;
  *   - where to describe a failed bounds check, or NULL.
  * It returns a status. Any thread may call it at any time. Link with -lakg -pthread.
+ *
+ * Each model has these functions instead:
+ *   - open_<symbol> maps and checks the weights file. If that fails, the model is set to NULL;
+ *   - run_<symbol> takes the model, and then the same as a kernel. Several threads may run one model at once;
+ *   - close_<symbol> frees the model, which may be NULL;
+ *   - shapes_<symbol> gives the shapes of the outputs that depend on the sizes, if there are such outputs.
  */
 #ifndef AKGRT_H
 #define AKGRT_H
@@ -34,45 +54,88 @@ extern "C" {{
 #endif
 
 enum {{
-    AKGRT_DONE = {Status.DONE},
-    AKGRT_OUT_OF_BOUNDS = {Status.OUT_OF_BOUNDS}, /* a subscript was out of range: outputs are unspecified */
-    AKGRT_BAD_SIZES = {Status.BAD_SIZES}, /* a size or dimension is negative, or a requirement does not hold */
-    AKGRT_NO_MEMORY = {Status.NO_MEMORY} /* for the workspace */
+{_STATUSES}
 }};
+
+static inline const char *akgrt_message(int status) {{
+    switch (status) {{
+{_CASES}
+    default: return "unknown status";
+    }}
+}}
 
 /* At the check numbered `site` in the kernel's comment, `index` was not in [0, size). */
 typedef struct {{
     int64_t site, index, size;
 }} akgrt_fault;
 
+typedef struct akgrt_model akgrt_model;
+
 /* What the functions below are made of. */
 typedef int32_t akgrt_kernel(void **tensors, const int64_t *sizes, void *workspace, void *call);
 typedef int64_t akgrt_measure(const int64_t *sizes, int64_t workers);
+typedef struct akgrt_description akgrt_description;
 int32_t {LAUNCH}(akgrt_kernel *, akgrt_measure *, void **tensors, const int64_t *sizes, int64_t threads,
                      akgrt_fault *fault);
+int32_t {CALL}(const akgrt_description *, void **tensors, const int64_t *sizes, int64_t threads, akgrt_fault *fault);
+int32_t {OPEN}(const akgrt_description *, const char *path, akgrt_model **model);
+int32_t {RUN}(const akgrt_description *, const akgrt_model *model, void **tensors, const int64_t *sizes,
+                  int64_t threads, akgrt_fault *fault);
+void {CLOSE}(akgrt_model *model);
 """
 _CLOSING = "#ifdef __cplusplus\n}\n#endif\n#endif\n"
 
 
-def write_header(artifacts: Sequence[Artifact], target: Target) -> str:
-    opening = f"/* Kernels that akg built for the target {target.name}.\n{_OPENING}"
-    return "\n".join([opening, *map(_declare, artifacts), _CLOSING])
+def write_header(exports: Sequence[Export], targets: str) -> str:
+    opening = f"/* Kernels that akg built for {targets}.\n{_OPENING}"
+    return "\n".join([opening, *(_describe(export.interface) + _declare(export) for export in exports), _CLOSING])
 
 
-def _declare(artifact: Artifact) -> str:
-    symbol, interface = artifact.symbol, artifact.interface
-    tensors = [_identifier(p.role, p.tensor.name, n) for n, p in enumerate(interface.parameters)]
-    sizes = [_identifier("size", size.name, n) for n, size in enumerate(interface.sizes)]
+def _declare(export: Export) -> str:
+    symbol, description = export.symbol, export.description
+    if not export.has_description:
+        declarations = f"akgrt_kernel {symbol};\nakgrt_measure {symbol}_workspace;\n"
+        return declarations + _caller(f"call_{symbol}(", f"{LAUNCH}({symbol}, {symbol}_workspace", export.interface)
+    declaration = f"extern const akgrt_description {description};\n"
+    if not export.is_model:
+        return declaration + _caller(f"call_{symbol}(", f"{CALL}(&{description}", export.interface)
+    run = _caller(f"run_{symbol}(const akgrt_model *model, ", f"{RUN}(&{description}, model", export.interface)
+    return f"""\
+{declaration}\
+static inline int open_{symbol}(const char *path, akgrt_model **model) {{
+    return {OPEN}(&{description}, path, model);
+}}
+{run}\
+static inline void close_{symbol}(akgrt_model *model) {{
+    {CLOSE}(model);
+}}
+{_shapes_caller(export) if export.dynamic_outputs else ""}"""
+
+
+def _caller(head: str, callee: str, interface: Interface) -> str:
+    """`head` and `callee` are the function and the one that it calls, each with its first parameters."""
+    tensors, sizes = _tensor_names(interface), _size_names(interface)
     parameters = [f"{_pointer(p)}{name}" for p, name in zip(interface.parameters, tensors, strict=True)]
     parameters += [*(f"int64_t {name}" for name in sizes), "int threads", "akgrt_fault *fault"]
     return f"""\
-{_describe(interface)}
-akgrt_kernel {symbol};
-akgrt_measure {symbol}_workspace;
-static inline int call_{symbol}({", ".join(parameters)}) {{
+static inline int {head}{", ".join(parameters)}) {{
     void *tensors[] = {{{", ".join(f"(void *){name}" for name in tensors) or 0}}};
     const int64_t sizes[] = {{{", ".join(sizes) or 0}}};
-    return {LAUNCH}({symbol}, {symbol}_workspace, tensors, sizes, threads, fault);
+    return {callee}, tensors, sizes, threads, fault);
+}}
+"""
+
+
+def _shapes_caller(export: Export) -> str:
+    sizes, outputs = _size_names(export.interface), export.dynamic_outputs
+    shapes = {_identifier("shape", output.name, n): len(output.shape) for n, output in enumerate(outputs)}
+    parameters = [*(f"int64_t {name}" for name in sizes), *(f"int64_t {name}[{rank}]" for name, rank in shapes.items())]
+    return f"""\
+akgrt_kernel {export.shapes_function};
+static inline int shapes_{export.symbol}({", ".join(parameters)}) {{
+    void *tensors[] = {{{", ".join(shapes)}}};
+    const int64_t sizes[] = {{{", ".join(sizes)}}};
+    return {export.shapes_function}(tensors, sizes, 0, 0);
 }}
 """
 
@@ -84,10 +147,19 @@ def _describe(interface: Interface) -> str:
         *(f"  requires {requirement.condition}" for requirement in interface.requirements),
         *(
             f"  site {n}: {f'dimension {site.dimension} of ' * (site.dimension >= 0)}{site.tensor}"
+            + f", at {site.span}" * (not site.span.line)  # the node of a model
             for n, site in enumerate(interface.sites)
         ),
     ]
-    return "/* " + "\n * ".join(re.sub(r"(?<=\*)/|/(?=\*)", " / ", line) for line in lines) + "\n */"
+    return "/* " + "\n * ".join(re.sub(r"(?<=\*)/|/(?=\*)", " / ", line) for line in lines) + "\n */\n"
+
+
+def _tensor_names(interface: Interface) -> list[str]:
+    return [_identifier(p.role, p.tensor.name, n) for n, p in enumerate(interface.parameters)]
+
+
+def _size_names(interface: Interface) -> list[str]:
+    return [_identifier("size", size.name, n) for n, size in enumerate(interface.sizes)]
 
 
 def _identifier(prefix: str, name: str, position: int) -> str:

@@ -11,6 +11,7 @@ from akg.dsl.target import EXTENSIONS, Costs, MatrixUnit, Memory, Target
 
 MODEL = "model="  # starts the one feature that is not LLVM's: its name for the processor
 
+_V1 = ("64bit", "cmov", "cx8", "fxsr", "mmx", "sse", "sse2")
 _V2 = ("cmov", "cx16", "cx8", "fxsr", "mmx", "popcnt", "sahf", "sse", "sse2", "sse3", "sse4.1", "sse4.2", "ssse3")
 _V3 = (*_V2, "avx", "avx2", "bmi", "bmi2", "f16c", "fma", "lzcnt", "movbe", "xsave")
 _V4 = (*_V3, "avx512bw", "avx512cd", "avx512dq", "avx512f", "avx512vl")
@@ -21,6 +22,7 @@ _PORTABLE = {
     "cpu:aarch64": ("generic", ("fp-armv8", "neon")),
 }
 VARIANTS = tuple(name.removeprefix("cpu:") for name in _PORTABLE)
+_X86 = "cpu:x86-64"
 
 _PORTABLE_UNITS = 8  # a portable build must not depend on the machine that makes it
 _USUAL_CACHES = {1: 32 << 10, 2: 512 << 10, 3: 2 << 20}  # bytes for one core, by level
@@ -44,6 +46,24 @@ def find_target(name: str) -> Target:
 
     features = tuple(feature for feature, present in host_features().items() if present)
     return _target(name, binding.get_host_cpu_name(), features, *host_resources())
+
+
+def levels_of(name: str) -> tuple[str, ...]:
+    """The targets that one target of a build holds, the oldest first. As a rule, that is only itself.
+
+    `cpu:x86-64` holds every x86 level, and a name such as `cpu:x86-64-v3+v4` holds those that it lists.
+    """
+    levels = [level for level in _PORTABLE if level.startswith(_X86)]
+    if name == _X86:
+        return tuple(levels)
+    listed = {f"{_X86}-{level}" for level in name.removeprefix(f"{_X86}-").split("+")}
+    return tuple(sorted(listed)) if name.startswith(_X86) and listed.issubset(levels) else (name,)
+
+
+def baseline_of(target: Target) -> Target:
+    """The target with only the features that every processor of its family has."""
+    model, features = _PORTABLE["cpu:aarch64"] if "neon" in target.features else ("x86-64", _V1)
+    return target.model_copy(update={"features": (MODEL + model, *features), "vector_bytes": 16})
 
 
 def host_resources() -> tuple[int, dict[int, int]]:

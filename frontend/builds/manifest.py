@@ -43,11 +43,10 @@ class StoredFile(BaseModel):
         return data
 
 
-class BuiltKernel(BaseModel):
+class BuiltCode(BaseModel):
+    """An Artifact in a build."""
+
     symbol: str
-    source: str
-    key: str
-    outdated: bool = False
     signature: dict[str, Any]
     files: dict[str, StoredFile]
     metadata: dict[str, Any]
@@ -59,6 +58,24 @@ class BuiltKernel(BaseModel):
             raise Error(f"{root / FILE_NAME} is damaged: the signature of {self.symbol} is unreadable") from error
         files = {name: stored.read(root) for name, stored in self.files.items()}
         return Artifact(self.symbol, interface, files, self.metadata)
+
+
+class BuiltKernel(BuiltCode):
+    """Where the target has several levels, its own code is that of the oldest."""
+
+    source: str
+    key: str
+    outdated: bool = False
+    levels: dict[str, BuiltCode] = {}  # the others, by their targets' names
+    weights: StoredFile | None = None
+    names: list[str] = []
+    bound: list[str] = []
+
+    def all_code(self) -> list[BuiltCode]:
+        return [self, *self.levels.values()]
+
+    def all_files(self) -> list[StoredFile]:
+        return [*(file for code in self.all_code() for file in code.files.values()), *filter(None, [self.weights])]
 
 
 class BuiltTarget(BaseModel):
@@ -77,9 +94,9 @@ class Manifest(BaseModel):
     targets: dict[str, BuiltTarget] = {}
 
     def paths(self) -> set[str]:
-        owners: list[BuiltTarget | BuiltKernel] = [*self.targets.values()]
-        owners += [kernel for target in self.targets.values() for kernel in target.kernels.values()]
-        return {stored.path for owner in owners for stored in owner.files.values()}
+        files = [file for target in self.targets.values() for file in target.files.values()]
+        files += [file for t in self.targets.values() for kernel in t.kernels.values() for file in kernel.all_files()]
+        return {file.path for file in files}
 
     def text(self) -> bytes:
         return (json.dumps(self.model_dump(), indent=1, sort_keys=True, allow_nan=False) + "\n").encode()

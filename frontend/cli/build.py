@@ -11,18 +11,29 @@ from typing import Annotated
 import typer
 
 from akg.backends.cpu.cores import usable_cores
-from akg.cli.common import Json, Paths, count, print_json, with_settings
+from akg.cli.common import Json, count, print_json, with_settings
+from akg.cli.instances import parse_sizes
+from akg.cli.values import read_arguments
 from akg.compiler.settings import Settings
 
 
 @with_settings(without=("target", "threads"))
 def build(
-    paths: Paths,
+    paths: Annotated[
+        list[Path], typer.Argument(metavar="PATH", help="Source files, directories of them, or .onnx and .pt2 models.")
+    ],
     settings: Settings,
     targets: Annotated[
         list[str] | None, typer.Option("--target", "-t", help="What to compile for. May be repeated. Default: cpu.")
     ] = None,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="Where to write.")] = Path("out"),
+    weights: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FILE", help="Bind kernels' tensors to an .npz file's arrays, or one by NAME=FILE.npy."),
+    ] = None,
+    size: Annotated[
+        list[str] | None, typer.Option("--size", metavar="NAME=N", help="Make a model's size static. May be repeated.")
+    ] = None,
     jobs: Annotated[
         int | None, typer.Option("--jobs", "-j", min=1, metavar="N", help="Worker processes. Default: one a core.")
     ] = None,
@@ -32,10 +43,13 @@ def build(
     scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Compile on this Dask cluster.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Compile every kernel under the paths that has changed."""
+    """Compile every kernel and model under the paths that has changed."""
     from akg.builds import batch
 
     started = time.monotonic()
+    if others := [word for word in weights or () if not word.lower().endswith(".npy" if "=" in word else ".npz")]:
+        raise typer.BadParameter(f"--weights takes an .npz file or NAME=FILE.npy, not {others[0]}")
+    bindings = batch.Bindings(read_arguments(weights or ()), parse_sizes(size))
     with _progress_bars() as progress:
         report = batch.build(
             paths,
@@ -44,6 +58,7 @@ def build(
             settings,
             processes=jobs or usable_cores(),
             timeout=timeout,
+            bindings=bindings,
             scheduler=scheduler,
             progress=progress,
         )

@@ -79,7 +79,7 @@ def reporting_errors(command: Command) -> Command:
     return wrapper
 
 
-def check_output(path: Path | None, spared: tuple[str, ...] = (".akg", ".info", ".onnx")) -> None:
+def check_output(path: Path | None, spared: tuple[str, ...] = (".akg", ".info", ".onnx", ".pt2")) -> None:
     """A slip in the order of the arguments must not cost anyone a source file."""
     if path and path.suffix.lower() in spared and os.path.lexists(path):
         raise Error(f"{path} is a source file, which this output would replace; give it another name")

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from akg.cli.common import Json, check_output, print_json, with_settings
-from akg.cli.instances import File, Name, SizeFlags, open_source, read_sizes, specialisations_in
+from akg.cli.instances import File, Name, SizeFlags, open_instances
 from akg.compiler.settings import Settings
 
 _STAGE_HELP = "Show only this: a pass (such as program or kernels), schedule, code, or a listing (such as assembly)."
@@ -29,9 +29,7 @@ def explain(
     from akg.explain.page import render_page
 
     check_output(html)
-    scope = open_source(file, settings)
-    specialisations = specialisations_in(scope, name)
-    sizes = read_sizes(size, specialisations)
+    scope, specialisations, sizes, _ = open_instances(file, name, size, settings)
     explanations = [
         Explanation(specialisation, scope.compilation(specialisation), sizes) for specialisation in specialisations
     ]

@@ -2,9 +2,9 @@
 
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import typer
 
@@ -14,8 +14,9 @@ from akg.dsl.errors import CallError, Error
 if TYPE_CHECKING:
     from akg.compiler.specialisations import Specialisation
     from akg.runtime.scope import Scope
+    from akg.runtime.weights import Weight
 
-File = Annotated[Path, typer.Argument(metavar="FILE", help="A source file.")]
+File = Annotated[Path, typer.Argument(metavar="FILE", help="A source file, or an .onnx or .pt2 model.")]
 Name = Annotated[
     str | None,
     typer.Argument(
@@ -25,6 +26,32 @@ Name = Annotated[
 SizeFlags = Annotated[
     list[str] | None, typer.Option("--size", metavar="NAME=N", help="The value of a dynamic size. May be repeated.")
 ]
+
+
+class Instances(NamedTuple):
+    scope: "Scope"
+    specialisations: list["Specialisation"]
+    sizes: dict[str, int]  # the values that were given for dynamic sizes
+    weights: Mapping[str, "Weight"]  # for the specialisations' recipes
+
+
+def open_instances(file: Path, name: str | None, flags: Sequence[str] | None, settings: Settings) -> Instances:
+    """Those of a source file, or the one that `akg build` makes of a model."""
+    from akg.importers.models import NeedsSizes, is_model, read_model
+
+    sizes = parse_sizes(flags)
+    if not is_model(file):
+        specialisations = specialisations_in(scope := open_source(file, settings), name)
+        return Instances(scope, specialisations, _dynamic_only(sizes, specialisations), {})
+    if name:
+        raise typer.BadParameter(f"{file} holds one model, so leave out the name {name}")
+    try:
+        model = read_model(file, {})
+    except NeedsSizes:
+        model = read_model(file, sizes)
+    scope, specialisation = model.specialise(settings)
+    dynamic = {name: size for name, size in sizes.items() if name not in model.fixed_sizes}
+    return Instances(scope, [specialisation], _dynamic_only(dynamic, [specialisation]), model.weights)
 
 
 def open_source(file: Path, settings: Settings) -> "Scope":
@@ -51,15 +78,21 @@ def specialisations_in(scope: "Scope", name: str | None) -> list["Specialisation
     return [named_specialisation(scope.unit, each) for each in dict.fromkeys(names)]
 
 
-def read_sizes(flags: Sequence[str] | None, specialisations: Sequence["Specialisation"]) -> dict[str, int]:
-    dynamic = sorted(
-        {symbol.name for specialisation in specialisations for symbol in specialisation.program.interface.sizes}
-    )
+def parse_sizes(flags: Sequence[str] | None) -> dict[str, int]:
     sizes = {}
     for flag in flags or ():
         if not (found := re.fullmatch(r"([^=]+)=([0-9]{1,12})", flag)):
             raise typer.BadParameter(f"write a size as NAME=N, not as {flag}")
-        if found[1] not in dynamic:
-            raise CallError(f"{found[1]} is not a dynamic size here; there are: {', '.join(dynamic) or 'none'}")
         sizes[found[1]] = int(found[2])
+    return sizes
+
+
+def read_sizes(flags: Sequence[str] | None, specialisations: Sequence["Specialisation"]) -> dict[str, int]:
+    return _dynamic_only(parse_sizes(flags), specialisations)
+
+
+def _dynamic_only(sizes: dict[str, int], specialisations: Sequence["Specialisation"]) -> dict[str, int]:
+    dynamic = sorted({symbol.name for each in specialisations for symbol in each.program.interface.sizes})
+    if unknown := [name for name in sizes if name not in dynamic]:
+        raise CallError(f"{unknown[0]} is not a dynamic size here; there are: {', '.join(dynamic) or 'none'}")
     return sizes

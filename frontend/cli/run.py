@@ -2,6 +2,7 @@
 
 import io
 import zipfile
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -16,9 +17,13 @@ from akg.dsl.errors import CallError, Error
 
 @with_settings()
 def run(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="A source file, or a directory of them.")],
-    name: Annotated[str, typer.Argument(metavar="NAME", help="An operator or a kernel in it.")],
+    file: Annotated[
+        Path, typer.Argument(metavar="FILE", help="A source file, a directory of them, or an .onnx or .pt2 model.")
+    ],
     settings: Settings,
+    name: Annotated[
+        str | None, typer.Argument(metavar="[NAME]", help="An operator or a kernel. A model has none.")
+    ] = None,
     arguments: Annotated[
         list[str] | None,
         typer.Argument(
@@ -33,19 +38,17 @@ def run(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Run one operator on files. Its results are its inout arguments and its outputs."""
-    from akg.runtime.verification import named_results
+    """Run one operator or a model on files. Its results are its inout arguments and its outputs."""
+    from akg.importers.models import is_model
 
     check_output(output)
     settings = settings.updated(check=check)
-    values = read_arguments(arguments or ())
-    function = akg.load(file, **vars(settings))[name]
-    for key, slot in function.parameters.items():
-        if slot.is_tensor and isinstance(values.get(key), str):
-            raise CallError(f"{key}={values[key]} is no .npy file, no number and no list such as [1,2]")
-        if slot.inout and isinstance(values.get(key), list):
-            raise CallError(f"{key} is updated in place, so it must come from a .npy file")
-    results = named_results(function, values)
+    if is_model(file):
+        results = _run_model(file, read_arguments([*filter(None, [name]), *(arguments or ())]), settings)
+    elif name is None:
+        raise typer.BadParameter(f"name an operator or a kernel in {file}")
+    else:
+        results = _run_operator(file, name, read_arguments(arguments or ()), settings)
     if output:
         _save(output, results)
     if as_json:
@@ -54,6 +57,32 @@ def run(
     else:
         for key, array in results.items():
             print(f"{key}: {array.dtype}{list(array.shape)}" + ("" if output else f" =\n{array}"))
+
+
+def _run_operator(file: Path, name: str, values: dict[str, Any], settings: Settings) -> dict[str, Any]:
+    from akg.runtime.verification import named_results
+
+    function = akg.load(file, **vars(settings))[name]
+    _check_tensors(values, [key for key, slot in function.parameters.items() if slot.is_tensor])
+    for key, slot in function.parameters.items():
+        if slot.inout and isinstance(values.get(key), list):
+            raise CallError(f"{key} is updated in place, so it must come from a .npy file")
+    return named_results(function, values)
+
+
+def _run_model(file: Path, values: dict[str, Any], settings: Settings) -> dict[str, Any]:
+    from akg.importers.models import callable_model
+
+    _check_tensors(values, values)
+    model = callable_model(file, settings)
+    results = model(**values)
+    return dict(zip(model.outputs, results if isinstance(results, tuple) else [results], strict=True))
+
+
+def _check_tensors(values: dict[str, Any], tensors: Iterable[str]) -> None:
+    for key in tensors:
+        if isinstance(values.get(key), str):
+            raise CallError(f"{key}={values[key]} is no .npy file, no number and no list such as [1,2]")
 
 
 def _save(path: Path, results: dict[str, Any]) -> None:

@@ -30,13 +30,13 @@ class Compilation:
     target: Target
     code_cache: CodeCache | None = None  # with one, the artifact is only fit for `Backend.load`
 
-    def run(self) -> Artifact:
+    def run(self, symbol: str | None = None) -> Artifact:
         from akg.dsl.transforms.extensions import lower_extensions
 
         name = self.program.interface.name
         check_types(self.program, self.target)
         self.check_builds_here()
-        arguments = lower_extensions(self.program, self.target), self.target, self.options, symbol_for(name)
+        arguments = lower_extensions(self.program, self.target), self.target, self.options, symbol or symbol_for(name)
         with compiling(name):
             if self.code_cache:
                 return self.backend.compile_for_loading(*arguments, self.code_cache)

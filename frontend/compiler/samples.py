@@ -12,7 +12,7 @@ from akg.compiler.shapes import check_sizes, inputs_of, shape_of
 from akg.dsl.analysis.work import Sizes
 from akg.dsl.errors import CallError
 from akg.dsl.ir.dtypes import DTYPES, TYPES
-from akg.dsl.ir.index import Symbol
+from akg.dsl.ir.index import Symbol, index
 from akg.dsl.ir.program import Interface, Program
 from akg.dsl.reference.numbers import convert
 
@@ -40,14 +40,14 @@ def random_sizes(interface: Interface, rng: np.random.Generator, about: int = 24
 
 def typical_sizes(program: Program, given: Mapping[str, int]) -> dict[Symbol, int]:
     """The given values, by name, and for the other dynamic sizes the value that the cost model assumes."""
-    interface, assumed = program.interface, Sizes(program).value
-    sizes = {symbol: given.get(symbol.name, assumed) for symbol in interface.sizes}
+    interface, assumed = program.interface, Sizes(program)
+    sizes = {symbol: given.get(symbol.name, assumed(index(symbol))) for symbol in interface.sizes}
     try:
         check_sizes(interface, sizes)
     except CallError:
         if any(symbol.name in given for symbol in sizes):
             raise
-        return random_sizes(interface, np.random.default_rng(0), assumed)
+        return random_sizes(interface, np.random.default_rng(0), assumed.value)
     return sizes
 
 

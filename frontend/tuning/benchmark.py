@@ -5,9 +5,10 @@ from __future__ import annotations
 import functools
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from akg.compiler.samples import typical_sizes
 from akg.compiler.specialisations import Specialisation
 from akg.compiler.workload import bytes_moved, count_operations
 from akg.dsl.ir.index import evaluate
+from akg.dsl.ir.program import Program
 from akg.dsl.ir.types import Type
 from akg.runtime.loading import loads
 from akg.runtime.plans import Instance
@@ -54,12 +56,15 @@ class Benchmark:
         self.peak = functools.cache(self._peak)
         self.bandwidth = functools.cache(self._bandwidth)
 
-    def measure(self, specialisation: Specialisation, given: Mapping[str, int]) -> Measurement:
+    def measure(
+        self, specialisation: Specialisation, given: Mapping[str, int], weights: Sequence[Any] = ()
+    ) -> Measurement:
+        """`weights` are the first inputs, for a specialisation with recipes."""
         program, fused = specialisation.program, self.scope.compilation(specialisation)
         sizes, unfused = typical_sizes(program, given), fused.unfused()
         moved, unfused_moved = (bytes_moved(each.scheduled()[0], sizes) for each in (fused, unfused))
-        bench = Workbench(fused.run(), self.backend, sizes, self.scope.threads)
-        instances = bench.first, Instance(unfused.run(), self.backend)
+        bench = Workbench(fused.run(), self.backend, sizes, self.scope.threads, weights)
+        instances = bench.first, Instance(unfused.run(), self.backend, weights)
         seconds, unfused_seconds = race(list(map(bench.contender, instances)), _ROUNDS, self.clock)
         tensors = [parameter.tensor for parameter in program.interface.parameters]
         touched = min(moved, sum(evaluate(tensor.bytes, sizes) for tensor in tensors))
@@ -72,9 +77,17 @@ class Benchmark:
             bytes=moved,
             unfused_bytes=unfused_moved,
             operations=round(operations) if 0 < operations < math.inf else None,
-            peak_bytes_rate=self.bandwidth(1 << min(max(touched, _LEAST_PROBE), _GREATEST_PROBE).bit_length() - 1),
-            peak_operations_rate=self.peak(Type.F64 if any(t.type is Type.F64 for t in tensors) else Type.F32),
+            peak_bytes_rate=self.bandwidth_for(touched),
+            peak_operations_rate=self.peak_for(program),
         )
+
+    def bandwidth_for(self, touched: int) -> float:
+        """The most bytes a second for work on this many bytes of data."""
+        return self.bandwidth(1 << min(max(touched, _LEAST_PROBE), _GREATEST_PROBE).bit_length() - 1)
+
+    def peak_for(self, program: Program) -> float | None:
+        is_wide = any(parameter.tensor.type is Type.F64 for parameter in program.interface.parameters)
+        return self.peak(Type.F64 if is_wide else Type.F32)
 
     def _peak(self, type: Type) -> float | None:
         """Operations a second, with every thread doing nothing but multiply-adds."""

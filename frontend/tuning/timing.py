@@ -47,21 +47,29 @@ def race(contenders: Sequence[Contender], rounds: int, clock: Clock = time.perf_
 
 
 class Workbench:
-    """Random arguments for an artifact, and for any other with the same interface."""
+    """Random arguments for an artifact, and for any other with the same interface. `weights` are its first inputs."""
 
-    def __init__(self, artifact: Artifact, backend: Backend, sizes: Mapping[Symbol, int], threads: int) -> None:
+    def __init__(
+        self,
+        artifact: Artifact,
+        backend: Backend,
+        sizes: Mapping[Symbol, int],
+        threads: int,
+        weights: Sequence[Any] = (),
+    ) -> None:
         self.backend, self.threads = backend, threads
+        self.first = Instance(artifact, backend, weights)
+        interface = self.first.interface
         try:
-            self.arguments = random_arguments(artifact.interface, np.random.default_rng(0), dict(sizes))
+            self.arguments = random_arguments(interface, np.random.default_rng(0), dict(sizes))
         except ValueError as error:
-            raise CallError(f"{artifact.interface.name}: cannot make arguments of these sizes: {error}") from None
-        self.first = Instance(artifact, backend)
+            raise CallError(f"{interface.name}: cannot make arguments of these sizes: {error}") from None
         try:
             self.expected = self.results(self.first)
         except BoundsError:
             self.arguments = with_zero_integers(self.arguments)
             self.expected = self.results(self.first)
-        updated = [p.tensor.name for p in artifact.interface.parameters if p.role == "inout"]
+        updated = [p.tensor.name for p in interface.parameters if p.role == "inout"]
         self._copies = {name: self.arguments[name].copy() for name in updated}
 
     def results(self, instance: Instance) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from akg.backends.cpu.codegen.contractions import emit_contract
 from akg.backends.cpu.codegen.maps import emit_map
 from akg.backends.cpu.codegen.reductions import emit_nested, emit_reduce
 from akg.backends.cpu.codegen.scope import Frame, LoopScope
+from akg.backends.cpu.codegen.timers import Timers
 from akg.dsl.errors import CompileError
 from akg.dsl.ir.expression import Apply, Axis, Expression, IndexValue, Load, Tensor, compare, index_of
 from akg.dsl.ir.index import ZERO, Checked, Index, Symbol, greatest, index
@@ -59,6 +60,7 @@ class _Emitter:
         self.module, self.target, self.unit = module, target, Unit(frozenset(target.features))
         kernels = [step for step in steps_in(module.steps) if isinstance(step, Kernel)]
         self.scratch = reduce(greatest, dict.fromkeys(kernel.scratch for kernel in kernels), ZERO)
+        self.timers = Timers(module)
         self.tasks: dict[Hashable, str] = {}  # so that kernels that differ only in their tensors share their code
 
     def _scope(
@@ -139,7 +141,8 @@ class _Emitter:
                         with function.when(taken):
                             self._steps(outer, arm)
                 case Kernel():
-                    self._launch(scope, step)
+                    with self.timers.around(scope, step):
+                        self._launch(scope, step)
                 case Map():
                     emit_map(scope.fetching(fetches.get(step, ())), step)
                 case Reduce():

@@ -31,7 +31,7 @@ ONLY_THE_HANG_IS_TIMED = """
 from akg.builds.workers import Worker
 from akg.cli import main
 run = Worker.run
-hangs = lambda job: getattr(job, "kernel", "") == "hang" and job.target.name == "flaky"
+hangs = lambda job: getattr(job, "kernel", "") == "hang" and job.levels[0].name == "flaky"
 Worker.run = lambda self, job, timeout: run(self, job, timeout if hangs(job) else 3600)
 main()
 """
