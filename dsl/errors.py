@@ -29,6 +29,11 @@ class Span:
     def __str__(self) -> str:
         return f"{self.file}:{self.line}:{self.column}" if self.line else self.file
 
+    @property
+    def source(self) -> str:
+        """The text under this span."""
+        return self.text[self.column - 1 :][: self.length]
+
     def excerpt(self) -> str:
         """The line, with carets under this span."""
         text, start = self.text.replace("\t", " "), self.column - 1

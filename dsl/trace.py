@@ -11,6 +11,7 @@ from akg.dsl.ir.expression import Tensor
 from akg.dsl.ir.kernel import Kernel, Module
 from akg.dsl.ir.program import Program
 from akg.dsl.options import Tile
+from akg.dsl.rules import Estimate, FusionRule
 
 Stage = TypeVar("Stage", Program, Module)
 
@@ -23,6 +24,9 @@ class Decision:
     consumer: Tensor
     fused: bool
     reason: str
+    candidates: tuple[FusionRule, ...] = ()  # the rules whose chains cover this edge, in the order that they are tried
+    rule: FusionRule | None = None  # the first of those whose guard holds
+    measures: Mapping[str, Estimate] | None = None  # what the guards saw; None if it never came to the rules
 
 
 @dataclass(frozen=True)
@@ -54,6 +58,7 @@ class Trace:
     decisions: dict[tuple[Tensor, Tensor], Decision] = field(default_factory=dict)
     inlined: dict[Tensor, list[Tensor]] = field(default_factory=dict)  # by the tensor whose statement took them in
     kernels: list[Scheduled] = field(default_factory=list)
+    matched: set[FusionRule] = field(default_factory=set)  # the rules whose chains occur
 
     def __call__(self, name: str, result: Stage) -> Stage:
         progress.report("running passes")

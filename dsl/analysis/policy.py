@@ -52,6 +52,7 @@ class Policy:
         for rule in self.rules:
             for edge in dict.fromkeys(self._match(rule)):
                 self.matches[edge].append(rule)
+                trace.matched.add(rule)
 
     def _units(self, tensor: Tensor, step: tuple[str, ...]) -> list[Unit]:
         named: list[Unit] = [call for call in self.calls[tensor] if call.name in step]
@@ -110,9 +111,8 @@ class Policy:
     def refuse(self, edges: Sequence[Edge], reason: str) -> None:
         for edge in edges:
             skipped = [rule for rule in self.matches.get(edge, ()) if rule.verdict == "fuse" and not rule.from_library]
-            self.trace.decided(
-                Decision(*edge, False, reason + "".join(f"; {_cite(rule)} is skipped" for rule in skipped))
-            )
+            remarks = "".join(f"; {_cite(rule)} is skipped" for rule in skipped)
+            self.trace.decided(Decision(*edge, False, reason + remarks, tuple(self.matches.get(edge, ()))))
 
     def allows(self, edges: Sequence[Edge], measures: Mapping[str, Estimate]) -> bool:
         """Each edge goes by the first rule whose guard holds. It takes one `fuse`, and no `split`."""
@@ -126,7 +126,8 @@ class Policy:
         fused = rule is not None and rule.verdict == "fuse"
         for edge, own in zip(edges, deciding, strict=True):
             cited = own if fused and own else rule
-            self.trace.decided(Decision(*edge, fused, f"{_cite(cited) if cited else 'no fuse rule holds'} ({figures})"))
+            reason = f"{_cite(cited) if cited else 'no fuse rule holds'} ({figures})"
+            self.trace.decided(Decision(*edge, fused, reason, tuple(self._rules_for(edge)), own, measures))
         return fused
 
     def _rules_for(self, edge: Edge) -> list[FusionRule]:

@@ -26,10 +26,12 @@ Calling an operator
     `operator.bind(positional, named)` names the arguments of a Python call.
     `convert_literals(operator, arguments)` gives an array, by name, for each tensor that was given as a list or a
     number; the other tensors are described by TensorSpecs.
-    `specialise(operator, arguments, guarded=(), name=None, on_rewrite=None)` gives the Program. Its interface lists the
-    tensors that were passed, in the order of their declaration, then the outputs. `guarded` names the dynamic sizes
-    that the compiler chose itself: what cannot be proven for all their values becomes a requirement, not an error.
-    `on_rewrite(rule_name, span)` is called for each rewrite that fires.
+    `specialise(operator, arguments, guarded=(), name=None, on_rewrite=None, on_miss=None)` gives the Program. Its
+    interface lists the tensors that were passed, in the order of their declaration, then the outputs. `guarded` names
+    the dynamic sizes that the compiler chose itself: what cannot be proven for all their values becomes a
+    requirement, not an error.
+    `on_rewrite(rule_name, span)` is called for each rewrite that fires, and `on_miss(rule_name, span, reason)` for each
+    that matches but does not.
     For a KernelInstance, that is `specialise(kernel.operator, kernel.arguments, name=kernel.name)`.
 
 Arguments that do not fit raise a CallError, and errors in the source a CompileError.

@@ -43,6 +43,8 @@ class ProgramBuilder:
         self.domain = Domain()
         self.time: tuple[Index, ...] = ()  # the statement number and the variable of each enclosing loop
         self.calls: tuple[Call, ...] = ()
+        self.expression: Span | None = None  # the innermost that is being evaluated
+        self.on_miss: Callable[[str, Span, str], None] | None = None  # hears why a rewrite that matches does not fire
         self.statements: list[Statement] = []
         self.is_lazy = False  # whether results stay unstored expressions, as in a conditionally evaluated arm
         self.diagnostics: list[Diagnostic] = []
@@ -69,7 +71,8 @@ class ProgramBuilder:
         return self.setting(domain=self.domain.within(axes, condition))
 
     def calling(self, name: str) -> AbstractContextManager[None]:
-        return self.setting(calls=(*self.calls, Call(name, self.step(), self.span)))
+        call = Call(name, self.step(), self.span, self.expression.source if self.expression else "")
+        return self.setting(calls=(*self.calls, call))
 
     def step(self) -> int:
         """Counts one unit of work against the limit. The count also serves as a clock."""

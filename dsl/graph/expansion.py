@@ -61,6 +61,7 @@ def expand_graph(
     library: SourceUnit,
     on_rewrite: Callable[[str, Span], None] | None = None,
     constants: Collection[str] = (),
+    on_miss: Callable[[str, Span, str], None] | None = None,
 ) -> Program:
     """`shapes` are the inputs', where a name is a dynamic size. Raises CallError if they do not fit the graph.
 
@@ -68,6 +69,7 @@ def expand_graph(
     """
     rules = rewrites_of(library, has_constants=bool(constants))
     frame = CallFrame(ProgramBuilder(Span.of_place(graph.name)), library, rules=rules, on_rewrite=on_rewrite)
+    frame.builder.on_miss = on_miss
     try:
         return _Expansion(graph, frame).run(shapes, constants)
     except CompileError as error:

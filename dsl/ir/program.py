@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
+from akg import opdefs
 from akg.dsl.errors import Span
 from akg.dsl.ir.expression import Axis, Expression, Load, Tensor
 from akg.dsl.ir.index import Site, Symbol
+
+_LIBRARY = opdefs.__path__[0] + os.sep
 
 
 @dataclass(frozen=True)
@@ -18,6 +22,7 @@ class Call:
     name: str
     number: int
     span: Span | None = field(default=None, compare=False)
+    source: str = field(default="", compare=False)  # the expression, where there is one
 
 
 @dataclass(frozen=True)
@@ -26,6 +31,12 @@ class Origin:
 
     span: Span
     calls: tuple[Call, ...] = ()
+
+    @property
+    def users_span(self) -> Span | None:
+        """The innermost place that is outside the operator library."""
+        spans = [*(call.span for call in self.calls if call.span), self.span]
+        return next((span for span in reversed(spans) if not span.file.startswith(_LIBRARY)), None)
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,13 +9,11 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from functools import reduce
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from akg import opdefs
 from akg.dsl.errors import Diagnostic, NonFiniteError, Span
 from akg.dsl.ir.expression import (
     Apply,
@@ -41,7 +39,6 @@ from akg.dsl.reference.statements import Memory, run_in
 
 # The causes. Of several operands' the greatest holds. Each operation that can be a cause has a number from _FIRST_MADE.
 _FINITE, _LITERAL_INFINITY, _LITERAL_NAN, _FIRST_MADE, _ARGUMENT = 0, 1, 2, 3, (1 << 31) - 1
-_LIBRARY = str(Path(opdefs.__file__).parent)
 _WORDS = {"add": "an addition", "sub": "a subtraction", "mul": "a multiplication", "div": "a division"}
 _WORDS |= {"floordiv": "a division", "mod": "a remainder", "pow": "a power", "sum": "a sum", "prod": "a product"}
 
@@ -51,21 +48,15 @@ def check_finite(program: Program, arrays: Sequence[NDArray[Any]], sizes: Sequen
     run_in(_CheckedMemory(program, *Memory.contents(program, arrays, sizes)), program)
 
 
-def _users_span(origin: Origin) -> Span | None:
-    """The innermost place outside the library."""
-    spans = [*(call.span for call in origin.calls if call.span), origin.span]
-    return next((span for span in reversed(spans) if not span.file.startswith(_LIBRARY)), None)
-
-
 def _outliving(program: Program) -> set[Tensor]:
     """The tensors that are more than a step within one statement of the user's source."""
     places: dict[Tensor, set[Span | None]] = {}
     statements = list(assignments(program.body))
     for statement in statements:
         for tensor in (statement.target.tensor, *reads(statement)):
-            places.setdefault(tensor, set()).add(_users_span(statement.origin))
+            places.setdefault(tensor, set()).add(statement.origin.users_span)
     read = {tensor for statement in statements for tensor in reads(statement)}
-    unread = {s.target.tensor for s in statements if not s.origin.calls and _users_span(s.origin)} - read
+    unread = {s.target.tensor for s in statements if not s.origin.calls and s.origin.users_span} - read
     shared = {tensor for tensor, spans in places.items() if len(spans) > 1}
     return shared | unread | {parameter.tensor for parameter in program.interface.parameters}
 
@@ -142,7 +133,7 @@ class _CheckedMemory(Memory):
         tensor = statement.target.tensor
         at = tuple(map(int, np.unravel_index(offset, self[tensor].shape)))
         operation, origin = list(self.makers)[self[_causes_of(tensor)][at] - _FIRST_MADE]
-        span = _users_span(statement.origin) or statement.origin.span
+        span = statement.origin.users_span or statement.origin.span
         element = f"{_name(statement)}{list(at) if at else ''}"
         maker = _WORDS.get(operation, operation if " " in operation else f"`{operation}`")
         inside = f" at {origin.span}" if origin.span != span else ""
@@ -164,11 +155,11 @@ def _name(statement: Assign) -> str:
     """A tensor's name without the number that makes it unique. A step of a statement has no name in the source."""
     name = statement.target.tensor.name.partition(".")[0]
     is_own = not statement.origin.calls or statement.origin.calls[-1].span != statement.origin.span
-    return name if is_own and _users_span(statement.origin) in (statement.origin.span, None) else "the result"
+    return name if is_own and statement.origin.users_span in (statement.origin.span, None) else "the result"
 
 
 def _calls(origin: Origin) -> Iterator[str]:
     """The user's calls that lead to the statement, innermost first."""
     for call in reversed(origin.calls):
-        if call.span and call.span != _users_span(origin) and not call.span.file.startswith(_LIBRARY):
+        if call.span and call.span != origin.users_span and Origin(call.span).users_span:
             yield f"within `{call.name}`, called at {call.span}"

@@ -220,7 +220,7 @@ def names_in(*roots: Node | None) -> list[str]:
 
 def text_of(part: Node) -> str:
     """The source under a node's span."""
-    return part.span.text[part.span.column - 1 :][: part.span.length]
+    return part.span.source
 
 
 def choice_of(part: Node) -> tuple[Node, ...]:

@@ -23,6 +23,32 @@ class Specialisation:
     rewrites: tuple[tuple[str, Span], ...]  # the name of each rule that fired, and where
     recipes: tuple[Recipe, ...] = ()  # for the first inputs of the program, if weights were bound
     as_written: Program | None = None  # the program before that
+    unused_rewrites: tuple[tuple[str, Span, str], ...] = ()  # each of the user's that never fired: name, place and why
+
+
+class RewriteLog:
+    """Hears what the rewrites do while one Program is made."""
+
+    def __init__(self) -> None:
+        self._fired: list[tuple[str, Span]] = []
+        self._misses: dict[str, str] = {}
+
+    def fired(self, rule: str, span: Span) -> None:
+        self._fired.append((rule, span))
+
+    def missed(self, rule: str, span: Span, reason: str) -> None:
+        self._misses.setdefault(rule, f"it matches at {span}, but {reason}")
+
+    def specialisation(self, program: Program, label: str, unit: SourceUnit) -> Specialisation:
+        from akg.dsl.elaborate.walker.rewrites import rewrites_of
+
+        used = {name for name, _ in self._fired}
+        rules = [rule.syntax for rule in rewrites_of(unit) if not rule.unit.is_library and rule.syntax.name not in used]
+        unused = [
+            (rule.name, rule.span, self._misses.get(rule.name, f"nothing has the form `{rule.pattern.span.source}`"))
+            for rule in rules
+        ]
+        return Specialisation(program, label, tuple(self._fired), unused_rewrites=tuple(unused))
 
 
 def specialisation_of(
@@ -33,13 +59,11 @@ def specialisation_of(
 ) -> Specialisation:
     from akg.dsl.check import specialise
 
-    fired: list[tuple[str, Span]] = []
-    with compiling(name or operator.name):
-        program = specialise(
-            operator, arguments, guarded=guarded, name=name, on_rewrite=lambda rule, span: fired.append((rule, span))
-        )
+    log = RewriteLog()
     given = [_spelt(p.name, arguments[p.name]) for p in operator.parameters if arguments.get(p.name) is not None]
-    return Specialisation(program, f"{operator.name}({', '.join(given)})", tuple(fired))
+    with compiling(name or operator.name):
+        program = specialise(operator, arguments, guarded=guarded, name=name, on_rewrite=log.fired, on_miss=log.missed)
+        return log.specialisation(program, f"{operator.name}({', '.join(given)})", operator.unit)
 
 
 def _spelt(name: str, argument: Argument) -> str:

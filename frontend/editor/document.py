@@ -83,7 +83,7 @@ class Document:
             except (CompileError, KeyError) as error:
                 if not isinstance(error, CompileError) or not (span := error.diagnostics[0].span):
                     return None
-                is_unclosed = span.text[span.column - 1 :].startswith("{")
+                is_unclosed = span.source == "{"
             if is_unclosed:
                 end = max(n for n in range(chunk.start, last + 1) if lines[n - 1].partition("#")[0].strip())
                 lines[end - 1] = lines[end - 1].partition("#")[0] + " }"

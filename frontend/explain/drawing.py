@@ -69,7 +69,7 @@ class _Drawing:
 
     def _box(self, number: int, kernel: Kernel) -> Element:
         top, bottom = self.spans[number]
-        title = _shortened(f"kernel {number + 1}: {kernel.name}", 26)
+        title = _shortened(f"kernel {number + 1}: {wording.called(self.facts, kernel.name)}", 30)
         room = int((_CARD_WIDTH - len(title) * _WIDE - _PADDING) / _NARROW)
         return tag(
             "g.kernel",
@@ -81,7 +81,7 @@ class _Drawing:
     def _row(self, middle: float, statement: Statement) -> Iterator[Element]:
         top, left = middle - _CARD_HEIGHT / 2, self.left + 14
         room = int((_CARD_WIDTH - 24) / _NARROW)
-        name = _shortened(statement.tensor, 22)
+        name = _shortened(wording.called(self.facts, statement.tensor), 26)
         type = _shortened(statement.type, room - len(statement.fate) - int(len(name) * _WIDE / _NARROW) - 3)
         calls = f" in {' > '.join(statement.calls)}" if statement.calls else ""
         hint = f"{statement.formula}\n{statement.kind}{calls}\n{wording.cite(statement.place)}  {statement.place.text}"
@@ -92,7 +92,7 @@ class _Drawing:
             tag("rect.stripe", x=self.left + 4, y=top + 6, width=4, height=_CARD_HEIGHT - 12, rx=2),
             tag("text", tag("tspan.name", name), tag("tspan.small", type, dx=8), x=left, y=top + 20),
             tag("text.fate.end", statement.fate, x=self.right - 10, y=top + 20),
-            tag("text.formula", _shortened(_right_side(statement), room), x=left, y=top + 38),
+            tag("text.formula", _shortened(self._formula(statement), room), x=left, y=top + 38),
         )
         pills = _pills(statement)
         for n, (text, role) in enumerate(pills):
@@ -108,6 +108,17 @@ class _Drawing:
                 _arrowhead(self.left, port, 1, 0) if role == "argument" else _arrowhead(edge, y, -1, 0),
             )
 
+    def _formula(self, statement: Statement) -> str:
+        """The formula without its target and the axes that it runs over, both of which the type shows."""
+
+        def renamed(load: re.Match[str]) -> str:
+            name = self.facts.names.get(load[0], load[0])
+            return name if name.isidentifier() else f"‹{name}›"
+
+        formula = statement.formula.partition("  for ")[0]
+        formula = found[0] if (found := re.search(r"(?<= )\S*= .*", formula)) else formula
+        return re.sub(r"[\w.]+(?=\[)", renamed, formula)
+
     def _flow(self, flow: Flow) -> Element:
         start, end = self.middles[flow.source], self.middles[flow.sink]
         is_stored = flow.source[0] != flow.sink[0]
@@ -122,7 +133,7 @@ class _Drawing:
             head = _arrowhead(self.right, end, -1, 0)
         producer, consumer = self.statements[flow.source].tensor, self.statements[flow.sink].tensor
         reasons = [d.reason for d in self.facts.decisions if (d.producer, d.consumer) == (producer, consumer)]
-        hint = "\n".join([f"{producer} -> {consumer}", *reasons])
+        hint = "\n".join([wording.edge(self.facts, producer, consumer), *reasons])
         return tag("g.flow.stored" if is_stored else "g.flow", tag("title", hint), tag("path", d=path), head)
 
 
@@ -143,12 +154,6 @@ def _pills(statement: Statement) -> list[tuple[str, str]]:
 
 def _pill_width(text: str) -> int:
     return round(cell_len(_shortened(text, _LONGEST_PILL)) * _NARROW) + 18
-
-
-def _right_side(statement: Statement) -> str:
-    """The formula without its target and the axes that it runs over, both of which the type shows."""
-    formula = statement.formula.partition("  for ")[0]
-    return found[0] if (found := re.search(r"(?<= )\S*= .*", formula)) else formula
 
 
 def _arrowhead(x: float, y: float, dx: int, dy: int) -> Element:

@@ -18,9 +18,12 @@ from akg.dsl.ir.index import evaluate
 from akg.dsl.ir.kernel import Module
 from akg.dsl.ir.printer import format_module, format_program
 from akg.explain import facts
-from akg.explain.membership import Membership, place_of, type_of
-from akg.explain.page import render_page
+from akg.explain.advice import slow_spellings
+from akg.explain.membership import Membership, own_span, place_of, type_of
+from akg.explain.names import statement_names
+from akg.explain.page import render_frame, render_page, render_picture
 from akg.explain.text import render_text
+from akg.explain.unused_rules import unused_fusion_rules
 
 _MAIN_STAGES = ("program", "normalise", "inline", "arithmetic", "kernels", "schedule")
 
@@ -35,6 +38,13 @@ class Explanation:
         with compiling(self._name):
             membership = Membership(self._trace)
             traffic = {id(kernel): each for kernel, each in traffic_of(self._module, self._sizes)}
+            program, statements = membership.program, list(membership.order)
+            unused = [(f"rewrite {name}", span, reason) for name, span, reason in specialisation.unused_rewrites]
+            unused += [
+                (f"{rule.verdict} {rule.name}", rule.span, reason)
+                for rule, reason in unused_fusion_rules(compilation.options.rules, statements, self._trace)
+            ]
+            advice = [facts.Advice(place_of(own_span(each.origin)), text) for each, text in slow_spellings(program)]
             self.facts = facts.Facts(
                 name=self._name,
                 instance=specialisation.label,
@@ -47,6 +57,9 @@ class Explanation:
                 fused=self._totals(self._module),
                 unfused=self._totals(compilation.unfused().scheduled()[0]),
                 notes=self._notes(),
+                names=statement_names(statements, [each.tensor.name for each in program.interface.parameters]),
+                unused_rules=[facts.UnusedRule(rule, place_of(span), reason) for rule, span, reason in unused],
+                advice=list(dict.fromkeys(advice)),
             )
 
     def __repr__(self) -> str:
@@ -80,6 +93,14 @@ class Explanation:
     def html(self) -> str:
         """One page that needs no other file and no network."""
         return render_page([(self.facts, self.stages())])
+
+    def svg(self) -> str:
+        """The graph alone, as an image file."""
+        return render_picture(self.facts)
+
+    def _repr_html_(self) -> str:
+        """What a notebook shows."""
+        return render_frame(self.facts)
 
     @cached_property
     def _passes(self) -> dict[str, str]:

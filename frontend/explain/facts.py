@@ -30,6 +30,21 @@ class Rewrite:
 
 
 @dataclass(frozen=True)
+class UnusedRule:
+    rule: str  # with the word that declares it
+    place: Place
+    reason: str
+
+
+@dataclass(frozen=True)
+class Advice:
+    """A quicker spelling for a line of the source."""
+
+    place: Place
+    text: str
+
+
+@dataclass(frozen=True)
 class Statement:
     """One statement within one kernel. One that is recomputed stands in several."""
 
@@ -100,3 +115,6 @@ class Facts:
     fused: Totals
     unfused: Totals
     notes: list[str]
+    names: dict[str, str]  # what the source calls each tensor; elsewhere here, they go by their names in the IR
+    unused_rules: list[UnusedRule]
+    advice: list[Advice]

@@ -24,7 +24,7 @@ def place_of(span: Span) -> facts.Place:
     return facts.Place(span.file, span.line, span.text.strip())
 
 
-def _own_span(origin: Origin) -> Span:
+def own_span(origin: Origin) -> Span:
     """The innermost place in the operator's own file: a library operator's statements go by the line that calls it."""
     spans = [*(call.span for call in origin.calls if call.span), origin.span]
     return next(span for span in reversed(spans) if span.file == spans[0].file)
@@ -47,7 +47,7 @@ class Membership:
     def __init__(self, trace: Trace) -> None:
         program = trace.stages["normalise"]
         assert isinstance(program, Program)
-        self.trace = trace
+        self.trace, self.program = trace, program
         self.roles = {parameter.tensor: parameter.role for parameter in program.interface.parameters}
         self.order = {statement: n for n, statement in enumerate(assignments(program.body))}
         self.writers: dict[Tensor, list[Assign]] = {}
@@ -101,7 +101,7 @@ class Membership:
             kind=classify(statement),
             formula="combines the partial results" if member.parts else next(format_statements([statement])),
             calls=[call.name for call in statement.origin.calls],
-            place=place_of(_own_span(statement.origin)),
+            place=place_of(own_span(statement.origin)),
             fate=fate,
             arguments=[
                 source.name

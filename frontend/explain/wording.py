@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import PurePath
 
 from akg.explain.facts import Facts, Kernel, Place, Statement
+from akg.explain.names import name_of
 
 
 def amount(size: int) -> str:
@@ -13,7 +15,15 @@ def amount(size: int) -> str:
 
 
 def cite(place: Place) -> str:
-    return f"{PurePath(place.file).name}:{place.line}"
+    return f"{PurePath(place.file).name}:{place.line}" if place.line else re.sub(r".*/", "", place.file)
+
+
+def called(facts: Facts, tensor: str) -> str:
+    return name_of(tensor, facts.names)
+
+
+def edge(facts: Facts, producer: str, consumer: str, arrow: str = "->") -> str:
+    return f"{called(facts, producer)} {arrow} {called(facts, consumer)}"
 
 
 def setting(facts: Facts) -> str:
@@ -33,21 +43,21 @@ def comparison(facts: Facts) -> list[tuple[str, list[tuple[int, str]]]]:
 
 def tiling(kernel: Kernel) -> str:
     sizes = ", ".join(f"{axis} by {size}" for axis, size in kernel.tile.items())
-    return "loops as isl scheduled them" if kernel.is_nest else (sizes or "not cut") + " (tuned)" * kernel.is_tuned
+    return "loops as isl scheduled them" if kernel.is_nest else (sizes or "not tiled") + " (tuned)" * kernel.is_tuned
 
 
 def tasks(kernel: Kernel) -> str:
     return " x ".join(kernel.grid.values()) or "1"
 
 
-def details(kernel: Kernel) -> dict[str, list[str]]:
-    buffers = [f"{buffer.name}: {buffer.type}, {amount(buffer.bytes)}" for buffer in kernel.buffers]
+def details(facts: Facts, kernel: Kernel) -> dict[str, list[str]]:
+    buffers = [f"{called(facts, each.name)}: {each.type}, {amount(each.bytes)}" for each in kernel.buffers]
     found = {
         "tiles": [tiling(kernel)],
         "tasks": [tasks(kernel)],
         "buffers": [f"{amount(kernel.scratch)} for each task", *buffers] if buffers else [],
-        "reads": [f"{name} {amount(size)}" for name, size in kernel.reads.items()],
-        "writes": [f"{name} {amount(size)}" for name, size in kernel.writes.items()],
+        "reads": [f"{called(facts, name)} {amount(size)}" for name, size in kernel.reads.items()],
+        "writes": [f"{called(facts, name)} {amount(size)}" for name, size in kernel.writes.items()],
     }
     return {label: lines for label, lines in found.items() if lines}
 

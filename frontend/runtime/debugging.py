@@ -53,7 +53,7 @@ def locals_of(program: Program, weights: Mapping[str, Weight], inputs: Sequence[
 def _name_in_source(statement: Assign) -> str | None:
     """None for a step within an expression, and for a local of another operator."""
     span, name = statement.origin.span, statement.target.tensor.name.partition(".")[0]
-    targets = span.text[span.column - 1 :][: span.length].partition("=")[0]
+    targets = span.source.partition("=")[0]
     return name if not statement.origin.calls and re.search(rf"\b{re.escape(name)}\b", targets) else None
 
 

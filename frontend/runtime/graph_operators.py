@@ -12,8 +12,8 @@ from akg.compiler.lock import compiling
 from akg.compiler.option_warnings import unknown_operators
 from akg.compiler.settings import Settings
 from akg.compiler.shapes import Pattern
-from akg.compiler.specialisations import Specialisation
-from akg.dsl.errors import CallError, Span
+from akg.compiler.specialisations import RewriteLog, Specialisation
+from akg.dsl.errors import CallError
 from akg.dsl.graph.expansion import expand_graph
 from akg.dsl.graph.printer import format_graph, format_signature
 from akg.dsl.ir.graph import Graph
@@ -62,12 +62,10 @@ class GraphOperator(Operator):
             f"{tensor.name}: {tensor.type}[{', '.join(map(str, pattern))}]"
             for tensor, pattern in zip(self.graph.inputs, patterns, strict=True)
         ]
-        fired: list[tuple[str, Span]] = []
+        log, unit = RewriteLog(), self.scope.unit
         with compiling(self.name):
-            program = expand_graph(
-                self.graph, patterns, self.scope.unit, lambda rule, span: fired.append((rule, span)), constants
-            )
-        return Specialisation(program, f"{self.name}({', '.join(given)})", tuple(fired))
+            program = expand_graph(self.graph, patterns, unit, log.fired, constants, log.missed)
+            return log.specialisation(program, f"{self.name}({', '.join(given)})", unit)
 
 
 def _dimension(size: Index) -> Dimension:

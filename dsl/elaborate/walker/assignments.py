@@ -46,9 +46,7 @@ def assign(frame: CallFrame, node: nodes.Assignment) -> None:
         _assign_each(frame, node, operation)
         return
     if isinstance(node.value, nodes.Call) and not nodes.choice_of(node.value):
-        value = expressions.located(node.value, calls.call, frame, node.value, True)
-        if frame.on_value:
-            frame.on_value(node.value, value)
+        value = expressions.evaluated_by(partial(calls.call, stands_alone=True), frame, node.value)
     else:
         value = expressions.evaluate(frame, node.value)
         value = _snapshot(frame, value) if isinstance(value, tuple) else value

@@ -34,6 +34,7 @@ from akg.dsl.syntax import nodes
 
 Arguments = TypeVarTuple("Arguments")
 Result = TypeVar("Result")
+Syntax = TypeVar("Syntax", bound=nodes.Node)
 
 
 def evaluate(frame: CallFrame, node: nodes.Node) -> SourceValue:
@@ -46,7 +47,15 @@ def evaluate(frame: CallFrame, node: nodes.Node) -> SourceValue:
 
 def operand(frame: CallFrame, node: nodes.Node) -> SourceValue:
     """Like `evaluate`, but a whole tensor may come back even in an element statement."""
-    value = located(node, _operand, frame, node)
+    return evaluated_by(_operand, frame, node)
+
+
+def evaluated_by(function: Callable[[CallFrame, Syntax], SourceValue], frame: CallFrame, node: Syntax) -> SourceValue:
+    """Makes the expression known to the calls within it, and its value to an editor."""
+    builder = frame.builder
+    outer, builder.expression = builder.expression, node.span
+    value = located(node, function, frame, node)
+    builder.expression = outer
     if frame.on_value:
         frame.on_value(node, value)
     return value

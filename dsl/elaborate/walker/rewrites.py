@@ -12,6 +12,7 @@ from akg.dsl.elaborate.builder import ProgramBuilder
 from akg.dsl.elaborate.frame import CallFrame
 from akg.dsl.elaborate.walker import calls, control, expressions, signature
 from akg.dsl.errors import CompileError
+from akg.dsl.ir.program import Origin
 from akg.dsl.sema.declarations import signature_errors
 from akg.dsl.sema.diagnostics import SourceError
 from akg.dsl.sema.names import callee_of
@@ -24,6 +25,7 @@ from akg.dsl.sema.values import (
     SourceValue,
     as_constant,
     as_tuple,
+    describe,
     expression_of,
     is_tensor,
     reads_data,
@@ -32,6 +34,7 @@ from akg.dsl.sema.values import (
 from akg.dsl.syntax import nodes
 
 MAX_REWRITES = 64  # for each call in the source; rules that enable each other could otherwise fire exponentially often
+_CIRCULAR = "that is within an operator that the rule's own right side calls"
 
 Bindings = dict[str, SourceValue]
 _Match = tuple[
@@ -46,23 +49,33 @@ def priority_of(unit: SourceUnit, node: nodes.Node | None) -> int:
     return int(expressions.located(node, as_constant, value, "a priority"))
 
 
-def _applies(
+def _obstacle(
     frame: CallFrame, rule: nodes.Rewrite, bindings: Bindings, constants: Sequence[tuple[nodes.Node, SourceValue]]
-) -> bool:
-    """Whether the types and constants fit and the guard holds, for every value of the sizes."""
+) -> str:
+    """Why a match may not fire. It is "" if the types and constants fit and the guard holds, for all sizes."""
     builder, prover = frame.builder, frame.builder.prover
     trial = replace(prover, requirements=dict(prover.requirements), dimensions=dict(prover.dimensions))
     try:
         with builder.setting(prover=trial, statements=[], claims=[]):
             signature.fit(frame, rule, bindings)
             plain = replace(frame, rules=())
-            if not all(_is_same(expressions.evaluate(plain, node), value) for node, value in constants):
-                return False
+            for node, value in constants:
+                if not _is_same(expressions.evaluate(plain, node), value):
+                    return f"its pattern has `{nodes.text_of(node)}` where the source has {describe(value)}"
             guard = control.static_condition(plain, rule.guard) if rule.guard else True
-    except (SourceError, CompileError):
-        return False
-    conditions = [condition for condition in trial.requirements if condition not in prover.requirements]
-    return guard is not False and all(prover.proves(c, builder.domain) for c in [*conditions, expression_of(guard)])
+    except SourceError as error:
+        return error.cause
+    except CompileError as error:
+        return error.diagnostics[0].cause
+    added = [condition for condition in trial.requirements if condition not in prover.requirements]
+    if unproven := next((condition for condition in added if not prover.proves(condition, builder.domain)), None):
+        return f"its parameters' shapes need `{unproven}`, which does not hold for every value of the sizes"
+    if rule.guard and (guard is False or not prover.proves(expression_of(guard), builder.domain)):
+        known = [(name, frame.names.get(name)) for name in nodes.names_in(rule.guard)]
+        values = ", ".join(f"{name} = {value}" for name, value in known if isinstance(value, int | float | str))
+        verdict = "is false" if guard is False else "does not hold for every value of the dynamic sizes"
+        return f"its guard `{nodes.text_of(rule.guard)}` {verdict}" + (values and f", with {values}")
+    return ""
 
 
 def rewrites_of(unit: SourceUnit, has_constants: bool = False) -> tuple[RewriteRule, ...]:
@@ -90,12 +103,20 @@ def call_or_rewrite(
         inner = replace(frame, unit=rule.unit, rules=tuple(other for other in frame.rules if other is not rule))
         for bindings, constants in _match_call(frame, rule, rule.syntax.pattern, defining_op, ({}, ())):
             inner = replace(inner, names=ChainMap())
-            if rule.callees.isdisjoint(frame.stack) and _applies(inner, rule.syntax, bindings, constants):
-                if frame.on_rewrite:
-                    frame.on_rewrite(rule.syntax.name, builder.span)
-                allowance[0] -= 1
-                with builder.setting(rewrites=allowance):
-                    return expressions.evaluate(inner, rule.syntax.replacement)
+            if _differs_in_a_literal(rule, constants):
+                continue
+            is_circular = not rule.callees.isdisjoint(frame.stack)
+            if obstacle := _CIRCULAR if is_circular else _obstacle(inner, rule.syntax, bindings, constants):
+                _report_miss(builder, rule, obstacle)
+                continue
+            if frame.on_rewrite:
+                frame.on_rewrite(rule.syntax.name, builder.span)
+            for later in frame.rules[frame.rules.index(rule) + 1 :]:
+                if any(_match_call(frame, later, later.syntax.pattern, defining_op, ({}, ()))):
+                    _report_miss(builder, later, f"`rewrite {rule.syntax.name}` goes first")
+            allowance[0] -= 1
+            with builder.setting(rewrites=allowance):
+                return expressions.evaluate(inner, rule.syntax.replacement)
     with builder.calling(name):
         result = compute()
     return (
@@ -103,6 +124,17 @@ def call_or_rewrite(
         if is_tensor(result) and frame.rules
         else result
     )
+
+
+def _differs_in_a_literal(rule: RewriteRule, constants: Sequence[tuple[nodes.Node, SourceValue]]) -> bool:
+    """Whether the pattern spells another number than the source, so that it is no match worth explaining."""
+    literals = [(node, value) for node, value in constants if isinstance(node, nodes.Literal)]
+    return any(not _is_same(node.value, value) and node in nodes.walk(rule.syntax.pattern) for node, value in literals)
+
+
+def _report_miss(builder: ProgramBuilder, rule: RewriteRule, reason: str) -> None:
+    if builder.on_miss:
+        builder.on_miss(rule.syntax.name, Origin(builder.span, builder.calls).users_span or builder.span, reason)
 
 
 def defining_op_of(builder: ProgramBuilder, value: SourceValue) -> DefiningOp | None:

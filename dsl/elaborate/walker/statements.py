@@ -64,7 +64,7 @@ def run_block(frame: CallFrame, body: Sequence[nodes.Node]) -> None:
     builder = frame.builder
     for statement in body:
         try:
-            with builder.setting(span=statement.span):
+            with builder.setting(span=statement.span, expression=None):
                 _run(frame, statement)
             if frame.on_value:
                 for target in nodes.writes_in(statement):

@@ -1,0 +1,46 @@
+"""`%%akg` in a real IPython shell."""
+
+from html.parser import HTMLParser
+
+import pytest
+from IPython.core.interactiveshell import InteractiveShell
+from traitlets.config import Config
+
+import akg
+
+
+@pytest.fixture
+def shell(tmp_path):
+    settings = Config(HistoryManager={"enabled": False})
+    shell = InteractiveShell(config=settings, ipython_dir=str(tmp_path))
+    assert shell.run_cell("%load_ext akg").success
+    return shell
+
+
+def test_a_cell_defines_its_operators_and_defines_them_again(shell):
+    for factor in (2, 3):
+        shell.run_cell(f"%%akg target='reference'\nop scale(x: f32[N]) -> (y) {{ y = x * {factor} }}")
+        assert shell.run_cell("scale([1, 2]).tolist()").result == [factor, 2 * factor]
+    assert shell.user_ns["scale"].scope.settings.target == "reference"
+
+
+def test_errors_and_warnings_cite_the_cells_own_lines(shell, capsys):
+    result = shell.run_cell("%%akg\nop f(x: f32[N]) -> (y) {\n  y = x ^ 2\n}")
+    assert isinstance(result.error_in_exec, akg.CompileError)
+    shown = capsys.readouterr().out
+    assert " 3 |   y = x ^ 2" in shown and "Traceback" not in shown
+    shell.run_cell("%%akg\nop f(x: f32[N]) -> (y) { t = x; y = x }")
+    assert "`t` is never read" in capsys.readouterr().err
+    assert "takes options such as" in str(shell.run_cell("%%akg --fast\n# nothing").error_in_exec)
+
+
+def test_an_explanation_draws_itself(shell):
+    shell.run_cell("%%akg\nop f(x: f32[N]) -> (y) { y = exp(x) + 1 }")
+    forms, _ = shell.display_formatter.format(shell.run_cell("f.explain([1, 2])").result)
+    frames = []
+    parser = HTMLParser()
+    parser.handle_starttag = lambda tag, attributes: frames.append((tag, dict(attributes)))
+    parser.feed(forms["text/html"])
+    [(tag, attributes)] = frames  # in a frame, so that its styles stay out of the notebook
+    assert tag == "iframe" and "<svg" in attributes["srcdoc"] and "exp(x)" in attributes["srcdoc"]
+    assert "kernel 1" in forms["text/plain"]
