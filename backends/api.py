@@ -100,6 +100,10 @@ class Executable(ABC):
         """The same, for a backend whose outputs belong wherever the call's other arrays are."""
         return self.allocate(shape, dtype)
 
+    def keep(self, array: Any) -> Any:
+        """What `run` is given in place of a weight, which never changes. Override it to keep a copy on a device."""
+        return array
+
     def fast_path(
         self, sizes: Sequence[int], threads: int, fail: Callable[[int, int, int], NoReturn]
     ) -> Callable[..., Any] | None:

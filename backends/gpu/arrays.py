@@ -7,7 +7,9 @@ from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from akg.backends.dlpack import host_array
 from akg.dsl.ir.dtypes import DTYPES
 from akg.dsl.ir.types import Type
 
@@ -31,6 +33,10 @@ class DeviceArray(ABC):
     def __dlpack__(self, **options: Any) -> Any:
         return self.owner.__dlpack__(**options)
 
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        """A copy in host memory."""
+        return np.asarray(self._downloaded(), dtype)
+
     def __setitem__(self, where: Any, other: Any) -> None:
         self.owner[where] = other
 
@@ -41,6 +47,9 @@ class DeviceArray(ABC):
     @abstractmethod
     def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
         """A new array of the same library, on the same GPU."""
+
+    @abstractmethod
+    def _downloaded(self) -> NDArray[Any]: ...
 
 
 class _Torch(DeviceArray):
@@ -58,6 +67,9 @@ class _Torch(DeviceArray):
     def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
         return self.owner.new_empty(shape, dtype=getattr(self.torch, dtype.name))
 
+    def _downloaded(self) -> NDArray[Any]:
+        return host_array(self.owner.cpu())
+
 
 class _Cupy(DeviceArray):
     def __init__(self, owner: Any) -> None:
@@ -71,6 +83,9 @@ class _Cupy(DeviceArray):
     def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
         with self.owner.device:
             return self.cupy.empty(shape, dtype)
+
+    def _downloaded(self) -> NDArray[Any]:
+        return np.asarray(self.owner.get())
 
 
 def device_array(value: Any) -> DeviceArray | None:

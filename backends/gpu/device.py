@@ -12,6 +12,10 @@ HostArray = NDArray[Any]  # dense
 
 
 class Device(ABC):
+    def is_capturing(self) -> bool:
+        """Whether work is recorded in a CUDA graph instead of run. Then only `launch` and `clear` are allowed."""
+        return False
+
     @abstractmethod
     def allocate(self, size: int) -> int:
         """The address of at least one byte, aligned for any access."""
@@ -20,7 +24,11 @@ class Device(ABC):
     def free(self, address: int) -> None: ...
 
     @abstractmethod
-    def upload(self, address: int, array: HostArray) -> None: ...
+    def clear(self, address: int, size: int) -> None: ...
+
+    @abstractmethod
+    def upload(self, address: int, array: HostArray) -> None:
+        """Returns when the array has been read, so that it may change or be freed."""
 
     @abstractmethod
     def download(self, array: HostArray, address: int) -> None:

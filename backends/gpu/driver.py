@@ -53,6 +53,26 @@ def _context(ordinal: int) -> Any:
     return _call("cuDevicePrimaryCtxRetain", _call("cuDeviceGet", ordinal))
 
 
+@contextmanager
+def _current(ordinal: int) -> Iterator[None]:
+    _call("cuCtxPushCurrent", _context(ordinal))
+    try:
+        yield
+    finally:
+        _call("cuCtxPopCurrent")
+
+
+def release(ordinal: int, address: int) -> None:
+    """Frees memory from a finaliser, which may run in the middle of someone's capture, and must not spoil that."""
+    relaxed = _cuda().CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
+    with _current(ordinal):
+        mode = _call("cuThreadExchangeStreamCaptureMode", relaxed)
+        try:
+            _call("cuMemFree", address)
+        finally:
+            _call("cuThreadExchangeStreamCaptureMode", mode)
+
+
 def _generation(ordinal: int) -> int:
     attribute = _cuda().CUdevice_attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR
     return int(_call("cuDeviceGetAttribute", attribute, _call("cuDeviceGet", ordinal)))
@@ -70,11 +90,11 @@ class Code:
     def on(self, ordinal: int, stream: int) -> Iterator[Device]:
         if missing := lacks():
             raise Error(f"to run on a GPU, this machine lacks {missing[0]}")
-        _call("cuCtxPushCurrent", _context(ordinal))
-        try:
+        with _current(ordinal):
             yield _Stream(self, ordinal, stream)
-        finally:
-            _call("cuCtxPopCurrent")
+
+    def is_loaded(self, ordinal: int) -> bool:
+        return ordinal in self._modules
 
     def function(self, ordinal: int, kernel: str, shared_bytes: int) -> Any:
         with self._lock:
@@ -106,14 +126,22 @@ class _Stream(Device):
     def __init__(self, code: Code, ordinal: int, stream: int) -> None:
         self.code, self.ordinal, self.stream = code, ordinal, stream
 
+    def is_capturing(self) -> bool:
+        return bool(_call("cuStreamIsCapturing", self.stream))
+
     def allocate(self, size: int) -> int:
-        return int(_call("cuMemAllocAsync", size, self.stream))
+        return int(_call("cuMemAlloc", size))
 
     def free(self, address: int) -> None:
-        _call("cuMemFreeAsync", address, self.stream)
+        _call("cuStreamSynchronize", self.stream)
+        _call("cuMemFree", address)
+
+    def clear(self, address: int, size: int) -> None:
+        _call("cuMemsetD8Async", address, 0, size, self.stream)
 
     def upload(self, address: int, array: HostArray) -> None:
         _call("cuMemcpyHtoDAsync", address, array.ctypes.data, array.nbytes, self.stream)
+        _call("cuStreamSynchronize", self.stream)  # pinned memory is read only when the stream gets there
 
     def download(self, array: HostArray, address: int) -> None:
         _call("cuMemcpyDtoHAsync", array.ctypes.data, address, array.nbytes, self.stream)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Annotated, Any
 
 from pydantic import BaseModel, PlainSerializer, PlainValidator
@@ -23,6 +24,7 @@ class Launch(BaseModel):
     shared_bytes: int
     tensors: list[int]  # positions among the parameters, then the workspace's buffers, then the word to fetch
     symbols: list[str]
+    scalars: list[int] = []  # those of `tensors` whose bits follow the symbols, for when their address is 0
 
 
 class Fetch(BaseModel):
@@ -45,3 +47,10 @@ class HostProgram(BaseModel):
     offsets: list[Term]  # of the buffers within it
     steps: list[HostStep]
     fetches: bool
+
+    def launches(self) -> Iterator[Launch]:
+        pending = list(self.steps)
+        while pending:
+            if isinstance(step := pending.pop(), Launch):
+                yield step
+            pending += getattr(step, "body", [])

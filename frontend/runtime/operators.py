@@ -91,8 +91,8 @@ class Operator(Function):
             if name in self.parameters and self.parameters[name].inout:
                 raise CallError(f"{self.name}: {name} is updated in place, so it cannot be bound")
         given = self._bind((), values, is_partial=True)
-        if devices := [name for name, array in given.tensors.items() if not isinstance(array, np.ndarray)]:
-            raise CallError(f"{self.name}: {devices[0]} is on a device, but only arrays in host memory can be bound")
+        if devices := [name for name, array in given.tensors.items() if not hasattr(array, "__array__")]:
+            raise CallError(f"{self.name}: {devices[0]} cannot be bound: it is on a device that it cannot be read from")
         weights = {
             name: Weight(np.array(array, DTYPES[element_type(name, array)], order="C"), True, name in given.literals)
             for name, array in given.tensors.items()

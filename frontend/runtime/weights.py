@@ -46,10 +46,11 @@ class WeightedExecutable(Executable):
 
     def __init__(self, executable: Executable, weights: Sequence[Any]) -> None:
         self._executable, self._weights = executable, weights
+        self._kept = list(map(executable.keep, weights))
         self.reads_unaligned = executable.reads_unaligned
 
     def run(self, arrays: Sequence[Any], sizes: Sequence[int], threads: int) -> Fault | None:
-        return self._executable.run([*self._weights, *arrays], sizes, threads)
+        return self._executable.run([*self._kept, *arrays], sizes, threads)
 
     def allocate_beside(self, arrays: Sequence[Any], shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
         return self._executable.allocate_beside(arrays, shape, dtype)

@@ -13,6 +13,12 @@ template <> struct Word<4> { using Type = u32; };
 template <> struct Word<2> { using Type = u16; };
 template <> struct Word<1> { using Type = u8; };
 
+// A scalar that was passed in the low bytes of a word.
+GENERIC T low_bits(u64 word) {
+  if constexpr (sizeof(T) == 8) return bits_as<T>(word);
+  else return bits_as<T>(typename Word<sizeof(T)>::Type(word));
+}
+
 template <int Count, class T> INLINE Pack<T, Count> load(const T* from) {
   using Piece = typename Word<alignof(Pack<T, Count>)>::Type;
   Pack<T, Count> pack;

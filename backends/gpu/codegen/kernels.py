@@ -42,11 +42,15 @@ _SHARED_ALIGNMENT = 16  # as blocks.cuh declares it
 
 @dataclass(frozen=True)
 class CudaFunction:
-    """It takes the tensors' addresses, the symbols' values, and a fault's address if the Interface has sites."""
+    """It takes the tensors' addresses, the symbols' values, the scalars' bits, and a fault's address if one can occur.
+
+    A scalar is an input of rank 0. It is read from its address if it lies on the GPU, and otherwise that is 0.
+    """
 
     definition: str  # from its parameters on
     tensors: list[Tensor]
     symbols: list[Symbol]
+    scalars: list[Tensor]
     blocks: Index
     threads: int
     shared_bytes: int
@@ -70,6 +74,12 @@ def emit_kernel(kernel: Kernel, interface: Interface, host: Ranges) -> CudaFunct
         f"{'const ' * (t not in written)}{stored_type(t.type)}*{' __restrict__' * (t in read_only)} {name}"
         for t, name in block.pointers.items()
     ] + [f"i64 {name}" for name in symbols.values()]
+    scalars = [tensor for tensor in tensors if tensor in read_only and not tensor.shape]
+    for tensor in scalars:
+        type, address, bits = stored_type(tensor.type), block.pointers[tensor], writer.fresh("bits")
+        parameters.append(f"u64 {bits}")
+        value = writer.constant(type, tensor.name, f"{address} ? *{address} : low_bits<{type}>({bits})")
+        block.pointers[tensor] = f"(&{value})"
     if interface.sites:
         parameters.append("i64* fault")
         writer.line("if (*(volatile i64*)fault) return;")
@@ -85,7 +95,7 @@ def emit_kernel(kernel: Kernel, interface: Interface, host: Ranges) -> CudaFunct
     definition = "\n".join([f"({', '.join(parameters)}) {{", *writer.lines, "}"])
     # NVRTC may widen the last loads from shared memory to a whole aligned vector.
     shared_bytes = -(-block.shared_bytes // _SHARED_ALIGNMENT) * _SHARED_ALIGNMENT
-    return CudaFunction(definition, tensors, list(symbols), blocks, block.threads, shared_bytes)
+    return CudaFunction(definition, tensors, list(symbols), scalars, blocks, block.threads, shared_bytes)
 
 
 def _threads(steps: Sequence[Step], ranges: Ranges) -> int:

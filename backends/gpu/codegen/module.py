@@ -85,6 +85,7 @@ class _Emitter:
             shared_bytes=function.shared_bytes,
             tensors=[self.numbers[tensor] for tensor in function.tensors],
             symbols=[symbol.name for symbol in function.symbols],
+            scalars=[self.numbers[tensor] for tensor in function.scalars],
         )
 
 

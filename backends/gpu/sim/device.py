@@ -42,6 +42,9 @@ class Simulator(Device):
     def free(self, address: int) -> None:
         del self._regions[address >> REGION_BITS]
 
+    def clear(self, address: int, size: int) -> None:
+        self._bytes(address, size)[:] = 0
+
     def upload(self, address: int, array: HostArray) -> None:
         self._bytes(address, array.nbytes)[:] = array.reshape(-1).view(np.uint8)
 
