@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any
 
 from akg.dsl.errors import CompileError, Diagnostic, InternalError
-from akg.dsl.syntax.parser import parse
+from akg.dsl.syntax.parser import parse_declaration
 from akg.dsl.syntax.source import lines_of
-from akg.dsl.syntax.tokens import Token, chunks_of, declarations_of, lexemes_of
+from akg.dsl.syntax.tokens import Chunk, Token, chunks_of, declarations_of, lexemes_of
 
 _BLOCK, _CONTINUATION = 2, 4  # spaces
 _OPERAND_ENDS = ("NAME", "LITERAL", "STRING", "ELLIPSIS", ")", "]")
@@ -19,30 +20,40 @@ _ARROWS = ("->", "=>")
 
 def format_text(text: str, file: str = "<text>") -> str:
     """Raises CompileError, with every syntax error, for a text that does not parse."""
-    lines = lines_of(text)
-    _check_syntax(file, lines)
-    declarations = _declarations(file, lines)
-    layout = _Layout(declarations)
-    spaced = "\n".join(layout.line(number, line) for number, line in enumerate(lines, 1))
-    formatted = re.sub(r"\n{3,}", "\n\n", spaced).strip("\n")
-    if _meaning(_declarations(file, lines_of(formatted))) != _meaning(declarations):
-        raise InternalError(f"formatting would change the meaning of {file}; this is a bug in akg")
+    lines: list[str] = []
+    faults: list[Diagnostic] = []
+    for chunk in chunks_of(file, lines_of(text)):
+        try:
+            lines += _format_lines(chunk.lines)
+        except CompileError as error:
+            faults += [_moved(diagnostic, chunk) for diagnostic in error.diagnostics]
+    if faults:
+        raise CompileError(faults)
+    formatted = re.sub(r"\n{3,}", "\n\n", "\n".join(lines)).strip("\n")
     return formatted and formatted + "\n"
 
 
-def _check_syntax(file: str, lines: list[str]) -> None:
-    faults: list[Diagnostic] = []
-    for chunk in chunks_of(file, lines):
-        try:
-            parse(chunk)
-        except CompileError as error:
-            faults += error.diagnostics
-    if faults:
-        raise CompileError(faults)
+@lru_cache(1024)  # An editor formats the same declarations again and again.
+def _format_lines(lines: tuple[str, ...]) -> tuple[str, ...]:
+    """Those of one chunk."""
+    declarations = _declarations(lines)
+    for tokens in declarations:
+        parse_declaration(tokens)
+    layout = _Layout(declarations)
+    spaced = tuple(layout.line(number, line) for number, line in enumerate(lines, 1))
+    if spaced != lines and _meaning(_declarations(spaced)) != _meaning(declarations):
+        raise InternalError(f"formatting would change the meaning of `{lines[0].strip()}`; this is a bug in akg")
+    return spaced
 
 
-def _declarations(file: str, lines: list[str]) -> list[list[Token]]:
-    return [tokens for chunk in chunks_of(file, lines) for tokens in declarations_of(chunk)]
+def _moved(diagnostic: Diagnostic, chunk: Chunk) -> Diagnostic:
+    """From a place within the chunk's lines to that place in the file."""
+    span = diagnostic.span
+    return replace(diagnostic, span=span and replace(span, file=chunk.file, line=span.line + chunk.start - 1))
+
+
+def _declarations(lines: tuple[str, ...]) -> list[list[Token]]:
+    return [tokens for chunk in chunks_of("", list(lines)) for tokens in declarations_of(chunk)]
 
 
 def _meaning(declarations: list[list[Token]]) -> list[list[tuple[str, Any]]]:
@@ -60,7 +71,7 @@ class _Bracket:
 
 
 class _Layout:
-    """Lays out a file's lines in order."""
+    """Lays out a chunk's lines in order."""
 
     def __init__(self, declarations: list[list[Token]]) -> None:
         tokens = [token for each in declarations for token in each if token.value != "\n"]

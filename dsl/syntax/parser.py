@@ -20,10 +20,10 @@ MAX_DEPTH = 120
 
 
 def parse(chunk: Chunk) -> list[Node]:
-    return [_declaration(tokens) for tokens in declarations_of(chunk)]
+    return [parse_declaration(tokens) for tokens in declarations_of(chunk)]
 
 
-def _declaration(tokens: list[Token]) -> Node:
+def parse_declaration(tokens: list[Token]) -> Node:
     lark, terminals = _parser()
     parser = lark.parse_interactive()
     for token in [*tokens, Token("$END", "\n", tokens[-1].span)]:

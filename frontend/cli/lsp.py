@@ -1,5 +1,6 @@
 """`akg lsp`."""
 
+import gc
 from typing import Annotated
 
 import typer
@@ -11,4 +12,6 @@ def lsp(
     """Serve an editor over standard input and output, in the Language Server Protocol."""
     from akg.editor.server import create_server
 
-    create_server().start_io()
+    server = create_server()
+    gc.freeze()  # Otherwise a collection walks every imported module, in the middle of some request.
+    server.start_io()

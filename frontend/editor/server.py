@@ -9,6 +9,7 @@ import asyncio
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
@@ -80,6 +81,9 @@ class Server(LanguageServer):
             found[chunk] = await self._diagnostics(check_chunk, unit, unit, chunk)
         overall += await self._diagnostics(check_names, unit)
         self._publish(uri, document, overall, found, self.workspace.get_text_document(uri).version)
+        for chunk in unit.chunks:  # The formatter remembers each, so that a request to format finds little left to do.
+            with suppress(CompileError, InternalError):
+                await self.elaborating(format_text, "\n".join(chunk.lines))
 
     async def _diagnostics(self, check: Callable[..., Iterable[Diagnostic]], *arguments: Any) -> list[Diagnostic]:
         try:

@@ -9,6 +9,8 @@ from lsprotocol import types as lsp
 from pygls.lsp.client import LanguageClient
 from pygls.uris import to_fs_path
 
+from akg import opdefs
+
 SOURCE = """import "other.akg"
 
 # Subtracts each row's mean.
@@ -205,6 +207,14 @@ def test_formatting_gives_one_edit_or_none(editor):
     [edit] = editor.formatted("op f( x:f32[N] )->(y){\ny=x}")
     assert edit.new_text == "op f(x: f32[N]) -> (y) {\n  y = x }\n" and edit.range.end == lsp.Position(1, 4)
     assert not editor.formatted(SOURCE) and not editor.formatted("op f(")
+
+
+def test_the_librarys_largest_file_is_served(editor):
+    text = max(Path(opdefs.__path__[0]).glob("*.akg"), key=lambda path: path.stat().st_size).read_text("utf-8")
+    assert editor.diagnostics(text) == () and not editor.formatted(text)
+    edited = text.replace("\n}\n", "\n_size  = missing\n}\n", 1)
+    assert "`missing` is not defined" in editor.diagnostics(edited)[0].message
+    assert editor.formatted(edited)[0].new_text == edited.replace("_size  =", "  _size =")
 
 
 def test_every_request_is_answered_while_a_file_is_typed(editor):

@@ -24,6 +24,19 @@ def test_a_cell_defines_its_operators_and_defines_them_again(shell):
     assert shell.user_ns["scale"].scope.settings.target == "reference"
 
 
+def test_a_cell_calls_the_operators_of_earlier_cells(shell, tmp_path):
+    (tmp_path / "one.akg").write_text("op one_more(x: f32[N]) -> (y) { y = x + 1 }")
+    start = "%%akg target='reference'\n"
+    shell.run_cell(f'{start}import "{tmp_path}/one.akg"\nop first(x: f32[N]) -> (y) {{ y = one_more(x) }}')
+    shell.run_cell(start + "op second(x: f32[N]) -> (y) { y = first(x) * 2 }")
+    first = shell.user_ns["first"]
+    shell.run_cell(third := start + "op third(x: f32[N]) -> (y) { y = second(x) * 10 }")
+    assert shell.run_cell("third([1]).tolist()").result == [40] and shell.user_ns["first"] is first
+    shell.run_cell(start + "op first(x: f32[N]) -> (y) { y = -x }")
+    shell.run_cell(third)
+    assert shell.run_cell("third([1]).tolist()").result == [-20]
+
+
 def test_errors_and_warnings_cite_the_cells_own_lines(shell, capsys):
     result = shell.run_cell("%%akg\nop f(x: f32[N]) -> (y) {\n  y = x ^ 2\n}")
     assert isinstance(result.error_in_exec, akg.CompileError)
