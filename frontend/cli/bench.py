@@ -1,7 +1,9 @@
 """`akg bench`."""
 
 import dataclasses
+import re
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -91,7 +93,11 @@ def _print_profile(profile: "Profile") -> None:
 def _cite(place: "Place") -> str:
     from akg.explain.wording import cite
 
-    return f"{cite(place)}  {place.text}" if place.line else place.file.rpartition(": node ")[2]
+    if place.line:
+        return f"{cite(place)}  {place.text}"
+    origin, _, node = place.file.rpartition(": node ")
+    # A node of a PyTorch model starts with a line of the model's code, and one of an ONNX model with the file.
+    return f"{Path(origin).name}  {node}" if re.search(r":\d+$", origin) else node
 
 
 def _title(row: "Measurement | Profile") -> str:

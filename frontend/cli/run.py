@@ -39,12 +39,14 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Run one operator or a model on files. Its results are its inout arguments and its outputs."""
-    from akg.importers.models import is_model
+    from akg.importers.models import is_model, run_model
 
     check_output(output)
     settings = settings.updated(check=check)
     if is_model(file):
-        results = _run_model(file, read_arguments([*filter(None, [name]), *(arguments or ())]), settings)
+        values = read_arguments([*filter(None, [name]), *(arguments or ())])
+        _check_tensors(values, values)
+        results = run_model(file, values, settings)
     elif name is None:
         raise typer.BadParameter(f"name an operator or a kernel in {file}")
     else:
@@ -68,15 +70,6 @@ def _run_operator(file: Path, name: str, values: dict[str, Any], settings: Setti
         if slot.inout and isinstance(values.get(key), list):
             raise CallError(f"{key} is updated in place, so it must come from a .npy file")
     return named_results(function, values)
-
-
-def _run_model(file: Path, values: dict[str, Any], settings: Settings) -> dict[str, Any]:
-    from akg.importers.models import callable_model
-
-    _check_tensors(values, values)
-    model = callable_model(file, settings)
-    results = model(**values)
-    return dict(zip(model.outputs, results if isinstance(results, tuple) else [results], strict=True))
 
 
 def _check_tensors(values: dict[str, Any], tensors: Iterable[str]) -> None:

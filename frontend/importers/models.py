@@ -6,20 +6,21 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from akg.compiler.bound_weights import with_prepared_weights
 from akg.compiler.lock import compiling
 from akg.compiler.settings import Settings
 from akg.compiler.shapes import Pattern
 from akg.compiler.specialisations import Specialisation
-from akg.dsl.errors import CompileError
+from akg.dsl.errors import CallError, CompileError, Error
 from akg.dsl.ir.graph import Graph
 from akg.dsl.ir.index import Index, index
 from akg.dsl.ir.traversal import substitute
 from akg.importers.onnx.loading import Model, needing_onnx
 from akg.runtime.graph_operators import GraphOperator
-from akg.runtime.operators import Operator
 from akg.runtime.scope import Scope
+from akg.runtime.verification import named_results
 from akg.runtime.weights import Weight
 
 
@@ -67,12 +68,21 @@ def read_model(path: Path, sizes: Mapping[str, int]) -> ImportedModel:
     return replace(model, graph=replace(model.graph, name=name_of(path)))
 
 
-def callable_model(path: Path, settings: Settings) -> Model | Operator:
-    """Unlike a built model, this compiles another instance for a call that needs one."""
-    if _READERS[path.suffix.lower()] is _read_onnx:
-        return Model(path, settings)
+def run_model(path: Path, inputs: Mapping[str, Any], settings: Settings) -> dict[str, Any]:
+    """The inputs that it updates, and then its outputs, by the file's names for them."""
+    if _READERS[path.suffix.lower()] is _read_onnx:  # which can also specialise on an input's values
+        network = Model(path, settings)
+        results = network(**inputs)
+        return dict(zip(network.outputs, results if isinstance(results, tuple) else [results], strict=True))
     model = read_model(path, {})
-    return GraphOperator(model.graph, settings).with_weights(model.weights)
+    taken = [tensor.name for tensor in model.graph.inputs if tensor.name not in model.weights]
+    own_names = dict(zip(model.names, taken, strict=False))
+    if inputs.keys() != own_names.keys():
+        raise CallError(f"the model takes {', '.join(own_names)}, but was given {', '.join(inputs) or 'nothing'}")
+    operator = GraphOperator(model.graph, settings).with_weights(model.weights)
+    found = named_results(operator, {own_names[name]: value for name, value in inputs.items()})
+    names = dict(zip([*taken, *operator.outputs], model.names, strict=True))
+    return {names[name]: array for name, array in found.items()}
 
 
 def _pattern(name: str, shape: Sequence[Index]) -> Pattern:
@@ -122,8 +132,20 @@ def _read_onnx(path: Path, sizes: Mapping[str, int]) -> ImportedModel:
     return ImportedModel(translation.graph, translation.weights, names, fixed, network.has_external_data)
 
 
+def _read_exported(path: Path, sizes: Mapping[str, int]) -> ImportedModel:
+    try:
+        from akg.importers.pytorch.exported.translation import translate_file
+    except ModuleNotFoundError as error:
+        raise Error(f"{path} needs the package {error.name}: pip install 'akg[torch]'") from None
+
+    model = translate_file(path)
+    weights = {name: Weight(array, is_private=True) for name, array in model.weights.items()}
+    fixed = {size.name: sizes[size.name] for size in model.graph.sizes if size.name in sizes}
+    return ImportedModel(model.graph, weights, model.names, fixed)
+
+
 def _as_identifier(size: str) -> str:
     return re.sub(r"\W", "_", size, flags=re.ASCII)
 
 
-_READERS: dict[str, Callable[[Path, Mapping[str, int]], ImportedModel]] = {".onnx": _read_onnx}
+_READERS: dict[str, Callable[[Path, Mapping[str, int]], ImportedModel]] = {".onnx": _read_onnx, ".pt2": _read_exported}

@@ -41,11 +41,14 @@ def compute_type(type: Type) -> Type:
 class Context:
     node: Node
 
-    def __init__(self, symbols: Mapping[Any, Node]) -> None:
-        """`symbols` are the SymPy symbols whose values are known at a call, each with a node that gives it."""
+    def __init__(self, symbols: Mapping[Any, Node], names: Mapping[Any, str] | None = None) -> None:
+        """`symbols` are the SymPy symbols whose values are known at a call, each with a node that gives it.
+
+        `names` are for the Graph's sizes, in place of the symbols' own.
+        """
         self.graph = GraphBuilder("graph")
         self.sizes: dict[Any, SymbolicSize] = {}  # for the symbols that were used
-        self._symbols = symbols
+        self._symbols, self._names = symbols, names or {}
         self._hints: dict[Symbol, int] = {}
 
     @contextmanager
@@ -77,7 +80,11 @@ class Context:
         """One of PyTorch's numbers, symbolic or not, as a Number."""
         if not isinstance(number, int | float | torch.SymInt | torch.SymFloat):
             raise Unsupported("it takes a number that is only known at run time")
-        return translate_number(expression_of(number), self._size_for)
+        return self.expression(expression_of(number))
+
+    def expression(self, expression: Any) -> Any:
+        """A SymPy expression, as a Number."""
+        return translate_number(expression, self._size_for)
 
     def hint(self, size: Size) -> int:
         """Its value in the call that PyTorch traced. Whoever relies on this must `require` what it concludes."""
@@ -95,7 +102,7 @@ class Context:
         if symbol not in self._symbols:
             raise Unsupported("it has a number that changes from call to call, and is no size of an argument")
         if symbol not in self.sizes:
-            self.sizes[symbol] = self.graph.size(symbol.name)
+            self.sizes[symbol] = self.graph.size(self._names.get(symbol, symbol.name))
             [own] = self.sizes[symbol].index.symbols
             self._hints[own] = optimization_hint(self._symbols[symbol].meta["val"])
         return self.sizes[symbol]
