@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -10,8 +11,10 @@ import pytest
 import torch
 from commands import command
 from elaborated import findings
+from shipping import build_in_process
 
 import akg
+from akg.tuning.benchmark import Benchmark
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"(?:Save this as `(?P<file>[\w.]+)`:\n\n)?```(?P<kind>\w+)\n(?P<text>.*?)```", re.DOTALL)
@@ -105,6 +108,19 @@ def test_the_page_on_onnx(tutorial):
     names = tutorial | {"tokens": [5, 6], "mask": [1, 0], "kinds": [0, 0], "image": [1, 2]}
     follow("docs/onnx.md", names)
     assert (names["hidden"].tolist(), names["y"].tolist()) == ([5, 0], [3, 8])
+
+
+def test_the_page_on_shipping(monkeypatch):
+    build_in_process(monkeypatch)
+    monkeypatch.setattr(Benchmark, "bandwidth_for", lambda self, touched: 1e9)
+    monkeypatch.setattr(Benchmark, "peak_for", lambda self, program: 1e9)
+    follow("docs/shipping.md", names := {})
+    wanted = names["net"](torch.tensor([[1.0, 2, 3, 4]])).detach()
+    np.testing.assert_allclose(names["y"], wanted, atol=1e-6)
+    commands = re.findall(r"^cc .*", "\n".join(block["text"] for block in blocks("docs/shipping.md")), re.MULTILINE)
+    printed = subprocess.check_output(" && ".join(commands), shell=True)
+    np.testing.assert_allclose(np.float64(printed.split()), wanted[0], atol=2e-6)
+    assert akg.load_built("bound").dense([[1, 2, 3, 4]]).tolist() == [[10, 10]]
 
 
 def test_the_languages_programs_are_clean():

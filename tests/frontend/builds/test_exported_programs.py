@@ -17,7 +17,7 @@ import akg
 
 
 class Net(nn.Module):
-    """It has a parameter, buffers, a constant, a tied weight, an input that it updates and a block without gradients."""
+    """It has buffers, a constant, a tied weight, an input that it updates and a block without gradients."""
 
     def __init__(self):
         super().__init__()

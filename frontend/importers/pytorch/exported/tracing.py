@@ -72,7 +72,8 @@ def _updated_input(output: Mapping[str, Any], inputs: list[Mapping[str, Any]]) -
             return str(name)
         case (("buffer_mutation" | "parameter_mutation") as kind, spec):
             field = kind.replace("mutation", "name")
-            return next(each["arg"]["name"] for _, each in map(tagged, inputs) if each.get(field) == spec[field])
+            [name] = [each["arg"]["name"] for _, each in map(tagged, inputs) if each.get(field) == spec[field]]
+            return str(name)
     return None
 
 
