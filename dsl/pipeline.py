@@ -16,6 +16,7 @@ from akg.dsl.ir.ranges import Ranges
 from akg.dsl.ir.statements import Block
 from akg.dsl.ir.verifier import verify_module, verify_program
 from akg.dsl.options import Options
+from akg.dsl.schedule.control import lower_control
 from akg.dsl.schedule.grouping import group_statements
 from akg.dsl.schedule.lowering import lower_plan
 from akg.dsl.schedule.memory import plan_workspace
@@ -31,6 +32,7 @@ from akg.dsl.transforms.extensions import lower_extensions
 from akg.dsl.transforms.inlining import inline_producers
 from akg.dsl.transforms.normalise import canonicalise, read_before_writing, separate_reductions
 from akg.dsl.transforms.normalisers import defer_normalisers
+from akg.dsl.transforms.slices import loop_over_data_extents, name_slice_bounds
 from akg.dsl.transforms.values import (
     Usage,
     adopt_outputs,
@@ -53,8 +55,8 @@ def compile_program(program: Program, target: Target, options: Options, trace: T
         program = trace("program", verify_program(program))
         program = lower_extensions(program, target)
         if target.matrix and target.matrix.filters:
-            program = trace("boxes", box_row_groups(box_triangles(program)))
-        program = normalise(program, trace)
+            program = trace("boxes", box_row_groups(box_triangles(name_slice_bounds(program))))
+        program = loop_over_data_extents(normalise(program, trace))
 
         # Rules name the statements as they stand here, before any is unrolled or inlined.
         policy = Policy(program, options, target.name, trace)
@@ -121,6 +123,8 @@ def _schedule(block: Block, ranges: Ranges, usage: Usage, policy: Policy, planne
                 yield lower_recurrence(item, usage, planner, ranges, policy.trace)
             case Plan():
                 yield from lower_plan(item, planner, ranges, policy.trace)
+            case Loop() if kernels := lower_control(item, usage, planner, ranges, policy.trace):
+                yield from kernels
             case Loop(axis, body) if not is_nest(item):
                 yield For(axis, tuple(_schedule(body, ranges.inside([axis]), usage, policy, planner)))
             case Branch(condition, then, otherwise):

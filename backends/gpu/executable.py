@@ -167,6 +167,8 @@ class _Call:
                         self.values[Symbol(step.counter)] = position
                         if fault := self._steps(step.body):
                             return fault
+                        if not evaluate(step.again, self.values):
+                            break
         return None
 
     def _launch(self, step: Launch) -> None:

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, PlainSerializer, PlainValidator
 
 from akg.backends.signature import read_index, write_index
-from akg.dsl.ir.index import Index
+from akg.dsl.ir.index import ONE, Index
 
 Term = Annotated[
     Any,
@@ -37,6 +37,7 @@ class Repeat(BaseModel):
     counter: str
     count: Term
     body: list[Launch | Fetch | Repeat]
+    again: Term = ONE  # evaluated after each iteration; the loop ends when it is 0
 
 
 HostStep = Launch | Fetch | Repeat

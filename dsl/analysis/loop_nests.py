@@ -6,9 +6,9 @@ from akg.dsl.analysis.contractions import contractions_in
 from akg.dsl.analysis.dependences import is_injective
 from akg.dsl.budget import answer
 from akg.dsl.ir.expression import Reduction
-from akg.dsl.ir.program import Assign, Loop, Statement, assignments
+from akg.dsl.ir.program import Assign, Branch, Loop, Statement, assignments
 from akg.dsl.ir.statements import is_box
-from akg.dsl.ir.traversal import walk
+from akg.dsl.ir.traversal import loads, walk
 from akg.dsl.polyhedra import Polyhedra
 
 _MOST_STATEMENTS = 12  # dependence analysis is quadratic in this
@@ -36,6 +36,16 @@ def _is_affine(statement: Statement, polyhedra: Polyhedra) -> bool:
             return bool(polyhedra.affine(axis.extent)) and all(_is_affine(inner, polyhedra) for inner in body)
     exact = "?" not in polyhedra.condition(statement.condition, unknown="?")
     return exact and all(_is_affine(inner, polyhedra) for inner in statement.then + statement.otherwise)
+
+
+def follows_data(statement: Statement) -> bool:
+    """Whether data decides some loop's extent or some branch in it."""
+    match statement:
+        case Loop(axis, body):
+            return bool(loads(axis.extent)) or any(map(follows_data, body))
+        case Branch(condition, then, otherwise):
+            return bool(loads(condition)) or any(map(follows_data, then + otherwise))
+    return False
 
 
 def has_contraction(statement: Assign) -> bool:

@@ -20,7 +20,7 @@ from akg.dsl.ir.expression import (
     Select,
 )
 from akg.dsl.ir.index import Checked, Data, Index, Quotient, Remainder, Symbol, evaluate
-from akg.dsl.ir.program import Assign, Program, assignments
+from akg.dsl.ir.program import ENDLESS, Assign, Program, assignments
 from akg.dsl.ir.statements import iteration_axes, reduction_of
 from akg.dsl.ir.traversal import Part, loads, parts_of
 
@@ -67,7 +67,7 @@ class Sizes:
             return _SHORT_LOOP
 
     def extent(self, axis: Axis) -> int:
-        guess = self(axis.extent)
+        guess = _SHORT_LOOP if axis.extent is ENDLESS else self(axis.extent)
         return max(guess, _SHORT_LOOP if axis.extent.terms and axis.extent.symbols != {self.batch} else 0)
 
     def points(self, axes: Iterable[Axis]) -> int:

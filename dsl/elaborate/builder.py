@@ -5,14 +5,19 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import count
 
+from akg.dsl.elaborate import guards
+from akg.dsl.elaborate.lengths import DataLengths
 from akg.dsl.errors import CompileError, Diagnostic, Span
 from akg.dsl.ir.expression import TRUE, Axis, Expression, Load, Reduction, Tensor, both, compare
 from akg.dsl.ir.index import ONE, Checked, Index, Site, Symbol, greatest, index, volume
-from akg.dsl.ir.program import Assign, Call, Origin, Statement
-from akg.dsl.ir.traversal import Rewriter, guarded, loads, substitute
+from akg.dsl.ir.program import Assign, Branch, Call, Loop, Origin, Statement
+from akg.dsl.ir.ranges import Ranges
+from akg.dsl.ir.statements import rewrite_assign
+from akg.dsl.ir.traversal import Replacement, Rewriter, guarded, loads, substitute
 from akg.dsl.ir.types import Type
 from akg.dsl.prove import overflow
 from akg.dsl.prove.coverage import Access, Coverage
@@ -36,6 +41,14 @@ MAX_REDUCTIONS = 2000  # in one statement, where a shared one counts for each re
 TOO_LARGE = f"this operator expands to more than the limit of {MAX_STEPS} steps"
 
 
+@dataclass(frozen=True)
+class SourceStatement:
+    """The one that is being elaborated. Its slices share the locals for equal bounds from data."""
+
+    domain: Domain
+    bounds: dict[tuple[Index, ...], Index] = field(default_factory=dict)
+
+
 class ProgramBuilder:
     def __init__(self, span: Span) -> None:
         self.span = span
@@ -56,6 +69,8 @@ class ProgramBuilder:
         self.steps, self.most_steps = 0, MAX_STEPS
         self.rewrites: list[int] = []  # within a rewrite: how many more may follow from it
         self.names: Counter[str] = Counter()
+        self.lengths = DataLengths()
+        self.source_statement = SourceStatement(self.domain)
 
     @contextmanager
     def setting(self, **changes: object) -> Iterator[None]:
@@ -69,6 +84,37 @@ class ProgramBuilder:
 
     def within(self, axes: Sequence[Axis] = (), condition: Expression = TRUE) -> AbstractContextManager[None]:
         return self.setting(domain=self.domain.within(axes, condition))
+
+    @contextmanager
+    def looping(self, axis: Axis) -> Iterator[None]:
+        """What is emitted meanwhile becomes the body of a Loop."""
+        body: list[Statement] = []
+        self.note_reads(axis.extent)
+        with self.within([axis]), self.setting(statements=body, time=(*self.now(), axis.index)):
+            yield
+        self.statements += [Loop(axis, tuple(body))] if body else []
+
+    @contextmanager
+    def only_if(self, condition: Expression) -> Iterator[None]:
+        """What is emitted meanwhile runs only if the condition holds."""
+        body: list[Statement] = []
+        self.note_reads(condition)
+        with self.within(condition=self.as_evaluated_now(condition)), self.setting(statements=body):
+            yield
+        self.statements += [Branch(condition, tuple(body), ())] if body and condition is not TRUE else body
+
+    def as_evaluated_now(self, condition: Expression) -> Expression:
+        """The condition for the proofs, which must not take it for the same one at another time: data may change."""
+        if not loads(condition):
+            return condition
+        step, iteration = self.step(), tuple(axis.index for axis in self.domain.axes)
+
+        def dated(node: Expression) -> Expression:
+            if not isinstance(node, Load):
+                return node
+            return Load(Tensor(f"{node.tensor.name} at {step}", node.type, ()), node.subscripts + iteration)
+
+        return Replacement(dated)(condition)
 
     def calling(self, name: str) -> AbstractContextManager[None]:
         call = Call(name, self.step(), self.span, self.expression.source if self.expression else "")
@@ -98,7 +144,7 @@ class ProgramBuilder:
         return Tensor(unique, type, tuple(map(self._bound, shape)))
 
     def _bound(self, size: Index) -> Index:
-        bound = upper_bound(size, self.domain.axes)
+        bound = upper_bound(size, (*self.domain.axes, *self.lengths.axes))
         if bound is None or loads(bound):
             raise SourceError(
                 f"the size `{size}` has no bound that sizes alone give", "declare a local of a fixed shape"
@@ -131,14 +177,23 @@ class ProgramBuilder:
         """The value of a whole-tensor operation, which is stored unless it is weakly typed or evaluated lazily."""
         return from_array(array if self.is_lazy or array.is_weak else self.store(array))
 
-    def emit(self, axes: tuple[Axis, ...], target: Expression, value: Expression, combine: str | None = None) -> None:
+    def emit(
+        self,
+        axes: tuple[Axis, ...],
+        target: Expression,
+        value: Expression,
+        combine: str | None = None,
+        guard: Expression = TRUE,
+    ) -> None:
         assert isinstance(target, Load)
         with self.within(axes):
             separate = Unshadowing({*self.domain.symbols, *self.prover.sizes})
             target, value = Load(target.tensor, tuple(map(separate, target.subscripts))), separate(value)
-            self.note_reads(value, *target.subscripts, *(axis.extent for axis in axes), *([target] if combine else []))
-            if not combine:
-                self.note(target, self.domain, "write")
+            self.note_reads(guard := separate(guard), *(axis.extent for axis in axes))
+            with self.within(condition=self.as_evaluated_now(guard)):
+                self.note_reads(value, *target.subscripts, *([target] if combine else []))
+                if not combine:
+                    self.note(target, self.domain, "write")
         if self.constants:
             sources = [load.tensor for load in loads(value, *target.subscripts)]
             # Dequantised weights are never stored, so a rule must not count on their being transformed ahead.
@@ -147,7 +202,21 @@ class ProgramBuilder:
             is_first = target.tensor not in self.last_written
             (self.constants.add if is_constant and is_first else self.constants.discard)(target.tensor)
         self.last_written[target.tensor] = self.step()
-        self.statements.append(Assign(axes, target, value, Origin(self.span, self.calls), combine))
+        statement = Assign(axes, target, value, Origin(self.span, self.calls), combine)
+        self.statements += [statement] if guard is TRUE else self._guarded(statement, guard)
+
+    def _guarded(self, statement: Assign, guard: Expression) -> list[Statement]:
+        if whole := guards.without_branch(statement, guard, Ranges(self.domain.axes)):
+            return [whole]
+        tensor = statement.target.tensor
+        if all(load.tensor is not tensor for load in loads(guard, statement.value, *statement.target.subscripts)):
+            return [guards.in_loops(statement, guard)]
+        # Everything is read before anything is written, so the loops read a copy.
+        old, axes = self.tensor(f"{tensor.name}.old", tensor.type, tensor.shape), self.axes(tensor.shape)
+        at = tuple(axis.index for axis in axes)
+        swap = Replacement(lambda n: Load(old, n.subscripts) if isinstance(n, Load) and n.tensor is tensor else n)
+        copy = Assign(axes, Load(old, at), Load(tensor, at), statement.origin)
+        return [copy, guards.in_loops(rewrite_assign(statement, swap), swap(guard))]
 
     def note_reads(self, *roots: Expression | Index) -> None:
         if any(load.tensor in self.unfilled for load in loads(*roots)):
@@ -196,6 +265,7 @@ class ProgramBuilder:
         related = [fact for fact in self.prover.requirements if not fact.symbols.isdisjoint(size.symbols)]
         exact = is_affine(position, size, *(axis.extent for axis in axes), *self.domain.conditions, *related)
         holds = None if loads(position) else self.prover.decide(inside, self.domain)
+        exact &= inside.symbols.isdisjoint(self.prover.lengths)
         if holds is False and exact:  # a later requirement may still make it hold
             self.claims.append(Claim(inside, self.domain, site.span, explain))
             return position
@@ -218,7 +288,7 @@ class ProgramBuilder:
             raise CompileError(dict.fromkeys(self.diagnostics))
         # Last, so that the proofs above do not assume the requirements that this adds.
         overflow.settle_requirements(self.prover)
-        self.statements = overflow.settle(self.prover, self.statements, Domain())
+        self.statements = self.lengths.resolve(overflow.settle(self.prover, self.statements, Domain()), self.prover)
 
     def now(self) -> tuple[Index, ...]:
         """A timestamp later than that of every statement emitted so far."""

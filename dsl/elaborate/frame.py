@@ -10,7 +10,9 @@ from enum import Enum, auto
 from typing import Final, TypeAlias
 
 from akg.dsl.elaborate.builder import ProgramBuilder
+from akg.dsl.elaborate.lifting import Anchor
 from akg.dsl.errors import Span, suggestion
+from akg.dsl.ir.expression import Load
 from akg.dsl.ir.index import Site
 from akg.dsl.ir.types import Type
 from akg.dsl.sema.diagnostics import AlreadyReported, SourceError
@@ -24,6 +26,10 @@ class Failed(Enum):
     """What a name is bound to if its definition had an error, so that its uses report no further errors."""
 
     FAILED = auto()
+
+
+class NeedsStatements(Exception):
+    """An operator that is applied to single elements has a loop that cannot be unrolled into one expression."""
 
 
 FAILED: Final = Failed.FAILED
@@ -44,6 +50,8 @@ class CallFrame:
     is_inlined: bool = False  # within an operator that is applied to single elements, and so becomes one expression
     dots: Shape = ()  # the multi-index that `...` stands for
     outputs: tuple[str, ...] = ()
+    running: Load | None = None  # the flag that a `break` clears, if the innermost loop has one
+    anchor: Anchor | None = None  # of the element statement or reduction around this
 
     def lookup(self, name: str) -> SourceValue | TensorVariable:
         if name not in self.names and name not in _GLOBALS:
@@ -69,6 +77,11 @@ class CallFrame:
 
     def nested(self) -> CallFrame:
         return replace(self, names=self.names.new_child())
+
+    def for_elements(self) -> CallFrame:
+        """The frame of an element statement or a reduction that starts here."""
+        anchor = self.anchor or Anchor(self.builder.statements, self.builder.domain)
+        return replace(self.nested(), is_elementwise=True, anchor=anchor)
 
     def rebind(self, name: str, value: Binding) -> None:
         """Changes a name in the scope that defines it."""

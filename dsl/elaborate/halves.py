@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from akg.dsl.ir.expression import Axis, Expression, Load, Tensor, apply, cast
-from akg.dsl.ir.program import Assign, Branch, Loop, Statement, assignments
-from akg.dsl.ir.statements import retarget, rewrite_statement
-from akg.dsl.ir.traversal import Replacement, loads
+from akg.dsl.ir.program import Assign, Branch, Loop, Statement
+from akg.dsl.ir.statements import reads, retarget, rewrite_statement
+from akg.dsl.ir.traversal import Replacement
 from akg.dsl.ir.types import Type
 from akg.dsl.prove.coverage import hits_once
 
@@ -51,8 +51,4 @@ def redirected(statements: Sequence[Statement], homes: dict[Tensor, Tensor]) -> 
 
 def is_read(statements: Sequence[Statement], tensor: Tensor) -> bool:
     """Whether the tensor is read or accumulated into."""
-    return any(
-        (statement.combine and statement.target.tensor is tensor)
-        or any(load.tensor is tensor for load in loads(statement.value))
-        for statement in assignments(statements)
-    )
+    return any(tensor in reads(statement) for statement in statements)

@@ -131,6 +131,14 @@ def steps_in(steps: Iterable[Step]) -> Iterator[Step]:
                 yield from steps_in(then + otherwise)
 
 
+def exit_test(loop: For) -> If | None:
+    """The If that is the loop's whole body, if the loop may end when its condition first fails, as a `while` must."""
+    match loop.body:
+        case [If(condition, _, []) as test] if loop.axis.symbol not in condition.symbols:
+            return test
+    return None
+
+
 def expressions_of(step: Step) -> list[Expression | Index]:
     """What the step itself evaluates, targets included."""
     match step:

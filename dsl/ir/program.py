@@ -10,7 +10,9 @@ from typing import Literal
 from akg import opdefs
 from akg.dsl.errors import Span
 from akg.dsl.ir.expression import Axis, Expression, Load, Tensor
-from akg.dsl.ir.index import Site, Symbol
+from akg.dsl.ir.index import Site, Symbol, index
+
+ENDLESS = index(1 << 62)  # the extent of a `while` loop, which only its `exit_condition` ends
 
 _LIBRARY = opdefs.__path__[0] + os.sep
 
@@ -64,7 +66,7 @@ class Loop:
 
 @dataclass(frozen=True, eq=False)
 class Branch:
-    """Chooses by a condition on sizes and loop variables."""
+    """Chooses by a condition on sizes, loop variables and data, which is evaluated once, on entry."""
 
     condition: Expression
     then: tuple[Statement, ...]
@@ -108,6 +110,17 @@ class Program:
 
     interface: Interface
     body: tuple[Statement, ...]
+
+
+def exit_condition(loop: Loop) -> Expression | None:
+    """The condition of a Branch that is the loop's whole body and ignores its axis. `while` and `break` have this form.
+
+    Once the condition fails nothing is written, so it fails in every later iteration, and the loop may end.
+    """
+    match loop.body:
+        case [Branch(condition, _, [])] if loop.axis.symbol not in condition.symbols:
+            return condition
+    return None
 
 
 def assignments(statements: Iterable[Statement]) -> Iterator[Assign]:

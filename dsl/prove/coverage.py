@@ -151,7 +151,8 @@ def distinctness(target: str, subscripts: Shape, axes: Sequence[Axis], domain: D
     def explain(at: Witness) -> str:
         return f"two points write {target}{listed(map(at, subscripts))}"
 
-    pairs = Domain((*domain.axes, *twins.values()), (*domain.conditions, apply("not", same)))
+    conditions = dict.fromkeys([*domain.conditions, *map(rename, domain.conditions), apply("not", same)])
+    pairs = Domain((*domain.axes, *twins.values()), tuple(conditions))
     return Claim(apply("not", clash), pairs, span, explain, fix="use `+=` to add them up")
 
 

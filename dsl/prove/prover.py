@@ -91,6 +91,7 @@ class Prover:
 
     sizes: dict[Symbol, None] = field(default_factory=dict)
     guarded: set[Symbol] = field(default_factory=set)  # sizes that the compiler, not the user, made dynamic
+    lengths: set[Symbol] = field(default_factory=set)  # sizes from data; what is required of them holds only in places
     requirements: dict[Expression, ErrorDiagnostic] = field(default_factory=dict)
     dimensions: dict[Index, None] = field(default_factory=dict)  # a counterexample must leave these above 0
     assumed: tuple[Expression, ...] = ()  # the requirements that are simple enough for proofs to use
@@ -113,7 +114,7 @@ class Prover:
             cases = trial.set((), [trial.condition(fact) for fact in facts]).n_basic_set()
             return cases <= _MOST_CASES and len(trial.divisions) <= _MOST_DIVISIONS
 
-        new = list(self.requirements)[self.examined :]
+        new = [fact for fact in list(self.requirements)[self.examined :] if fact.symbols.isdisjoint(self.lengths)]
         if len(new) > 1 and answer(partial(are_simple, [*self.assumed, *new]), False):
             self.assumed += tuple(new)
         else:

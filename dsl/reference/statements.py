@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from akg.dsl.ir.dtypes import DTYPES
 from akg.dsl.ir.expression import Tensor
 from akg.dsl.ir.index import Symbol
-from akg.dsl.ir.program import Assign, Branch, Loop, Program, Statement
+from akg.dsl.ir.program import Assign, Branch, Loop, Program, Statement, exit_condition
 from akg.dsl.ir.traversal import loads
 from akg.dsl.reference.evaluate import POINTS_AT_ONCE, Points, evaluate_on_sizes
 from akg.dsl.reference.numbers import OPERATIONS, Values
@@ -61,7 +61,10 @@ def _run(statements: Iterable[Statement], memory: Memory, variables: Mapping[Sym
             case Assign():
                 _assign(statement, memory, variables)
             case Loop(axis, body):
+                condition = exit_condition(statement)
                 for step in range(int(Points(memory, variables).value(axis.extent))):
+                    if condition and not Points(memory, variables).value(condition):
+                        break
                     _run(body, memory, {**variables, axis.symbol: np.int64(step)})
             case Branch(condition, then, otherwise):
                 _run(then if Points(memory, variables).value(condition) else otherwise, memory, variables)

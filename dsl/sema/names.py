@@ -77,7 +77,7 @@ def expanded_calls(
         match part:
             case nodes.Branch():
                 return arm(sum(map(calls_in, body)) for body in (part.then, part.otherwise))
-            case nodes.Loop():
+            case nodes.Loop() | nodes.While():
                 return sum(map(calls_in, part.body))
         return sum(expanded_calls(callee, known, depth + 1, arm) for callee in callees_in(operator.unit, part))
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, TypeVar, dataclass_transform
 
 from pydantic import ConfigDict, InstanceOf
@@ -109,6 +109,7 @@ class Assignment(Node):
     targets: tuple[Expression, ...]
     operator: str | None  # the `+` of `+=`
     value: Expression
+    guard: Expression | None = None  # the `c` of `y[i] = x[i] if c`
 
 
 @node
@@ -122,6 +123,17 @@ class Local(Node):
 class Loop(Node):
     ranges: tuple[Range, ...]
     body: Block
+
+
+@node
+class While(Node):
+    condition: Expression
+    body: Block
+
+
+@node
+class Break(Node):
+    pass
 
 
 @node
@@ -240,6 +252,14 @@ def writes_in(*statements: Node) -> Iterator[Name | Local]:
     for part in walk(*statements):
         targets = map(base_of, part.targets) if isinstance(part, Assignment) else [part] * isinstance(part, Local)
         yield from (target for target in targets if isinstance(target, Name | Local))
+
+
+def breaks_in(block: Iterable[Node]) -> bool:
+    """Whether the block may leave the loop around it."""
+    return any(
+        isinstance(part, Break) or (isinstance(part, Branch) and breaks_in(part.then + part.otherwise))
+        for part in block
+    )
 
 
 def assigned_in(*statements: Node) -> list[str]:

@@ -141,15 +141,23 @@ class _Tree(Transformer[Terminal, Node]):
     def expressions(self, *items: Node) -> Node:
         return items[0] if len(items) == 1 else nodes.Sequence(_join(items[0].span, items[-1].span), items)
 
-    def assignment(self, target: Node, sign: Terminal, value: Node) -> Node:
+    def assignment(self, target: Node, sign: Terminal, value: Node, guard: Node | None = None) -> Node:
         targets = target.items if isinstance(target, nodes.Sequence) else (target,)
-        return nodes.Assignment(_join(target.span, value.span), targets, sign.value.value[:-1] or None, value)
+        return nodes.Assignment(
+            _join(target.span, (guard or value).span), targets, sign.value.value[:-1] or None, value, guard
+        )
 
     def local(self, name: Terminal, annotation: nodes.Annotation, value: Node | None) -> Node:
         return nodes.Local(*_named(name), annotation, value)
 
     def loop(self, ranges: tuple[nodes.Range, ...], body: nodes.Block) -> Node:
         return nodes.Loop(ranges[0].span, ranges, body)
+
+    def while_loop(self, condition: Node, body: nodes.Block) -> Node:
+        return nodes.While(condition.span, condition, body)
+
+    def break_loop(self, word: Terminal) -> Node:
+        return nodes.Break(word.value.span)
 
     def branch(self, condition: Node, then: nodes.Block, otherwise: Any) -> Node:
         return nodes.Branch(

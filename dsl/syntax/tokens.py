@@ -54,6 +54,7 @@ _CONSTANTS = {
 }
 _OPENERS = {word: "_" + word.upper() for word in ("op", "kernel", "example", "rewrite", "import")}
 _OPENERS |= {"fuse": "VERDICT", "split": "VERDICT"}
+_LOOP_WORDS = ("while", "break")
 _LOOKALIKES = {
     "。": ".",
     "、": ",",
@@ -111,7 +112,7 @@ def declarations_of(chunk: Chunk) -> Iterator[list[Token]]:
     """The tokens of each declaration, with the words that are only sometimes keywords told apart from names."""
     tokens: list[Token] = []
     depth = 0
-    for token in _statements(chunk):
+    for token in _with_loop_words(_statements(chunk)):
         if token.type == ";" and depth <= 0:
             yield from [tokens] if tokens else []
             tokens = []
@@ -133,6 +134,28 @@ def lexemes_of(line: str) -> Iterator[tuple[int, str]]:
     for found in _TOKEN.finditer(line):
         if found.lastgroup != "space" or found[0].startswith("#"):
             yield found.start(), found[0]
+
+
+def _with_loop_words(tokens: Iterator[Token]) -> Iterator[Token]:
+    """`while` is a keyword at the start of a statement that has a block, and `break` where it is a whole statement."""
+    held: list[Token] = []  # from such a word on, until that is decided
+    previous = ""
+    for token in tokens:
+        if held and token.type in (";", "{", "}"):
+            # No expression has a name before an operand, so that is a loop with some other fault.
+            is_loop = token.type == "{" or any(each.type in ("NAME", "LITERAL", "NOT") for each in held[1:2])
+            if held[0].value == "while" and is_loop:
+                held[0] = held[0]._replace(type="_WHILE")
+            elif [each.value for each in held] == ["break"]:
+                held[0] = held[0]._replace(type="BREAK")
+            yield from held
+            held = []
+        if held or (previous in (";", "{") and token.type == "NAME" and token.value in _LOOP_WORDS):
+            held.append(token)
+        else:
+            yield token
+        previous = token.type
+    yield from held
 
 
 def _is_clause(token: Token) -> bool:
@@ -205,4 +228,5 @@ def special_words() -> tuple[list[str], list[str], list[str]]:
     grammar = Path(__file__).with_name("grammar.lark").read_text(encoding="utf-8")
     spelt = re.findall(r'"([a-z]+)"|\b_([A-Z]+)\b', grammar)  # a keyword is quoted, or is a terminal named after it
     keywords = dict.fromkeys([*((quoted or name).lower() for quoted, name in spelt), *filter(str.isalpha, _KINDS)])
+    keywords |= dict.fromkeys(_LOOP_WORDS)
     return list(_OPENERS), [word for word in keywords if word not in _OPENERS], list(_CONSTANTS)

@@ -110,11 +110,12 @@ def _row_group(axis: Axis, statement: Assign, names: Names) -> Statement | None:
         body = [replace(plain, target=held, value=product), replace(plain, value=rest)]
     # If any row is out of range, the check of this one fails with the index of the first such row.
     last = index(Checked(first.index + least(axis.extent - 1, size - first.index), size, check.site))
-    named = _for_value(first, index(Checked(start, size, check.site)), _for_value(count, last - first.index + 1, *body))
+    named = for_value(first, index(Checked(start, size, check.site)), for_value(count, last - first.index + 1, *body))
     return Branch(compare("lt", 0, axis.extent), (named,), ())
 
 
-def _for_value(axis: Axis, value: Index, *body: Statement) -> Loop:
+def for_value(axis: Axis, value: Index, *body: Statement) -> Loop:
+    """Runs the body once, with the axis at that value, which must be in its range."""
     return Loop(axis, (Branch(compare("eq", axis.index, value), body, ()),))
 
 

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 
 from akg.dsl.errors import CompileError
-from akg.dsl.ir.expression import BITCASTS, Apply, Expression, Select, apply, cast, constant, select
-from akg.dsl.ir.program import Program, Statement, assignments
-from akg.dsl.ir.statements import evaluated, rewrite_statement
-from akg.dsl.ir.traversal import Replacement, walk
+from akg.dsl.ir.expression import BITCASTS, Apply, Axis, Expression, Select, apply, cast, constant, index_of, select
+from akg.dsl.ir.index import Symbol
+from akg.dsl.ir.program import ENDLESS, Branch, Loop, Program, Statement, assignments
+from akg.dsl.ir.ranges import Ranges
+from akg.dsl.ir.statements import Block, Names, define, evaluated, map_blocks, rewrite_statement
+from akg.dsl.ir.traversal import Replacement, loads, walk
 from akg.dsl.ir.types import Type
 from akg.dsl.target import Target
 
@@ -25,7 +28,34 @@ def lower_extensions(program: Program, target: Target) -> Program:
             inside = list(assignments([statement]))
             span = next(filter(_has_bitcast, inside), inside[0]).origin.span
             raise CompileError.at(span, f"the target {target.name} has no `bitcast`")
+    if "while" not in target.extensions:
+        program = replace(program, body=map_blocks(program.body, _ControlLowering(program, target), Ranges()))
     return program
+
+
+class _ControlLowering:
+    """Refuses `while`. A Branch on data becomes loops that run once or not at all, so a `break` only skips the rest."""
+
+    def __init__(self, program: Program, target: Target) -> None:
+        self.names, self.target = Names(program), target
+
+    def __call__(self, block: Block, ranges: Ranges) -> Iterator[Statement]:
+        for statement in block:
+            match statement:
+                case Loop(axis) if axis.extent is ENDLESS:
+                    span = next(assignments([statement])).origin.span
+                    cause = f"the target {self.target.name} has no `while`"
+                    raise CompileError.at(span, cause, "write `for` with a bound on the iterations, and `break`")
+                case Branch(condition, then, otherwise) if loads(condition) and (then or otherwise):
+                    if otherwise:  # the first arm may change what the condition reads
+                        origin = next(assignments([statement])).origin
+                        yield (stored := define(self.names.fresh("condition"), (), condition, origin))
+                        condition = stored.target
+                    for holds, arm in ((condition, then), (apply("not", condition), otherwise)):
+                        if arm:
+                            yield Loop(Axis(Symbol(self.names.fresh("if:")), index_of(holds)), arm)
+                case _:
+                    yield statement
 
 
 def _has_bitcast(statement: Statement) -> bool:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from akg.dsl.ir.expression import Apply, Axis, Expression, Load, Reduction, Tensor
 from akg.dsl.ir.index import Symbol, evaluate
 from akg.dsl.ir.kernel import For, If, Kernel, Module, Step, box_of, parts_of_operation, targets_of
-from akg.dsl.ir.program import Assign, Branch, Loop, Statement
+from akg.dsl.ir.program import ENDLESS, Assign, Branch, Loop, Statement
 from akg.dsl.ir.traversal import guarded
 
 Sizes = Mapping[Symbol, int]
@@ -104,6 +104,9 @@ def _lengths(axes: Iterable[Axis], sizes: Sizes, shares: Mapping[Symbol, float] 
     """Each axis's length at some share of the way through those before it: by default half, a triangle's mean."""
     values, lengths = dict(sizes), dict[Symbol, float]()
     for axis in axes:
+        if axis.extent is ENDLESS:
+            lengths[axis.symbol] = math.inf
+            continue
         try:
             lengths[axis.symbol] = length = max(0, evaluate(axis.extent, values))
             values[axis.symbol] = int(max(0, length - 1) * (shares or {}).get(axis.symbol, 0.5))

@@ -5,6 +5,7 @@ it must fault only if one of those is a result.
 """
 
 import functools
+import itertools
 import math
 from typing import Any, NamedTuple
 
@@ -16,7 +17,7 @@ from akg.backends.testing.runs import shape_of
 from akg.dsl.ir.dtypes import DTYPES
 from akg.dsl.ir.expression import COMBINE, Apply, Cast, Constant, IndexValue, Load, Select, identity
 from akg.dsl.ir.index import OPERATIONS, Checked, Data, Index, Symbol
-from akg.dsl.ir.program import Assign, Loop
+from akg.dsl.ir.program import ENDLESS, Assign, Loop, exit_condition
 from akg.dsl.ir.types import Type
 from akg.dsl.reference import numbers
 
@@ -73,6 +74,11 @@ class Machine:
             points = Points(self, variables)
             if isinstance(statement, Assign):
                 self.assign(statement, points)
+            elif isinstance(statement, Loop) and statement.axis.extent is ENDLESS:
+                for step in itertools.count():
+                    if not Points(self, variables).decided(exit_condition(statement)):
+                        break
+                    self.run(statement.body, variables | {statement.axis.symbol: np.int64(step)})
             elif isinstance(statement, Loop):
                 for step in range(points.decided(statement.axis.extent)):
                     self.run(statement.body, variables | {statement.axis.symbol: np.int64(step)})

@@ -19,6 +19,7 @@ from generated.terms import (
 from hypothesis import strategies
 
 ONE = Size("1", 1)
+CROWD = Size("", MOST_POINTS // 200)  # beside this, a shape is small enough for the reference to take point by point
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Generated:
 
 
 def programs(lacking=()):
-    """Programs that use none of the types in `lacking`."""
+    """Programs that use none of the types in `lacking`, nor control flow from data if it has `control`."""
     return strategies.randoms(note_method_calls=False).map(lambda random: Writer(random, lacking).program())
 
 
@@ -45,10 +46,13 @@ class Writer(Expressions):
         self.lines, self.requirements, self.made, self.unread = [], [], [], []
         self.type = random.choice(self.domains)
         self.counters = {}  # of the loops around
+        self.helpers = []  # operators that `f` calls
+        self.steered = [self.guarded, self.data_branch, self.while_loop, self.row_walk, self.paths, self.ragged]
+        self.steered *= "control" not in lacking
 
     def program(self):
         kinds = [self.pointwise, self.reduced, self.contraction, self.whole] * 3 + [self.window, self.update] * 2
-        kinds += [self.scatter, self.loop, self.recurrence, self.branch, self.masked]
+        kinds += [self.scatter, self.loop, self.recurrence, self.branch, self.masked, *self.steered]
         for _ in range(self.random.randint(1, 5)):
             self.type = self.random.choice(self.domains) if self.chance(0.15) else self.type
             self.random.choice(kinds)()
@@ -65,7 +69,7 @@ class Writer(Expressions):
         used = [size for size in self.named if size.text in "".join([*parameters, results, body])]
         parameters += [f"has_{size}: bool[{size}]" for size in used if size not in bound]
         source = f"op f({', '.join(parameters)}){results and f' -> ({results})'} {{\n{body}}}\n"
-        return Generated(source, {size.text: size.value for size in used})
+        return Generated(source + "".join(self.helpers), {size.text: size.value for size in used})
 
     def define(self, shape, term, indices=None, bound=0, type=None):
         """A new tensor. A Tensor among the lines is its declaration, which goes if it becomes an output."""
@@ -78,12 +82,12 @@ class Writer(Expressions):
         self.made += [] if self.counters else [tensor]
         return tensor
 
-    def source(self, least_rank=0):
+    def source(self, least_rank=0, *beside):
         """A tensor to work on."""
-        room = MOST_POINTS // volume(self.counters.values())
+        room = MOST_POINTS // volume(beside := [*self.counters.values(), *beside])
         found = self.recent(lambda tensor: len(tensor.shape) >= least_rank and volume(tensor.shape) <= room)
         ranks = [rank for rank in (1, 2, 2, 2, 3, 4) if rank >= least_rank]
-        return found or self.input(self.shape(ranks, list(self.counters.values())), self.type)
+        return found or self.input(self.shape(ranks, beside), self.type)
 
     def place(self, indices, *favourites):
         return Place(self.type, self.counters | indices, favourites)
@@ -281,9 +285,9 @@ class Writer(Expressions):
         term = within(term, min(capacity(self.type), EXACT // 6 // volume(shape[-1:])), self.type)
         return Term(f"({term} @ {other})", term.bound * 6 * shape[-1].value), [*shape[:-1], columns]
 
-    def victim(self):
+    def victim(self, *beside):
         """A tensor to be updated, which stays the likeliest to be read."""
-        tensor = self.source(1)
+        tensor = self.source(1, *beside)
         tensor.is_written, tensor.is_read = True, False
         self.visible.append(self.visible.pop(self.visible.index(tensor)))
         return tensor
@@ -345,6 +349,8 @@ class Writer(Expressions):
         for _ in range(self.random.randint(0, 2)):
             self.random.choice(kinds + [self.branch] * 2 + [self.loop] * 2 * (len(self.counters) == 1))()
         local = self.visible[-1]
+        if self.steered and self.chance(0.2):
+            self.lines.append(f"if {self.test((), local, state)} {{ break }}")
         self.visible = [tensor for tensor in self.visible if tensor.is_input or tensor in outside[1]]
         at, state.is_written = self.indices(state.shape), True
         if local not in self.visible or self.chance(0.5):
@@ -354,16 +360,86 @@ class Writer(Expressions):
         self.counters = outside[0]
         self.lines.append("}")
 
-    def branch(self):
+    def branch(self, condition=None):
         self.source(1)
         names = [*self.counters, *self.counters, self.random.choice(self.named)]
         a, b = self.random.choice(names), self.random.choice(names)
-        self.lines.append(f"if {self.random.choice([f'{a} > 2', f'{a} % 2 == 0', f'{a} < {b}', f'{a} * {b} > 9'])} {{")
+        condition = condition or self.random.choice([f"{a} > 2", f"{a} % 2 == 0", f"{a} < {b}", f"{a} * {b} > 9"])
+        self.lines.append(f"if {condition} {{")
         self.update()
         if self.chance(0.6):
             self.lines.append("} else {")
             self.update()
         self.lines.append("}")
+
+    def test(self, at=(), *favourites):
+        """A condition on data."""
+        return f"{self.load(self.place(dict(at), *favourites))} {self.random.choice(['> 0', '< 2', '!= 1', '== 0'])}"
+
+    def guarded(self):
+        """A statement with a guard, which may be all that keeps its target in range."""
+        tensor = self.victim(CROWD)
+        at, axis = self.indices(tensor.shape), self.random.randrange(len(tensor.shape))
+        subscripts, hits, guard = list(at), 1, self.test(at, tensor)
+        if self.chance(0.5):
+            del at[subscripts[axis]]
+            points = self.indices([self.size([*at.values(), *self.counters.values(), CROWD])])
+            rows = self.input(points.values(), "i32")
+            subscripts[axis] = self.read(rows, element(rows, points), "i64").text
+            at, hits, guard = at | points, volume(points.values()), f"0 <= {subscripts[axis]} < {tensor.shape[axis]}"
+        self.write(tensor, element(tensor, subscripts), self.term(self.place(at, tensor), 1), hits)
+        self.lines[-1] += f" if {guard}"
+
+    def data_branch(self):
+        self.branch(self.test((), self.source(1)))
+
+    def while_loop(self):
+        state, counter = self.source(1), self.name("count")
+        self.lines.append(f"{counter}: i64 = 0")
+        self.lines.append(f"while {counter} < 3 and {self.test((), state)} {{")
+        outside, self.counters = self.counters, self.counters | {self.name("s"): Size("3", 3)}
+        self.lines.append(f"{list(self.counters)[-1]} = {counter} % 3")
+        self.update()
+        self.lines += [f"if {self.test((), state)} {{ break }}"] * self.chance(0.4)
+        self.lines += [f"{counter} += 1", "}"]
+        self.counters = outside
+
+    def row_walk(self):
+        """Independent loops around one that data may leave."""
+        source = self.source(1, CROWD)
+        *outer, inner = indices = self.indices(source.shape)
+        at = {name: indices[name] for name in outer}
+        result = self.define(at.values(), Term("-1", 6), at, 1000, "i64")
+        test, target = self.test(indices, source), element(result, at) if at else result.name
+        body = self.random.choice(
+            [f"{target} = {inner}; break", f"{target} = {inner}", f"break }} else {{ {target} += 1"]
+        )
+        nest = f"for {inner} in range({indices[inner]}) {{ if {test} {{ {body} }} }}"
+        headers = ", ".join(f"{name} in range({size})" for name, size in at.items())
+        result.bound = max(result.bound, indices[inner].value)
+        self.lines.append(f"for {headers} {{ {nest} }}" if at else nest)
+
+    def paths(self):
+        """An operator in which each element takes its own path."""
+        source, name = self.source(0, CROWD), self.name("walk")
+        at = self.indices(source.shape)
+        steps = ["n = n // 2", "if n % 3 == 0 { n -= 3 } else { n -= 1; steps += 2 }", "n -= 1; if n == 5 { break }"]
+        steps.append("n -= 2; for k in range(3) { if k > n { break }; steps += k }")
+        loop = f"while n > 0 {{ {self.random.choice(steps)}; steps += 1 }}"
+        self.helpers.append(f"op {name}[T: int](start: T) -> (steps: T) {{ n = start % 12; steps = 0; {loop} }}\n")
+        call = f"{name}({self.load(Place('i32', self.counters | at, (source,)))})"
+        call = f"({call} if {self.test(at, source)} else 1)" if self.chance(0.3) else call
+        self.define(source.shape, Term(f"{self.type}({call})", 40), at)
+
+    def ragged(self):
+        """An update of a slice whose two bounds come from data."""
+        tensor, low, high = self.victim(), self.name("low"), self.name("high")
+        size = tensor.shape[axis := self.random.randrange(len(tensor.shape))]
+        self.lines.append(f"{low} = {self.load(Place('i64', self.counters))} % ({size} + 1)")
+        self.lines.append(f"{high} = min({low} + {self.load(Place('i64', self.counters))} % 40, {size})")
+        cut = f"[{':, ' * axis}{low}:{high}, ...]"
+        other = self.whole_operand(list(tensor.shape))
+        self.write(tensor, tensor.name + cut, Term(f"{other}{cut}", other.bound))
 
     def recurrence(self):
         """Each element follows from its neighbours, through loops over one or two dimensions and maybe over time."""

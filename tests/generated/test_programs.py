@@ -55,9 +55,9 @@ def test_the_simulated_gpu_agrees_with_the_reference(pytestconfig):
 
 
 def test_the_simulated_npu_agrees_with_the_reference(pytestconfig):
-    """Of the refusals in docs/npu.md, these programs can only meet the types, so they do without those."""
+    """Of the refusals in docs/npu.md, these programs can meet the types and control flow, so they do without."""
     salt = f"npu:sim {pytestconfig.getoption('hypothesis_seed')}"
-    try_programs(device_ways("npu:sim"), COUNT // 2, salt, NPU_LACKS)
+    try_programs(device_ways("npu:sim"), COUNT // 2, salt, (*NPU_LACKS, "control"))
 
 
 @pytest.mark.parametrize("type", NPU_LACKS)

@@ -29,9 +29,11 @@ from akg.dsl.ir.kernel import (
     Reduce,
     Step,
     box_of,
+    exit_test,
     expressions_of,
     parts_of_operation,
     steps_in,
+    targets_of,
 )
 from akg.dsl.ir.ranges import Ranges
 from akg.dsl.ir.traversal import Replacement, Substitution, loads, walk
@@ -125,12 +127,14 @@ class _Emitter:
             if isinstance(step, Operation):
                 _count_work(scope, step)
             match step:
-                case For(axis, [If(condition, then, [])]) if value := _only_value(axis, condition):
+                case For(axis, [If(condition, then, [])]) if value := _only_value(axis, condition, then):
                     extent = scope.index(Replacement(flatten)(axis.extent))
                     with function.when(extent > 0):
                         position = scope.child().index(Replacement(flatten)(value))
                         with function.when(position.bits_as(Type.U64) < extent.bits_as(Type.U64)):
                             self._steps(outer.at(axis, position), then)
+                case For(axis) if test := exit_test(step):
+                    self._loop_with_exit(outer, axis, test)
                 case For(axis, body):
                     with function.loop(0, scope.index(Replacement(flatten)(axis.extent))) as position:
                         self._steps(outer.at(axis, position), body, axis)
@@ -149,6 +153,17 @@ class _Emitter:
                     emit_reduce(scope.fetching(fetches.get(step, ())), step)
                 case Contract():
                     emit_contract(scope, step)
+
+    def _loop_with_exit(self, outer: LoopScope, axis: Axis, test: If) -> None:
+        function, done = outer.function, outer.function.fresh("done")
+        with function.loop(0, outer.child().index(Replacement(flatten)(axis.extent))) as position:
+            [holds] = outer.child().values([Replacement(flatten)(test.condition)])
+            function.branch(holds, body := function.fresh("body"), done)
+            function.label(body)
+            self._steps(outer.at(axis, position), test.then)
+            _poll(outer)
+        function.jump(done)
+        function.label(done)
 
     def _launch(self, scope: LoopScope, kernel: Kernel) -> None:
         function, frame = scope.function, scope.frame
@@ -217,11 +232,12 @@ class _Emitter:
         function.leave()
 
 
-def _only_value(axis: Axis, condition: Expression) -> Index | None:
-    """The one value of the axis for which the condition holds, if it has that form."""
+def _only_value(axis: Axis, condition: Expression, body: Iterable[Step]) -> Index | None:
+    """The one value of the axis for which the condition holds, if it has that form and the body cannot change it."""
     match condition:
         case Apply("eq", [IndexValue(axis.index), value]) if axis.symbol not in value.symbols:
-            return index_of(value)
+            written = {t.tensor for step in steps_in(body) if isinstance(step, Operation) for t in targets_of(step)}
+            return index_of(value) if written.isdisjoint(load.tensor for load in loads(value)) else None
     return None
 
 

@@ -27,6 +27,7 @@ from akg.dsl.ir.kernel import (
     Reduce,
     Step,
     box_of,
+    exit_test,
     expressions_of,
     steps_in,
     targets_of,
@@ -127,7 +128,11 @@ def _emit_steps(outer: CudaScope, steps: Sequence[Step], is_last: bool = False) 
                     scope.index(axis.extent)
                     writer.barrier()
                 with scope.loop(axis) as inner:
-                    _emit_steps(inner, body)
+                    if test := exit_test(step):
+                        [holds] = inner.afresh().values([test.condition])
+                        writer.barrier()
+                        writer.line(f"if (!({holds})) break;")
+                    _emit_steps(inner, test.then if test else body)
             case If(condition, then, otherwise):
                 [holds] = scope.values([condition])
                 if loads(condition):

@@ -13,7 +13,7 @@ from akg.backends.gpu.targets import SHARED_BYTES
 from akg.dsl.errors import CompileError
 from akg.dsl.ir.expression import Apply, Axis, Constant, Expression, Load, Select, Tensor, cast, index_of, value_of
 from akg.dsl.ir.index import ZERO, Index, Symbol, greatest, index, least
-from akg.dsl.ir.kernel import For, If, Kernel, Map, Module, Step, Store, steps_in
+from akg.dsl.ir.kernel import For, If, Kernel, Map, Module, Step, Store, exit_test, steps_in
 from akg.dsl.ir.ranges import Ranges, is_index_test, is_pure
 from akg.dsl.ir.types import Type
 
@@ -48,7 +48,12 @@ class _Emitter:
                     yield launch
                 case For(axis, body):
                     extent = yield from self._on_host(axis.extent, step, ranges)
-                    yield self._repeat(Axis(axis.symbol, extent), body, ranges)
+                    loop = self._repeat(Axis(axis.symbol, extent), body, ranges)
+                    if exit_test(step):
+                        *_, taken, _ = loop.body  # the two arms come last
+                        assert isinstance(taken, Repeat)
+                        loop.again = taken.count
+                    yield loop
                 case If(condition, then, otherwise):
                     holds = yield from self._on_host(_indicator(condition), step, ranges)
                     for times, arm in ((holds, then), (1 - holds, otherwise)):

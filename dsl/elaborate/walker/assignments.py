@@ -8,15 +8,15 @@ from functools import partial
 
 from akg.dsl.elaborate import builtins
 from akg.dsl.elaborate.frame import CallFrame
-from akg.dsl.elaborate.walker import calls, expressions, ranges, rewrites, statements, subscripts
-from akg.dsl.ir.expression import Axis, Load, apply, cast, compare
+from akg.dsl.elaborate.walker import calls, control, expressions, ranges, rewrites, statements, subscripts
+from akg.dsl.ir.expression import FALSE, TRUE, Axis, Expression, Load, apply, cast, compare, select
 from akg.dsl.ir.index import ONE
 from akg.dsl.ir.types import Type
 from akg.dsl.prove.coverage import distinctness, hits_once
 from akg.dsl.prove.prover import is_affine
 from akg.dsl.sema.builtin_names import BUILTIN_NAMES
 from akg.dsl.sema.diagnostics import ArgumentMismatch, SourceError, listed
-from akg.dsl.sema.numbers import INFIX_OPERATORS, as_array, convert, operand_of, operate, stored
+from akg.dsl.sema.numbers import INFIX_OPERATORS, as_array, convert, operand_of, operate, stored, truth
 from akg.dsl.sema.parameters import is_attribute
 from akg.dsl.sema.values import (
     Array,
@@ -26,6 +26,7 @@ from akg.dsl.sema.values import (
     TensorVariable,
     compute_type,
     element_of,
+    expression_of,
     from_array,
     is_tensor,
     reads_data,
@@ -42,8 +43,11 @@ def assign(frame: CallFrame, node: nodes.Assignment) -> None:
     operation, targets = node.operator and INFIX_OPERATORS[node.operator], node.targets
     if len(targets) > 1 and operation:
         raise SourceError(f"`{node.operator}=` takes one target")
-    if any(isinstance(target, nodes.Subscript) and _free_indices(frame, target, node.value) for target in targets):
+    if any(isinstance(target, nodes.Subscript) and _free_indices(frame, target, node) for target in targets):
         _assign_each(frame, node, operation)
+        return
+    if node.guard:
+        _assign_where(frame, node, operation, expressions.evaluate(frame, node.guard))
         return
     if isinstance(node.value, nodes.Call) and not nodes.choice_of(node.value):
         value = expressions.evaluated_by(partial(calls.call, stands_alone=True), frame, node.value)
@@ -52,6 +56,21 @@ def assign(frame: CallFrame, node: nodes.Assignment) -> None:
         value = _snapshot(frame, value) if isinstance(value, tuple) else value
     for position, target in enumerate(targets):
         assign_whole(frame, target, operation, _value_for_target(value, position, len(targets)))
+
+
+def _assign_where(frame: CallFrame, node: nodes.Assignment, operation: str | None, guard: SourceValue) -> None:
+    """A guarded statement without free indices."""
+    for target in node.targets:
+        statements.writable(frame, nodes.base_of(target))
+    if not isinstance(guard, Array):
+        plain = nodes.Assignment(node.span, node.targets, node.operator, node.value)
+        control.branch(frame, nodes.Branch(node.span, node, (plain,), ()), truth(guard))
+        return
+    if len(node.targets) > 1 or operation == "matmul":
+        raise SourceError("a guard that is a whole tensor needs one target, and an elementwise update")
+    with frame.builder.setting(is_lazy=True):
+        value = expressions.evaluate(frame, node.value)
+    assign_whole(frame, node.targets[0], operation, value, guard)
 
 
 def _value_for_target(value: SourceValue, position: int, count: int) -> SourceValue:
@@ -72,13 +91,17 @@ def _snapshot(frame: CallFrame, value: SourceValue) -> SourceValue:
     return from_array(frame.builder.store(as_array(value))) if reads_data(value) and not frame.is_inlined else value
 
 
-def _free_indices(frame: CallFrame, target: nodes.Subscript, value: nodes.Node) -> list[str]:
+def _free_indices(frame: CallFrame, target: nodes.Subscript, node: nodes.Assignment) -> list[str]:
     """The target's free indices, in order. A lone `...` counts only if every operand is a single element."""
     parts = list(nodes.walk(*target.items))
     reduced = {part.name for part in parts if isinstance(part, nodes.Range)}
     named = [part.name for part in parts if isinstance(part, nodes.Name | nodes.Dots) and part.name not in reduced]
     free = list(dict.fromkeys(name for name in named if name == "..." or name not in frame.names))
-    return [] if free == ["..."] and _has_whole_operand(frame, *target.items, value) else free
+    return (
+        []
+        if free == ["..."] and _has_whole_operand(frame, *target.items, node.value, *filter(None, [node.guard]))
+        else free
+    )
 
 
 def _has_whole_operand(frame: CallFrame, *parts: nodes.Node) -> bool:
@@ -116,10 +139,12 @@ def _keeps_elements(frame: CallFrame, name: str) -> bool:
     )
 
 
-def assign_whole(frame: CallFrame, target: nodes.Node, operation: str | None, value: SourceValue) -> None:
+def assign_whole(
+    frame: CallFrame, target: nodes.Node, operation: str | None, value: SourceValue, guard: SourceValue = True
+) -> None:
     builder, base = frame.builder, target.value if isinstance(target, nodes.Subscript) else target
     is_whole = not isinstance(target, nodes.Subscript) or [type(item) for item in target.items] == [nodes.Dots]
-    defining_op = rewrites.defining_op_of(builder, value) if is_whole and not operation else None
+    defining_op = rewrites.defining_op_of(builder, value) if is_whole and not operation and guard is True else None
     if isinstance(base, nodes.Name) and base.name not in frame.names and not operation:
         if not is_whole:
             raise _undeclared(base.name)
@@ -139,9 +164,11 @@ def assign_whole(frame: CallFrame, target: nodes.Node, operation: str | None, va
         while len(shape) > len(view.shape) and shape[0] is ONE and base is not target:
             shape = shape[1:]
         builtins.require_fit(builder, shape, view.shape)
+        builtins.require_fit(builder, shape_of(guard), view.shape)
         axes = builder.axes(view.shape)
         at = tuple(axis.index for axis in axes)
-        _store(frame, base, axes, Array(view.type, (), lambda _: view.at(at)), operation, element_of(value, at))
+        element, holds = Array(view.type, (), lambda _: view.at(at)), expression_of(truth(element_of(guard, at)))
+        _store(frame, base, axes, element, operation, element_of(value, at), holds)
     if isinstance(base, nodes.Name) and frame.rules:
         _record_defining_op(frame, base.name, value, defining_op)
 
@@ -188,13 +215,13 @@ def _check_same(frame: CallFrame, name: str, new: Array, old: Array) -> None:
 
 def _assign_each(frame: CallFrame, node: nodes.Assignment, operation: str | None) -> None:
     """An element statement. Each target gets a statement of its own, so the right side may not read any of them."""
-    if len(node.targets) > 1 and set(nodes.assigned_in(node)) & set(nodes.names_in(node.value)):
+    if len(node.targets) > 1 and set(nodes.assigned_in(node)) & set(nodes.names_in(node.value, node.guard)):
         raise SourceError("an element statement with several targets cannot read them", "split it, and use a local")
     for position, target in enumerate(node.targets):
         if not isinstance(target, nodes.Subscript):
             raise SourceError("either all targets have free indices, or none has")
         _assign_elements(
-            frame, target, operation, node.value, partial(_value_for_target, position=position, count=len(node.targets))
+            frame, target, operation, node, partial(_value_for_target, position=position, count=len(node.targets))
         )
 
 
@@ -202,17 +229,17 @@ def _assign_elements(
     frame: CallFrame,
     target: nodes.Subscript,
     operation: str | None,
-    right: nodes.Node,
+    node: nodes.Assignment,
     share: Callable[[SourceValue], SourceValue],
 ) -> None:
-    builder, base, inner = frame.builder, target.value, replace(frame.nested(), is_elementwise=True)
-    free, name = _free_indices(frame, target, right), nodes.text_of(base)
+    builder, base, inner = frame.builder, target.value, frame.for_elements()
+    free, name = _free_indices(frame, target, node), nodes.text_of(base)
     is_new = isinstance(base, nodes.Name) and name not in frame.names
-    if is_new and (operation or [getattr(item, "name", None) for item in target.items] != free):
+    if is_new and (operation or node.guard or [getattr(item, "name", None) for item in target.items] != free):
         raise _undeclared(name)
     variable = None if is_new else statements.writable(frame, base)
     # Infer every range before binding any index, so that one index cannot shadow a name in another's range.
-    shapes = [ranges.inferred(inner, index, None if is_new else target, right) for index in free]
+    shapes = [ranges.inferred(inner, index, None if is_new else target, node.value, node.guard) for index in free]
     axes: tuple[Axis, ...] = ()
     for index, shape in zip(free, shapes, strict=True):
         inner, new = ranges.bind(inner, index, shape, axes)
@@ -220,10 +247,15 @@ def _assign_elements(
     if frame.is_inlined and axes:
         raise ArgumentMismatch("this statement has an index, so its operator cannot be applied to single elements")
     with builder.within(axes):
-        value = share(expressions.evaluate(inner, right))
-        destination = variable and _element_target(inner, variable.view, target, axes if not operation else ())
+        guard = expression_of(truth(expressions.evaluate(inner, node.guard))) if node.guard else TRUE
+        if guard is FALSE:
+            return
+        distinct = axes if not operation and is_affine(guard) else ()
+        with builder.within(condition=guard):
+            value = share(expressions.evaluate(inner, node.value))
+            destination = variable and _element_target(inner, variable.view, target, distinct)
     if destination:
-        _store(frame, base, axes, destination, operation, value)
+        _store(frame, base, axes, destination, operation, value, guard)
     elif not axes:
         _define(frame, name, value, is_variable=True)
     else:
@@ -252,14 +284,16 @@ def _store(
     destination: Array,
     operation: str | None,
     value: SourceValue,
+    guard: Expression,
 ) -> None:
-    """Stores into a rank-0 view, at every point of the axes."""
+    """Stores into a rank-0 view, at every point of the axes where the guard holds."""
     type = destination.type
     if operation == "matmul":
         raise SourceError("`@=` takes whole tensors")
     combined = operate(operation, from_array(destination), value) if operation else value
     result = stored(combined, type)
     if frame.is_inlined:
+        result = result if guard is TRUE else select(guard, result, destination.at(()))
         frame.rebind(nodes.text_of(base), TensorVariable(Array(type, (), lambda _: result), True))
         return
     target = destination.at(())
@@ -269,10 +303,12 @@ def _store(
     if not operation or (
         compute_type(wide) is not compute_type(type) and not wraps_alike and hits_once(axes, target.subscripts)
     ):
-        frame.builder.emit(axes, target, result)
+        frame.builder.emit(axes, target, result, guard=guard)
         return
     operand = operand_of(operation, value, wide)
     if type.is_integer and wide is not type and not wraps_alike:
         operand = convert(weak(cast(operand, Type.I64)), type)  # each point in turn is combined in the target's type
     operand = cast(operand, compute_type(type))
-    frame.builder.emit(axes, target, *((apply("neg", operand), "add") if operation == "sub" else (operand, operation)))
+    if operation == "sub":
+        operand, operation = apply("neg", operand), "add"
+    frame.builder.emit(axes, target, operand, operation, guard)

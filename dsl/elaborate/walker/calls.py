@@ -10,11 +10,13 @@ from functools import cache, partial, reduce
 from typing import TypeVar
 
 from akg.dsl.elaborate import builtins
-from akg.dsl.elaborate.frame import CallFrame
+from akg.dsl.elaborate.frame import CallFrame, NeedsStatements
 from akg.dsl.elaborate.laziness import deferred
+from akg.dsl.elaborate.lifting import lifted
 from akg.dsl.elaborate.walker import expressions, rewrites, signature, statements
 from akg.dsl.errors import CompileError, Diagnostic, Span
 from akg.dsl.ir.expression import cast
+from akg.dsl.ir.index import Symbol
 from akg.dsl.ir.program import Statement
 from akg.dsl.ir.types import Scalar, Type
 from akg.dsl.sema.builtin_names import BUILTIN_NAMES
@@ -41,6 +43,7 @@ from akg.dsl.sema.values import (
     SourceValue,
     TensorVariable,
     Weak,
+    as_tuple,
     compute_type,
     element_of,
     expression_of,
@@ -179,7 +182,7 @@ def _operator(frame: CallFrame, operator: DeclaredOperator, arguments: Mapping[s
     inner = CallFrame(
         builder, operator.unit, ChainMap(dict(number_types)), (*frame.stack, operator), frame.rules, frame.on_rewrite
     )
-    inner = replace(inner, is_inlined=frame.is_elementwise or frame.is_inlined)
+    inner = replace(inner, is_inlined=frame.is_elementwise or frame.is_inlined, anchor=frame.anchor)
     try:
         signature.fit(inner, syntax, arguments)
     except ArgumentMismatch as mismatch:
@@ -188,7 +191,7 @@ def _operator(frame: CallFrame, operator: DeclaredOperator, arguments: Mapping[s
     def expand() -> SourceValue:
         known, claimed = len(builder.diagnostics), len(builder.claims)
         try:
-            results = [from_array(replace(view, defining_op=None)) for view in _run(inner, syntax)]
+            results = [from_array(replace(view, defining_op=None)) for view in _run(inner, syntax, arguments)]
         except CompileError as error:
             builder.diagnostics += error.diagnostics
         if errors := builder.diagnostics[known:]:
@@ -210,11 +213,18 @@ def _operator(frame: CallFrame, operator: DeclaredOperator, arguments: Mapping[s
     return rewrites.call_or_rewrite(frame, operator.name, operator, tuple(operands), expand)
 
 
-def _run(frame: CallFrame, operator: nodes.Operator) -> Sequence[Array]:
-    builder = frame.builder
+def _run(frame: CallFrame, operator: nodes.Operator, arguments: Mapping[str, SourceValue]) -> Sequence[Array]:
+    builder, parameters = frame.builder, dict(frame.names)
     emitted: list[Statement] = []
-    with builder.setting(is_lazy=frame.is_inlined, statements=emitted):
-        results = statements.run_operator(frame, operator)
+    try:
+        with builder.setting(is_lazy=frame.is_inlined, statements=emitted):
+            results = statements.run_operator(frame, operator)
+    except NeedsStatements:
+        assert frame.anchor
+        whole = replace(frame, names=ChainMap(parameters), is_inlined=False, anchor=None)
+        given = [item for value in arguments.values() for item in as_tuple(value) if isinstance(item, Weak | Element)]
+        used = frozenset[Symbol]().union(*(item.expression.symbols for item in given))
+        return lifted(builder, frame.anchor, operator.name, used, partial(statements.run_operator, whole, operator))
     kept, views = deferred(emitted, results) if builder.is_lazy else (emitted, results)
     builder.statements += kept
     return views

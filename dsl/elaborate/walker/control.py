@@ -7,21 +7,27 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from akg.dsl.elaborate.builder import MAX_STEPS, TOO_LARGE
-from akg.dsl.elaborate.frame import FAILED, Binding, CallFrame
-from akg.dsl.elaborate.walker import assignments, expressions, ranges, statements
+from akg.dsl.elaborate.frame import FAILED, Binding, CallFrame, NeedsStatements
+from akg.dsl.elaborate.walker import assignments, exits, expressions, ranges, statements
 from akg.dsl.errors import CompileError
-from akg.dsl.ir.expression import Tensor, apply
-from akg.dsl.ir.index import Index, index
-from akg.dsl.ir.program import Branch, Loop, Statement
-from akg.dsl.sema.diagnostics import SourceError
-from akg.dsl.sema.numbers import as_array, choose, truth
+from akg.dsl.ir.expression import Reduction, Tensor, apply
+from akg.dsl.ir.index import Index, Symbol, index
+from akg.dsl.ir.program import Branch, Statement
+from akg.dsl.ir.traversal import walk
+from akg.dsl.sema.diagnostics import SourceError, listed
+from akg.dsl.sema.numbers import as_array, choose, common_type, convert, truth
 from akg.dsl.sema.values import (
+    Array,
+    Element,
+    SourceValue,
     TensorVariable,
     Weak,
     as_index,
     expression_of,
     from_array,
     from_index,
+    is_number,
+    is_tensor,
     reads_data,
     tensors_in,
     weak,
@@ -33,9 +39,19 @@ MAX_UNROLLED = 64
 
 def static_condition(frame: CallFrame, node: nodes.Node) -> bool | Weak:
     if reads_data(value := expressions.evaluate(frame, node)):
-        raise CompileError.at(
-            node.span, "this condition cannot depend on data", "to choose on data, write `a if condition else b`"
-        )
+        raise CompileError.at(node.span, "this condition cannot depend on data", "use sizes and attributes alone")
+    return _test(value)
+
+
+def condition_of(frame: CallFrame, node: nodes.Node) -> bool | Weak:
+    """The condition of an `if` or a `while`."""
+    if isinstance(value := expressions.evaluate(frame, node), Array):
+        cause = f"a condition is one element, but this has the shape {listed(value.shape)}"
+        raise CompileError.at(node.span, cause, "reduce it with `reduce_any`, or write `a if condition else b`")
+    return _test(value)
+
+
+def _test(value: SourceValue) -> bool | Weak:
     test = weak(expression_of(truth(value)))
     return test if isinstance(test, Weak) else bool(test)
 
@@ -54,11 +70,12 @@ def loop(frame: CallFrame, parts: Sequence[nodes.Range], body: nodes.Block) -> N
     def iterate(position: Index) -> None:
         inner = frame.nested()
         inner.names[part.name] = from_index(start + position * step)
-        loop(inner, parts[1:], body)
+        with exits.while_running(inner):
+            loop(inner, parts[1:], body)
 
     if frame.is_inlined:
         if axis.extent.known is None or axis.extent.known > MAX_UNROLLED:
-            raise SourceError(f"on single elements, a loop must have a constant length of at most {MAX_UNROLLED}")
+            raise NeedsStatements
         before = builder.steps
         for position in range(axis.extent.constant):
             builder.step()
@@ -66,17 +83,14 @@ def loop(frame: CallFrame, parts: Sequence[nodes.Range], body: nodes.Block) -> N
             if (builder.steps - before) * axis.extent.constant > MAX_STEPS * (position + 1):  # extrapolated
                 raise OverflowError(TOO_LARGE)
     elif axis.extent.known is None or axis.extent.known > 0:
-        builder.note_reads(axis.extent)
-        if not set(_forget_defining_ops(frame, body)).isdisjoint(tensors_in(from_index(start))):
+        if not set(forget_defining_ops(frame, body)).isdisjoint(tensors_in(from_index(start))):
             start = as_index(from_array(builder.store(as_array(from_index(start)), "start")))
-        inside: list[Statement] = []
-        with builder.within([axis]), builder.setting(statements=inside, time=(*builder.now(), axis.index)):
+        with builder.looping(axis):
             iterate(axis.index)
-        _forget_defining_ops(frame, body)
-        builder.statements += [Loop(axis, tuple(inside))] if inside else []
+        forget_defining_ops(frame, body)
 
 
-def _forget_defining_ops(frame: CallFrame, body: Sequence[nodes.Node]) -> list[Tensor]:
+def forget_defining_ops(frame: CallFrame, body: Sequence[nodes.Node]) -> list[Tensor]:
     """Marks every tensor that a block may write as written now, and returns those tensors.
 
     The block may run many times or not at all, so rewrites must not match through the values that it writes.
@@ -88,14 +102,21 @@ def _forget_defining_ops(frame: CallFrame, body: Sequence[nodes.Node]) -> list[T
     return tensors
 
 
-def branch(frame: CallFrame, node: nodes.Branch) -> None:
-    builder, condition = frame.builder, static_condition(frame, node.condition)
+def branch(frame: CallFrame, node: nodes.Branch, value: SourceValue = None) -> None:
+    """`value` is the condition's, if it has been evaluated."""
+    builder, condition = frame.builder, condition_of(frame, node.condition) if value is None else _test(value)
     if isinstance(condition, bool):
         statements.run_block(frame, node.then if condition else node.otherwise)
         return
-    guards = (condition.expression, apply("not", condition.expression))
+    test = known = condition.expression
+    if not frame.is_inlined:
+        if reads_data(condition) and any(isinstance(part, Reduction) for part in walk(test)):
+            test = builder.store(as_array(condition), "condition").at(())  # so that it is scheduled as any other
+        builder.note_reads(test)
+        known = builder.as_evaluated_now(test)
+    guards = (known, apply("not", known))
     bodies: tuple[list[Statement], list[Statement]] = ([], [])
-    scopes = []
+    scopes, lengths = [], set(builder.prover.lengths)
     for guard, source, body in zip(guards, (node.then, node.otherwise), bodies, strict=True):
         # In an inlined operator an assignment only rebinds a name, so each arm needs its own copy of all names.
         arm = replace(frame, names=ChainMap(dict(frame.names))) if frame.is_inlined else frame.nested()
@@ -103,11 +124,16 @@ def branch(frame: CallFrame, node: nodes.Branch) -> None:
             statements.run_block(arm, source)
         scopes.append(arm.names.maps[0])
         if not frame.is_inlined:
-            _forget_defining_ops(frame, source)
+            forget_defining_ops(frame, source)
     for name, first in scopes[0].items():
         if name not in scopes[1]:
             continue
-        merged = _merged(frame, name, condition, first, second := scopes[1][name])
+        second = scopes[1][name]
+        if reads_data(condition) and not frame.is_inlined and first != second:
+            first, second = _as_variables(first, second)
+        merged = _merged(frame, name, condition, first, second)
+        if _sizes_in(merged) & builder.prover.lengths - lengths:
+            continue  # a length from data ends with the arm that finds it
         if isinstance(merged, TensorVariable) and not frame.is_inlined:
             frame.names[name] = TensorVariable(builder.declare(name, merged.view.type, merged.view.shape), True, True)
             for guard, body, own in zip(guards, bodies, (first, second), strict=True):
@@ -120,7 +146,27 @@ def branch(frame: CallFrame, node: nodes.Branch) -> None:
         for coverage in builder.unfilled.values():
             coverage.join(builder.domain, guards, builder.now())
         builder.unfilled = {tensor: coverage for tensor, coverage in builder.unfilled.items() if not coverage.is_filled}
-        builder.statements.append(Branch(guards[0], *map(tuple, bodies)))
+        builder.statements.append(Branch(test, *map(tuple, bodies)))
+
+
+def _sizes_in(binding: Binding) -> set[Symbol]:
+    if isinstance(binding, TensorVariable):
+        return {symbol for size in binding.view.shape for symbol in size.symbols}
+    return set(binding.expression.symbols) if isinstance(binding, Weak) else set()
+
+
+def _as_variables(first: Binding, second: Binding) -> tuple[Binding, Binding]:
+    """A number that data chooses must be stored, since the data may change. It takes the other arm's type."""
+    values = [from_array(each.view) if isinstance(each, TensorVariable) else each for each in (first, second)]
+    known = [value for value in values if is_number(value) or isinstance(value, Element)]
+    if len(known) < 2:
+        return first, second
+    type = common_type(*known) if any(map(is_tensor, known)) else as_array(choose(True, *known)).type
+    first, second = (
+        TensorVariable(as_array(value if is_tensor(value) else Element(convert(value, type), type)), True)
+        for value in known
+    )
+    return first, second
 
 
 def _merged(frame: CallFrame, name: str, condition: Weak, first: Binding, second: Binding) -> Binding:

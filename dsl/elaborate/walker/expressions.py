@@ -10,9 +10,9 @@ from typing import TypeVar, TypeVarTuple
 from akg.dsl.elaborate.frame import CallFrame
 from akg.dsl.elaborate.walker import calls, generators, subscripts
 from akg.dsl.errors import CompileError
-from akg.dsl.ir.expression import apply, index_of
+from akg.dsl.ir.expression import apply
 from akg.dsl.ir.index import Index
-from akg.dsl.ir.program import Branch, Loop, Statement
+from akg.dsl.ir.program import Branch, Statement
 from akg.dsl.ir.types import Type
 from akg.dsl.sema.diagnostics import ArgumentMismatch, SourceError
 from akg.dsl.sema.numbers import INFIX_OPERATORS, PREFIX_OPERATORS, check_fit, choose, common_type, truth
@@ -120,16 +120,14 @@ def _conditional(frame: CallFrame, condition: SourceValue, *arms: Callable[[], S
         with builder.within(condition=holds), builder.setting(is_lazy=builder.is_lazy or is_data, statements=body):
             values.append(arm())
         bodies.append(tuple(body))
-        if body and is_data:  # A Branch cannot read data, but a Loop can: this one runs once or not at all.
-            builder.note_reads(holds)
-            builder.statements.append(Loop(builder.axis(f"chosen.{builder.step()}", index_of(holds)), tuple(body)))
     if (
         not is_data
         and not test.symbols.isdisjoint(builder.prover.guarded)
         and test.symbols <= builder.prover.sizes.keys()
     ):
         _check_same_type(*values)
-    if any(bodies) and not is_data:
+    if any(bodies):
+        builder.note_reads(test)
         builder.statements.append(Branch(test, *bodies))
     return calls.elementwise(replace(frame, rules=()), "where", choose, condition, *values)
 

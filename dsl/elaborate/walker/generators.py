@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from akg.dsl.elaborate.frame import CallFrame
 from akg.dsl.elaborate.walker import expressions, ranges
 from akg.dsl.errors import suggestion
@@ -28,7 +26,7 @@ def generator(frame: CallFrame, node: nodes.Generator) -> SourceValue:
         raise SourceError(f"`{node.name}` takes one index")
     if frame.is_elementwise:
         return _reduce(frame, node)
-    builder, inner = frame.builder, replace(frame.nested(), is_elementwise=True)
+    builder, inner = frame.builder, frame.for_elements()
     inner, axes = ranges.bind(inner, "...", ranges.inferred(inner, "...", None, node))
     with builder.within(axes):
         value = _reduce(inner, node)

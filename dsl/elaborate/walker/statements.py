@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+from akg.dsl.elaborate.builder import SourceStatement
 from akg.dsl.elaborate.frame import FAILED, CallFrame
-from akg.dsl.elaborate.walker import assignments, calls, control, expressions, signature
+from akg.dsl.elaborate.walker import assignments, calls, control, exits, expressions, signature
 from akg.dsl.errors import CompileError
 from akg.dsl.ir.expression import Expression, Load
 from akg.dsl.sema.diagnostics import AlreadyReported, ArgumentMismatch, FailedPrecondition, SourceError
@@ -62,9 +63,14 @@ def writable(frame: CallFrame, node: nodes.Node) -> TensorVariable:
 def run_block(frame: CallFrame, body: Sequence[nodes.Node]) -> None:
     """After an error in one statement the rest are still checked, except those that use the names it defines."""
     builder = frame.builder
-    for statement in body:
+    for position, statement in enumerate(body):
+        if position and frame.running and nodes.breaks_in([body[position - 1]]):
+            exits.run_unless_left(frame, body[position:])
+            return
         try:
-            with builder.setting(span=statement.span, expression=None):
+            with builder.setting(
+                span=statement.span, expression=None, source_statement=SourceStatement(builder.domain)
+            ):
                 _run(frame, statement)
             if frame.on_value:
                 for target in nodes.writes_in(statement):
@@ -96,7 +102,13 @@ def _run(frame: CallFrame, node: nodes.Node) -> None:
             if initial:
                 assignments.assign_whole(frame, nodes.Name(node.span, name), None, value)
         case nodes.Loop(ranges=parts, body=body):
-            control.loop(frame, parts, body)
+            control.loop(
+                exits.with_running_flag(frame) if nodes.breaks_in(body) else replace(frame, running=None), parts, body
+            )
+        case nodes.While():
+            exits.while_loop(frame, node)
+        case nodes.Break():
+            exits.leave_loop(frame)
         case nodes.Branch():
             control.branch(frame, node)
         case nodes.Require(condition=condition, message=message):
@@ -117,6 +129,9 @@ def _result(frame: CallFrame, output: nodes.Parameter) -> Array:
     builder = frame.builder
     if not isinstance(variable := frame.names.get(output.name), TensorVariable):
         raise CompileError.at(output.span, f"the output `{output.name}` is never written")
+    if len(frame.stack) == 1 and any(size.symbols & builder.prover.lengths for size in variable.view.shape):
+        cause = f"the shape of the output `{output.name}` cannot depend on data"
+        raise CompileError.at(output.span, cause, "declare its greatest shape, and write a slice of it")
     axes = builder.axes(variable.view.shape)
     element = expressions.located(output, variable.view.at, tuple(axis.index for axis in axes))
     if not frame.is_inlined:

@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 from akg.dsl.elaborate.frame import CallFrame
 from akg.dsl.elaborate.walker import expressions
 from akg.dsl.errors import CompileError
-from akg.dsl.ir.expression import compare
+from akg.dsl.ir.expression import Load, Tensor, compare, index_of, value_of
 from akg.dsl.ir.index import ONE, ZERO, Index, Site, ceiling, index
 from akg.dsl.ir.traversal import loads
+from akg.dsl.ir.types import Type
 from akg.dsl.prove.prover import Claim, Witness
 from akg.dsl.sema.bounds import is_evidently_nonnegative
 from akg.dsl.sema.diagnostics import ArgumentMismatch, SourceError, listed
@@ -153,7 +154,8 @@ def _slice(frame: CallFrame, node: nodes.Slice, size: Index, site: Site) -> _Sli
     low, high = start or ZERO, stop or size
     width = high - low
     if loads(width):
-        raise SourceError("the length of a slice cannot depend on data", "write the stop as the start plus a size")
+        first, width = _bounds_from_data(frame, low, width, size, text, site)
+        return _SlicedDimension(first if step > 0 else first + width - 1, step, ceiling(width, abs(step)))
 
     def explain(at: Witness) -> str:
         problem = "ends before it starts" if at(width).constant < 0 else f"leaves a dimension of {at(size)}"
@@ -166,6 +168,31 @@ def _slice(frame: CallFrame, node: nodes.Slice, size: Index, site: Site) -> _Sli
     builder.assume_nonempty(width)
     first = builder.bounded(low, size - width + 1, site, explain)
     return _SlicedDimension(first if step > 0 else first + width - 1, step, ceiling(width, abs(step)))
+
+
+def _bounds_from_data(
+    frame: CallFrame, low: Index, width: Index, size: Index, text: str, site: Site
+) -> tuple[Index, Index]:
+    """The start and the width of a slice, as locals that are checked when they are set."""
+    builder = frame.builder
+    if frame.anchor or builder.domain != builder.source_statement.domain:
+        cause = "a slice whose length comes from data cannot stand in a reduction, an element statement or a choice"
+        raise SourceError(cause, "assign it to a local first, or use `range`")
+    known = builder.source_statement.bounds
+    message = f"the slice {text} of {site.tensor} ends before it starts, or leaves its dimension"
+
+    def local(name: str, value: Index, highest: Index) -> Tensor:
+        tensor = builder.tensor(name, Type.I64, ())
+        builder.emit((), Load(tensor, ()), value_of(value))
+        builder.lengths.checks[tensor] = highest + 1, Site(site.span, message, -1)
+        return tensor
+
+    if (width,) not in known:
+        known[width,] = builder.lengths.add(local(f"length({text})", width, size), size, builder.prover)
+    length = known[width,]
+    if (low, width, size) not in known:
+        known[low, width, size] = index_of(Load(local(f"start({text})", low, size - length), ()))
+    return known[low, width, size], length
 
 
 def _bound(frame: CallFrame, node: nodes.Node, size: Index) -> Index:

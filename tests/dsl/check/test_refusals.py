@@ -13,7 +13,14 @@ BODIES = {
     "y[i, j] = x[i, j]; y = [x, y][M % 2]": "expected a number or a single element, not a tensor of f32",
     "y = x[:, :N + 1][:, 1:]": "leaves a dimension",
     "y = x[:, :-0]": "-0",
-    "y = x[:, i32(x[0, 0]):]": "cannot depend on data",
+    "y[i, j] = reduce_sum(x[i, i32(x[0, 0]):])": "cannot stand in a reduction",
+    "y = x; break": "outside any loop",
+    "y = x; while N > 0 { y += 1 }": "never ends",
+    "y = x; while y > 0 { y -= 1 }": "reduce_any",
+    "for t in range(M) { y[t, :] = x[t, :]; if x[t, 0] > 0 { break } }": "is never written",
+    "y[i, j] = x[i, j] if x[i, j] > 0": "is never written",
+    "if x[0, 0] > 0 { y = x }": "is never written",
+    "require x[0, 0] > 0; y = x": "cannot depend on data",
     "y[i, 0] = x[i, k]": "sum(... for k)",
     "y[i, j] = x[i]": "has rank 2, but 1 subscript",
     "y[i, j] = x": "whole tensor",
@@ -28,7 +35,7 @@ BODIES = {
     "for t in range(M) { u = x }; y = u": "`u` is not defined",
     "if N > 2 { u = x }; y = u": "`u` is not defined",
     "if false { y = wrong(x) }; y = x": "no operator `wrong`",
-    "if x[0, 0] > 0 { y = x } else { y = 0 }": "a if condition else b",
+    "if x > 0 { y = x } else { y = 0 }": "a if condition else b",
     "y = sofmax(x)": "did you mean `softmax`?",
     "y = softmax(x, axes = 0)": "did you mean `axis`?",
     "y = softmax(i32(x))": "class `float`",
@@ -51,6 +58,7 @@ BODIES = {
 }
 COPY = "op f[T: float](x: T[N], w: T[M], k: int = 1) -> (y: T[N]) { y = x }\n"
 FILES = {
+    "op f(x: f32[N], n: i64) -> (y) { y = x[:n] }": "cannot depend on data",
     "op f(x: f33[N]) -> (y) { y = x }": "did you mean `f32`?",
     "op f(x: f32[N], x: f32[N]) -> (y) { y = x }": "declared twice",
     "op f(x: f32[N * M]) -> (y) { y = x }": "nothing determines `N` and `M`",
