@@ -2,11 +2,15 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-mindspore lint system-packages clean
+.PHONY: demo docs test test-mindspore lint system-packages clean
 
 demo: $(VENV)/.runtime
 	$(BIN)/akg build opdefs -o build/demo
 	$(BIN)/python examples/demo.py build/demo
+
+docs: $(VENV)/.runtime
+	$(BIN)/pip install -q -e '.[docs]'
+	$(BIN)/mkdocs build --strict
 
 test: system-packages lint
 	$(BIN)/python -m compileall -q dsl backends frontend
@@ -41,7 +45,7 @@ $(VENV)/.runtime: pyproject.toml
 	touch $@
 
 $(VENV)/.test: $(VENV)/.runtime
-	$(BIN)/pip install -q torch==2.13.0 -e '.[test,gpu,cluster,npu,onnx]'
+	$(BIN)/pip install -q torch==2.13.0 -e '.[test,docs,gpu,cluster,npu,onnx]'
 	touch $@
 
 clean:

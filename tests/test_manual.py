@@ -1,32 +1,58 @@
 """The manual's examples run, and its links lead somewhere."""
 
+import doctest
 import re
 import shlex
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
-import onnx.parser
 import pytest
 import torch
 from commands import command
 from elaborated import findings
+from IPython.core.interactiveshell import InteractiveShell
 from shipping import build_in_process
+from traitlets.config import Config
+from typer.testing import CliRunner
 
 import akg
+from akg.cli import app
 from akg.tuning.benchmark import Benchmark
 
 ROOT = Path(__file__).parents[1]
-BLOCK = re.compile(r"(?:Save this as `(?P<file>[\w.]+)`:\n\n)?```(?P<kind>\w+)\n(?P<text>.*?)```", re.DOTALL)
+BLOCK = re.compile(r"(?:Save this as `(?P<file>[\w./]+)`:\n\n)?```(?P<kind>\w+)\n(?P<text>.*?)```", re.DOTALL)
+COMMAND = re.compile(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", re.MULTILINE)
 
 
 def blocks(page):
     return list(BLOCK.finditer((ROOT / page).read_text(encoding="utf-8")))
 
 
-def follow(page, names, edits=None):
-    """Saves the page's files, and runs its Python and its `akg` commands. Gives the number of steps.
+def check_console(text):
+    """Each command prints what stands under it, where `...` is any text."""
+    for line, shown in COMMAND.findall(text):
+        program, *words = shlex.split(line)
+        if program == "akg":
+            result = CliRunner().invoke(app, words, catch_exceptions=False)
+            assert result.exit_code == ("error:" in shown), result.output
+            printed = result.stderr + result.stdout
+        else:
+            printed = subprocess.check_output(line, shell=True, text=True)
+        assert doctest.OutputChecker().check_output(shown, printed, doctest.ELLIPSIS), printed
 
+
+def check_session(text, names):
+    session = doctest.DocTestParser().get_doctest(text, {}, "the manual", None, 0)
+    session.globs = names
+    assert not doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(session, clear_globs=False).failed
+
+
+def follow(page, names, edits=None):
+    """Saves the page's files, and runs its Python and its commands, and checks what they print.
+
+    Gives the number of steps.
     `edits` replaces what would take too long, and leaves out the blocks that hold a text which it maps to None.
     """
     steps, edits = 0, edits or {}
@@ -34,7 +60,14 @@ def follow(page, names, edits=None):
         if any(new is None and old in block["text"] for old, new in edits.items()):
             continue
         if block["file"]:
+            Path(block["file"]).parent.mkdir(exist_ok=True)
             Path(block["file"]).write_text(block["text"])
+        elif block["kind"] == "pycon":
+            check_session(block["text"], names)
+            steps += 1
+        elif block["kind"] == "console":
+            check_console(block["text"])
+            steps += 1
         elif block["kind"] == "python":
             exec(block["text"], names)
             steps += 1
@@ -54,10 +87,10 @@ def empty_directory(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def test_the_readme(capsys):
+def test_the_readme():
     follow("README.md", names := {})
-    np.testing.assert_allclose(names["p"], np.full((64, 10), 0.1), rtol=1e-6)
-    assert "kernel" in capsys.readouterr().out.lower()
+    np.testing.assert_array_equal(names["y"], names["w"] + names["w"][0])
+    assert Path("out/cpu/akg.h").exists() and Path("akg-my-chip/pyproject.toml").exists()
 
 
 def test_the_tutorial():
@@ -73,41 +106,31 @@ def tutorial():
     return {"akg": akg, "np": np, "x": x, "gain": x[0]}
 
 
-EDITS = {"gpu": {"opdefs": "layers.akg"}, "tuning": {"--budget 120": "--budget 0"}}
+EDITS = {"gpu": {"opdefs": "layers.akg"}, "tuning": {"--budget 120": "--budget 0"}, "builds": {"--scheduler": None}}
 
 
-@pytest.mark.parametrize("page", ["python", "cli", "fusion", "gpu", "npu", "tuning"])
+@pytest.mark.parametrize("page", ["gpu", "npu"])
 def test_a_page_that_goes_on_from_the_tutorial(page, tutorial):
     assert follow(f"docs/{page}.md", tutorial, EDITS.get(page))
 
 
-def test_the_page_on_builds(tutorial):
-    Path("kernels").mkdir()
-    Path("kernels/a.akg").write_text("kernel softmax_f32 = softmax(x: f32[M, N])")
-    follow("docs/builds.md", tutorial, {"--scheduler": None})
-    np.testing.assert_allclose(tutorial["y"], np.full((2, 3), 1 / 3), rtol=1e-6)
+@pytest.mark.parametrize(
+    "page", ["builds", "cli", "compatibility", "cpu", "debugging", "explain", "fusion", "onnx", "python", "tuning"]
+)
+def test_a_page_that_stands_alone(page):
+    assert follow(f"docs/{page}.md", {}, EDITS.get(page))
 
 
 def test_the_page_on_pytorch():
-    Path("mine.akg").write_text("split apart: contraction -> relu")
-    model, x = torch.nn.Sequential(torch.nn.Linear(3, 4), torch.nn.ReLU()), torch.ones(2, 3)
-    names = {"akg": akg, "torch": torch, "model": model, "x": x, "example_input": x}
-    follow("docs/pytorch.md", names)
-    torch.testing.assert_close(names["fast"](x), model(x))
+    follow("docs/pytorch.md", names := {})
     assert names["report"].share == 1 and names["report"].ours
 
 
-def test_the_page_on_onnx(tutorial):
-    def save(path, graph):
-        onnx.save(onnx.parser.parse_model(f'<ir_version: 9, opset_import: ["": 18]> g {graph}'), path)
-
-    inputs = ", ".join(f"int64[2] {name}" for name in ("input_ids", "attention_mask", "token_type_ids"))
-    save("minilm.onnx", f"({inputs}) => (int64[2] y) {{ y = Mul(input_ids, attention_mask) }}")
-    save("net.onnx", "(float[2] x) => (float[2] y) <float[2] w = {3, 4}> { y = Mul(x, w) }")
-    command("import", "net.onnx", "-o", "net.akg")
-    names = tutorial | {"tokens": [5, 6], "mask": [1, 0], "kinds": [0, 0], "image": [1, 2]}
-    follow("docs/onnx.md", names)
-    assert (names["hidden"].tolist(), names["y"].tolist()) == ([5, 0], [3, 8])
+def test_the_page_on_notebooks(tmp_path):
+    shell = InteractiveShell(config=Config(HistoryManager={"enabled": False}), ipython_dir=str(tmp_path))
+    cells = [shell.run_cell(block["text"]) for block in blocks("docs/editors.md") if block["kind"] == "ipython"]
+    assert all(cell.success for cell in cells)
+    assert cells[2].result.tolist() == [[-1, 1]] and cells[3].result.facts.kernels
 
 
 def test_the_page_on_shipping(monkeypatch):
@@ -134,3 +157,15 @@ def test_every_link_leads_to_a_file():
     links = [(page, link) for page in pages for link in re.findall(r"\]\(([\w./-]+\.\w+)[)#]", page.read_text())]
     assert links
     assert [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []
+
+
+def test_the_navigation_and_the_readme_list_every_page():
+    pages = {path.name for path in (ROOT / "docs").glob("*.md")}
+    assert set(re.findall(r": (\S+\.md)$", (ROOT / "mkdocs.yml").read_text(), re.MULTILINE)) == {"index.md", *pages}
+    assert set(re.findall(r"\(docs/(\S+?\.md)\)", (ROOT / "README.md").read_text().partition("## Manual")[2])) == pages
+
+
+def test_the_site_builds_with_no_broken_link_or_anchor(tmp_path):
+    subprocess.run([sys.executable, "-m", "mkdocs", "build", "--strict", "-d", tmp_path], cwd=ROOT, check=True)
+    page = (tmp_path / "index.html").read_text("utf-8")
+    assert 'href="tutorial.html"' in page and '<span class="kd">op</span>' in page

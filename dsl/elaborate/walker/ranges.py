@@ -94,7 +94,7 @@ def inferred(frame: CallFrame, name: str, target: nodes.Subscript | None, *reads
     if not (uses := own + others):
         raise SourceError(
             f"the index `{name}` has no range",
-            f"use it bare in a read, declare the target's shape, or write `{name} in range(...)`",
+            f"use it bare in a read, declare the target's shape, or in a reduction write `{name} in range(...)`",
         )
     (first, (size,)), *rest = uses
     for node, (other,) in rest:
