@@ -12,8 +12,16 @@ PAGE = Path(__file__).with_name("operators.md")
 INTRODUCTION = """\
 # The operator library
 
-These {count} operators are visible in every `.akg` file, and in Python as `akg.ops`. Each is written in `.akg`, so it
-fuses with whatever calls it. `python docs/generate_operators.py` writes this page from the files in `opdefs/`.
+These {count} operators are visible in every `.akg` file, and in Python as `akg.ops`:
+
+```pycon
+>>> import akg
+>>> akg.ops.relu([-1, 2])
+array([0., 2.], dtype=float32)
+```
+
+Each is written in `.akg`, so it fuses with whatever calls it. Each entry below gives the signature, then an example.
+`python docs/generate_operators.py` writes this page from the files in `opdefs/`.
 
 Names and mathematics follow PyTorch where it has the operator. The differences are:
 

@@ -115,7 +115,11 @@ def test_a_page_that_goes_on_from_the_tutorial(page, tutorial):
 
 
 @pytest.mark.parametrize(
-    "page", ["builds", "cli", "compatibility", "cpu", "debugging", "explain", "fusion", "onnx", "python", "tuning"]
+    "page",
+    [
+        *("architecture", "builds", "cli", "compatibility", "cpu", "debugging", "explain", "fusion", "language"),
+        *("onnx", "operators", "python", "tuning"),
+    ],
 )
 def test_a_page_that_stands_alone(page):
     assert follow(f"docs/{page}.md", {}, EDITS.get(page))
@@ -124,6 +128,15 @@ def test_a_page_that_stands_alone(page):
 def test_the_page_on_pytorch():
     follow("docs/pytorch.md", names := {})
     assert names["report"].share == 1 and names["report"].ours
+
+
+def test_the_page_on_plugins_quotes_the_example():
+    """tests/examples installs and runs the plugin."""
+    folder = ROOT / "examples/akg-c"
+    source = "".join(path.read_text() for path in [folder / "pyproject.toml", *folder.glob("*/*.py")])
+    quoted = [block["text"] for block in blocks("docs/plugins.md") if block["kind"] in ("python", "toml")]
+    lines = [line for text in quoted for line in text.splitlines() if not line.startswith("from ")]
+    assert lines and [line for line in lines if line not in source] == []
 
 
 def test_the_page_on_notebooks(tmp_path):
