@@ -30,8 +30,8 @@ from akg.dsl.ir.expression import (
     select,
 )
 from akg.dsl.ir.index import Symbol
-from akg.dsl.ir.program import Assign, Origin, Program, assignments
-from akg.dsl.ir.statements import reads
+from akg.dsl.ir.program import ENDLESS, Assign, Origin, Program, assignments
+from akg.dsl.ir.statements import assignments_within, reads
 from akg.dsl.ir.types import Type
 from akg.dsl.reference.evaluate import Points
 from akg.dsl.reference.numbers import Values
@@ -71,6 +71,7 @@ class _CheckedMemory(Memory):
     def __init__(self, program: Program, arrays: Mapping[Tensor, NDArray[Any]], sizes: Mapping[Symbol, int]) -> None:
         super().__init__(arrays, sizes)
         self.outliving = _outliving(program)
+        self.axes_around = dict(assignments_within(program.body))
         self.makers: dict[tuple[str, Origin], int] = {}  # the number of each operation that can be a cause
         self.formulas: dict[tuple[Expression, Origin], Expression] = {}
         for tensor, array in arrays.items():
@@ -141,10 +142,11 @@ class _CheckedMemory(Memory):
         return NonFiniteError(str(Diagnostic(span, f"{element} is {float(self[tensor][at])}", notes=notes)))
 
     def _iterations(self, statement: Assign, points: Points) -> Iterator[str]:
-        own = {*self.sizes, *(axis.symbol for axis in statement.axes)}
-        for symbol, step in points.variables.items():
-            if symbol not in own:
-                yield f"in iteration {int(step)} of the loop over `{symbol.name.partition('.')[0]}`, counting from 0"
+        for axis in self.axes_around[statement]:
+            if axis not in statement.axes:
+                name = axis.symbol.name.partition(".")[0]
+                loop = "the `while` loop" if axis.extent is ENDLESS else f"the loop over `{name}`"
+                yield f"in iteration {int(points.variables[axis.symbol])} of {loop}, counting from 0"
 
 
 def _causes_of(tensor: Tensor) -> Tensor:

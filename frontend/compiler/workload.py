@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from akg.dsl.ir.expression import Apply, Axis, Expression, Load, Reduction, Tensor
@@ -70,10 +70,15 @@ def _traffic(kernel: Kernel, around: tuple[Axis, ...], sizes: Sizes) -> Traffic:
         return math.ceil(min(points * load.type.bytes, evaluate(load.tensor.bytes, sizes)))
 
     for operation, outer in _leaves(kernel.body, kernel.grid):
-        assert not isinstance(operation, Kernel | For | If)
-        _, folds, stores = parts_of_operation(operation)
-        axes, targets = outer + box_of(operation), targets_of(operation)
-        values: list[Expression] = [*(s.value for s in stores), *(part for f in folds for part in (f.value, f.where))]
+        assert not isinstance(operation, Kernel | For)
+        values: list[Expression]
+        targets: Sequence[Load]
+        if isinstance(operation, If):
+            axes, targets, values = outer, (), [operation.condition]
+        else:
+            _, folds, stores = parts_of_operation(operation)
+            axes, targets = outer + box_of(operation), targets_of(operation)
+            values = [*(s.value for s in stores), *(part for f in folds for part in (f.value, f.where))]
         for node, inner, _ in guarded(*values, *(subscript for target in targets for subscript in target.subscripts)):
             if isinstance(node, Load) and node.tensor not in own and node.tensor not in written:
                 read[node.tensor] += touched(node, axes + inner)
@@ -89,12 +94,13 @@ def _traffic(kernel: Kernel, around: tuple[Axis, ...], sizes: Sizes) -> Traffic:
 
 
 def _leaves(steps: Iterable[Step], around: tuple[Axis, ...]) -> Iterator[tuple[Step, tuple[Axis, ...]]]:
-    """The steps under loops and branches, each with the loops around it."""
+    """The branches, and the steps under loops and branches, each with the loops around it."""
     for step in steps:
         match step:
             case For(axis, body):
                 yield from _leaves(body, (*around, axis))
             case If(_, then, otherwise):
+                yield step, around
                 yield from _leaves(then + otherwise, around)
             case _:
                 yield step, around

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from akg.dsl.analysis.policy import classify
 from akg.dsl.ir.program import Assign
-from akg.dsl.rules import FusionRule
+from akg.dsl.rules import CLASSES, FusionRule
 from akg.dsl.trace import Decision, Trace
 
 
@@ -42,6 +42,7 @@ def _no_edge(rule: FusionRule, statements: Sequence[Assign], trace: Trace) -> st
     steps = [f"`{' | '.join(step)}`" for step in rule.chain]
     for step, text in zip(rule.chain, steps, strict=True):
         if present.isdisjoint(step):
-            return f"no statement here is {text}; a call on single elements is part of the statement around it"
+            hint = "; a call on single elements is part of the statement around it" * set(CLASSES).isdisjoint(step)
+            return f"no statement here is {text}{hint}"
     links = ", then ".join(f"{first} straight into {second}" for first, second in pairwise(steps))
     return f"each step occurs, but no value goes from {links}"

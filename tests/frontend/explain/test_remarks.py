@@ -24,6 +24,11 @@ def test_statements_go_by_their_source():
     assert not re.search(r"\b[a-z]+\.\d", str(explanation))
 
 
+def test_what_only_a_branch_reads_is_counted():
+    facts = explain("y = 0\nfor i in range(N) { if at[i] > 0 { y[i, 0] = 1; break } }").facts
+    assert sum(kernel.reads.get("at", 0) for kernel in facts.kernels) == AT.nbytes
+
+
 UNUSED = {
     "rewrite r(a: f32[M, K]) when M > 100 { a * 2 => a + a }": ":2:1, but its guard `M > 100` is false, with M = 32",
     "rewrite r(a: f64[M, K]) { a * 2 => a + a }": "must be f64, not f32",

@@ -74,6 +74,11 @@ def test_a_loop_names_its_iteration_and_leaves_the_arguments_alone():
     assert h.tolist() == [0, 1]
 
 
+def test_a_while_loop_names_its_iteration():
+    source = "op drain(start: f32) -> (n: f32) { n = start; while n > 1 { n = sqrt(n - 3) ** 2 } }"
+    assert "in iteration 1 of the `while` loop" in failure(akg.loads(source, check="finite").drain, 5)
+
+
 def test_a_callee_is_named_with_its_call():
     message = failure(ops.outer, f32([[2, 1]]))
     assert message.startswith("<text>:2:3:") and "within `hidden`, called at <text>:13" in message
