@@ -16,6 +16,7 @@ from akg.dsl.ir.ranges import Ranges
 from akg.dsl.ir.statements import Block
 from akg.dsl.ir.verifier import verify_module, verify_program
 from akg.dsl.options import Options
+from akg.dsl.quantised.narrowing import narrow_products
 from akg.dsl.schedule.control import lower_control
 from akg.dsl.schedule.grouping import group_statements
 from akg.dsl.schedule.lowering import lower_plan
@@ -43,7 +44,7 @@ from akg.dsl.transforms.values import (
     rename_to_ssa,
 )
 from akg.dsl.weights.epilogues import merge_epilogues
-from akg.dsl.weights.folding import fold_constants, hoist_constants
+from akg.dsl.weights.folding import find_constants, fold_constants, hoist_constants
 from akg.dsl.weights.layouts import apply_layouts, choose_layouts
 from akg.dsl.weights.packing import pack_weights
 from akg.dsl.weights.recipes import Recipe
@@ -57,6 +58,8 @@ def compile_program(program: Program, target: Target, options: Options, trace: T
         if target.matrix and target.matrix.filters:
             program = trace("boxes", box_row_groups(box_triangles(name_slice_bounds(program))))
         program = loop_over_data_extents(normalise(program, trace))
+        if (narrowed := narrow_products(program, target.matrix)) is not program:
+            program = trace("dot-products", normalise(narrowed))
 
         # Rules name the statements as they stand here, before any is unrolled or inlined.
         policy = Policy(program, options, target.name, trace)
@@ -96,6 +99,7 @@ def prepare_weights(program: Program, names: Collection[str], target: Target) ->
     unit = target.matrix if target.matrix and target.matrix.packs else None
     with LOCK:
         program = normalise(program)
+    program = narrow_products(program, unit, find_constants(program, weights))
     program = merge_epilogues(program, weights)
     program = hoist_constants(program, weights)
     program, constants = fold_constants(program, weights)

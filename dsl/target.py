@@ -24,6 +24,20 @@ class Memory(_Frozen):
     bytes_per_cycle: PositiveFloat
 
 
+class DotProduct(_Frozen):
+    """An instruction that multiplies the fields of two 32-bit words and adds the products up, in each lane."""
+
+    left: Type
+    right: Type
+    saturates: bool = False
+    """Whether it adds in 16 bits, so that it is exact only on small operands."""
+    words: PositiveInt = 1
+    """How many words of each operand the backend would like in one step of the reduction. A power of 2."""
+
+
+BF16_DOT = DotProduct(left=Type.BF16, right=Type.BF16)
+
+
 class MatrixUnit(_Frozen):
     """The block of results that a contraction computes at once, for four-byte elements."""
 
@@ -33,6 +47,8 @@ class MatrixUnit(_Frozen):
     """Whether operands are to be packed for it. If not, they arrive as written, for the backend to stage in chunks."""
     filters: bool = False
     """Whether it takes a fold with a condition on the rows and the reduced axes, as in a triangular product."""
+    dots: tuple[DotProduct, ...] = ()
+    """Its instructions for narrow operands, best first. With any, it gets the operations of `akg.dsl.ir.words`."""
 
     def width(self, type: Type) -> int:
         """The columns for elements of any type."""

@@ -14,6 +14,7 @@ from akg.backends.cpu.builder import LlvmValue, Variable
 from akg.backends.cpu.conversion import convert
 from akg.backends.cpu.math import FUNCTIONS
 from akg.backends.cpu.math.floats import absolute, at_least, at_most, bits, is_finite, is_nan, outlined
+from akg.backends.cpu.words import WORD_OPERATIONS
 from akg.dsl.ir.expression import BITCASTS
 from akg.dsl.ir.types import Type
 
@@ -24,7 +25,7 @@ def apply(operation: str, *operands: LlvmValue) -> LlvmValue:
     """An operation of `akg.dsl.ir.expression`. Scalars beside a vector are splatted."""
     if operation in BITCASTS:
         return operands[0].bits_as(BITCASTS[operation])
-    table = _FLOAT if operands[0].type.is_float else _INTEGER
+    table = WORD_OPERATIONS if operation in WORD_OPERATIONS else _FLOAT if operands[0].type.is_float else _INTEGER
     return table[operation](*operands[0].function.align(*operands))
 
 

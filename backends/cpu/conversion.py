@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from akg.backends.cpu.builder import Function, LlvmValue, spell
+from akg.backends.cpu.builder import Function, LlvmValue, Operand, spell
 from akg.backends.cpu.math.floats import absolute, at_most, bits, is_nan
 from akg.dsl.ir.types import Scalar, Type
 
@@ -28,7 +28,19 @@ def convert(value: LlvmValue, type: Type) -> LlvmValue:
     return value.resize(type)
 
 
+def clamped(x: LlvmValue, low: Operand, high: Operand, for_nan: Operand | None) -> LlvmValue:
+    """Without `for_nan`, a NaN becomes `low`, at no cost."""
+    x = x if for_nan is None else is_nan(x).choose(for_nan, x)
+    return at_most((x > low).choose(x, low), high)
+
+
 def _saturate(x: LlvmValue, type: Type) -> LlvmValue:
+    if type.bits < 32:
+        return (
+            clamped(x, type.lowest, type.highest, 0 if type.is_signed else None)
+            .convert("fptosi", Type.I32)
+            .resize(type)
+        )
     low, high = x <= type.lowest, x >= type.highest + 1
     inside = (x > type.lowest) & (x < type.highest + 1)
     whole = inside.choose(x, 0).convert("fptosi" if type.is_signed else "fptoui", type)

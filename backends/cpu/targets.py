@@ -7,7 +7,8 @@ import platform
 from functools import cache
 from pathlib import Path
 
-from akg.dsl.target import EXTENSIONS, Costs, MatrixUnit, Memory, Target
+from akg.dsl.ir.types import Type
+from akg.dsl.target import BF16_DOT, EXTENSIONS, Costs, DotProduct, MatrixUnit, Memory, Target
 
 MODEL = "model="  # starts the one feature that is not LLVM's: its name for the processor
 
@@ -18,11 +19,17 @@ _V4 = (*_V3, "avx512bw", "avx512cd", "avx512dq", "avx512f", "avx512vl")
 _PORTABLE = {
     "cpu:x86-64-v2": ("x86-64-v2", _V2),
     "cpu:x86-64-v3": ("x86-64-v3", _V3),
+    "cpu:x86-64-v3-vnni": ("x86-64-v3", (*_V3, "avxvnni")),
     "cpu:x86-64-v4": ("x86-64-v4", _V4),
+    "cpu:x86-64-v4-vnni": ("x86-64-v4", (*_V4, "avx512vnni")),
+    "cpu:x86-64-v4-bf16": ("x86-64-v4", (*_V4, "avx512vnni", "avx512bf16")),
     "cpu:aarch64": ("generic", ("fp-armv8", "neon")),
+    "cpu:aarch64-dotprod": ("generic", ("fp-armv8", "neon", "dotprod")),
+    "cpu:aarch64-i8mm": ("generic", ("fp-armv8", "neon", "dotprod", "i8mm")),
+    "cpu:aarch64-bf16": ("generic", ("fp-armv8", "neon", "dotprod", "i8mm", "bf16")),
 }
 VARIANTS = tuple(name.removeprefix("cpu:") for name in _PORTABLE)
-_X86 = "cpu:x86-64"
+_X86, _USUAL_LEVELS = "cpu:x86-64", "v2+v3+v4+v4-vnni"
 
 _PORTABLE_UNITS = 8  # a portable build must not depend on the machine that makes it
 _USUAL_CACHES = {1: 32 << 10, 2: 512 << 10, 3: 2 << 20}  # bytes for one core, by level
@@ -35,6 +42,15 @@ FITTED = {"znver4": Costs(instruction=1)}
 # By the feature that brings them: the bytes of a vector, and the rows and vectors of a register tile. The tile leaves
 # registers for one row of the right operand and a splat of the left, and for a product where there is no FMA.
 _REGISTERS = {"avx512f": (64, 12, 2), "avx": (32, 6, 2), "neon": (16, 8, 2), "sse2": (16, 4, 2)}
+# Best first, with the features of which each needs one. Every machine can widen to 16 bits.
+_DOT_PRODUCTS = {
+    DotProduct(left=Type.I8, right=Type.I8, words=8): {"i8mm"},
+    DotProduct(left=Type.I8, right=Type.I8): {"dotprod"},
+    DotProduct(left=Type.U8, right=Type.I8): {"avx512vnni", "avxvnni"},
+    DotProduct(left=Type.U8, right=Type.I8, saturates=True): {"ssse3"},
+    DotProduct(left=Type.I16, right=Type.I16): {"sse2", "neon"},
+    BF16_DOT: {"avx512bf16", "bf16"},
+}
 
 
 @cache
@@ -51,13 +67,13 @@ def find_target(name: str) -> Target:
 def levels_of(name: str) -> tuple[str, ...]:
     """The targets that one target of a build holds, the oldest first. As a rule, that is only itself.
 
-    `cpu:x86-64` holds every x86 level, and a name such as `cpu:x86-64-v3+v4` holds those that it lists.
+    `cpu:x86-64` holds the usual x86 levels, and a name such as `cpu:x86-64-v3+v4` holds those that it lists.
     """
-    levels = [level for level in _PORTABLE if level.startswith(_X86)]
-    if name == _X86:
-        return tuple(levels)
-    listed = {f"{_X86}-{level}" for level in name.removeprefix(f"{_X86}-").split("+")}
-    return tuple(sorted(listed)) if name.startswith(_X86) and listed.issubset(levels) else (name,)
+    spelt = _USUAL_LEVELS if name == _X86 else name.removeprefix(f"{_X86}-")
+    listed = {f"{_X86}-{level}" for level in spelt.split("+")}
+    if not (name.startswith(_X86) and listed.issubset(_PORTABLE)):
+        return (name,)
+    return tuple(level for level in _PORTABLE if level in listed)
 
 
 def baseline_of(target: Target) -> Target:
@@ -91,6 +107,7 @@ def missing_features(features: tuple[str, ...]) -> list[str]:
 
 def _target(name: str, model: str, features: tuple[str, ...], units: int, caches: dict[int, int]) -> Target:
     vector_bytes, rows, vectors = next(row for feature, row in _REGISTERS.items() if feature in features)
+    dots = tuple(dot for dot, needs in _DOT_PRODUCTS.items() if needs.intersection(features))
     return Target(
         name=name,
         units=units,
@@ -101,7 +118,7 @@ def _target(name: str, model: str, features: tuple[str, ...], units: int, caches
         ),
         bytes_per_cycle=_MEMORY_BYTES_PER_CYCLE,
         costs=FITTED.get(model, Costs()),
-        matrix=MatrixUnit(rows=rows, columns=vectors * vector_bytes // 4, filters=True),
+        matrix=MatrixUnit(rows=rows, columns=vectors * vector_bytes // 4, filters=True, dots=dots),
         carries_state=True,
         extensions=EXTENSIONS,
         features=(MODEL + model, *sorted(features)),

@@ -14,6 +14,7 @@ from akg.dsl.ir.program import Assign
 from akg.dsl.ir.ranges import Ranges
 from akg.dsl.ir.statements import cannot_fault, define, iteration_axes, reduction_of
 from akg.dsl.ir.traversal import Rewriter, loads
+from akg.dsl.ir.words import dots_in
 from akg.dsl.target import MatrixUnit
 
 _FEW_COLUMNS = 48  # transposing a strided left operand pays off only above this many columns
@@ -47,6 +48,9 @@ def contractions_in(axes: tuple[Axis, ...], reduction: Reduction, filtered: bool
     """
     if reduction.kind not in COMBINE or not (reduction.where is TRUE or (filtered and not loads(reduction.where))):
         return
+    if dots := dots_in(reduction.value):
+        yield from _of_dot_products(axes, reduction, dots[0])
+        return
     for rows, columns in permutations(axes, 2):
         if columns.symbol in reduction.where.symbols:
             continue
@@ -55,6 +59,15 @@ def contractions_in(axes: tuple[Axis, ...], reduction: Reduction, filtered: bool
             if rows.symbol in left.symbols - right.symbols and columns.symbol in right.symbols - left.symbols:
                 if loads(left) and loads(right):
                     yield Contraction(rows, columns, left, right)
+
+
+def _of_dot_products(axes: tuple[Axis, ...], reduction: Reduction, first: Apply) -> Iterator[Contraction]:
+    """Its operands are packed already, with the columns last. The first word of each stands for all that it reads."""
+    for rows in axes[:-1]:
+        pair = {rows.symbol, axes[-1].symbol}
+        left, right = ([x for x in loads(*first.operands[1:]) if axis.symbol in x.symbols] for axis in (rows, axes[-1]))
+        if left and right and not any(pair <= load.symbols for load in loads(reduction.value)):
+            yield Contraction(rows, axes[-1], left[0], right[0])
 
 
 def _operands(value: Expression, pair: set[Symbol]) -> Iterator[Expression]:
@@ -76,12 +89,17 @@ def prepare(
     reduction = reduction_of(statement)
     if reduction is None:
         return None
+    if dots_in(reduction.value):
+        options = list(contractions_in(statement.axes, reduction))
+        tallest = max(reversed(options), key=lambda option: sizes.extent(option.rows), default=None)
+        return Prepared((statement,), statement, tallest, None) if tallest else None
     axes = iteration_axes(statement)
     options = [
-        _with_narrow_panels(option)
-        for option in contractions_in(statement.axes, reduction, unit.filters)
+        option
+        for option in map(_with_narrow_panels, contractions_in(statement.axes, reduction, unit.filters))
         if rows in (None, option.rows)
-        if _can_copy(option.left, axes, ranges) and _can_copy(option.right, axes, ranges)
+        if _can_copy(option.left, axes, ranges) or (unit.packs and _left_in_place(option, reduction))
+        if _can_copy(option.right, axes, ranges) or (unit.packs and _right_in_place(option, axes, reduction, unit))
         if reduction.where is TRUE or cannot_fault(reduction.value, ranges.inside(axes))
     ]
     if not options:

@@ -91,6 +91,10 @@ def verify_expressions(
                 tensors[tensor] = None
             case Apply(operation, [operand], type) if operation in BITCASTS:
                 require_legal(operand.type.bits == type.bits, "a bitcast keeps the width", node)
+            case Apply("dot_bf16_bf16", operands):
+                require_legal(
+                    [x.type for x in operands] == [Type.F32, Type.I32, Type.I32], "it adds words to a float", node
+                )
             case Apply(_, operands):
                 types = {operand.type for operand in operands}
                 require_legal(

@@ -11,6 +11,7 @@ import numpy as np
 from akg.dsl.ir.dtypes import DTYPES, TYPES
 from akg.dsl.ir.expression import BITCASTS
 from akg.dsl.ir.types import Type
+from akg.dsl.reference.words import WORD_OPERATIONS
 
 Values = Any  # a NumPy array or scalar
 
@@ -83,6 +84,7 @@ OPERATIONS: dict[str, Callable[..., Values]] = {
     **{name: getattr(np, name) for name in _SAME_NAME},
     **{name: _in_double(getattr(np, name)) for name in _FUNCTIONS + _INVERSES},
     **{name: _viewed_as(type) for name, type in BITCASTS.items()},
+    **WORD_OPERATIONS,
     "lt": np.less,
     "le": np.less_equal,
     "eq": np.equal,

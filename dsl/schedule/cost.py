@@ -118,8 +118,8 @@ class _Stage:
 
 def _combining(statement: Assign, contraction: Contraction) -> int:
     """The operations between a contraction's operands. The last of them joins the fold, as in an FMA."""
-    operands = set(walk(contraction.left, contraction.right))
-    return sum(isinstance(node, Apply) and node not in operands for node in walk(statement.value))
+    both = {contraction.rows.symbol, contraction.columns.symbol}
+    return sum(isinstance(node, Apply) and both <= node.symbols for node in walk(statement.value))
 
 
 def _is_strided(access: _Access, axis: int | None) -> bool:

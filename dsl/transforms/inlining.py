@@ -28,6 +28,7 @@ from akg.dsl.ir.statements import (
     writes,
 )
 from akg.dsl.ir.traversal import Replacement, loads, walk
+from akg.dsl.ir.words import dots_in
 from akg.dsl.target import Target
 from akg.dsl.transforms.normalise import simplify
 from akg.dsl.transforms.values import Usage, count_readers
@@ -88,6 +89,8 @@ class _Inliner:
         tensor, sizes = producer.target.tensor, self.sizes
         around = {host: axes for host, axes in assignments_within(readers) if tensor in reads(host)}
         hosts = list(around)
+        if any(dots_in(host.value) for host in hosts):
+            return False  # they read words as they lie in memory
         places = {
             (host.target, load): axes + inner
             for host, axes in around.items()

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
 
+from akg.dsl.analysis.loop_nests import has_contraction
 from akg.dsl.ir.expression import Expression, Load, Tensor
 from akg.dsl.ir.index import symbol
 from akg.dsl.ir.program import Assign, Branch, Loop, Program, Statement, assignments
@@ -161,23 +162,31 @@ def _moved(statement: Statement, old: Load, new: Load) -> Statement:
 def eliminate_common_subexpressions(program: Program) -> Program:
     """A local that copies another value, or repeats its computation, is that value."""
     usage = Usage(program)
-    settled = {tensor for tensor, role in usage.roles.items() if role == "in"}
-    computed: dict[Hashable, Tensor] = {}
-    aliases: dict[Tensor, Tensor] = {}
-    body = []
-    for statement in program.body:
-        statement = rename(statement, aliases)
-        if isinstance(statement, Assign) and is_definition(statement):
-            tensor = statement.target.tensor
-            if usage.writers[tensor] == 1 and settled.issuperset(reads(statement)):
-                twin = _copied(statement) or computed.setdefault(_computation(statement), tensor)
-                if twin is not tensor and tensor not in usage.roles:
-                    aliases[tensor] = twin
-                    continue
-            if usage.writers[tensor] == 1:
-                settled.add(tensor)
-        body.append(statement)
-    return replace(program, body=tuple(body))
+
+    def eliminate(block: Block, settled: set[Tensor], computed: dict[Hashable, Tensor], in_loop: bool) -> Block:
+        aliases: dict[Tensor, Tensor] = {}
+        body: list[Statement] = []
+        for position, original in enumerate(block):
+            statement = rename(original, aliases)
+            if isinstance(statement, Loop) and any(map(has_contraction, assignments(statement.body))):
+                # Such a loop stays around its kernels, as one over layers does. Others are scheduled whole.
+                statement = Loop(statement.axis, eliminate(statement.body, set(settled), dict(computed), True))
+            elif isinstance(statement, Assign) and is_definition(statement):
+                tensor = statement.target.tensor
+                if usage.writers[tensor] == 1 and settled.issuperset(reads(statement)):
+                    twin = _copied(statement) or computed.setdefault(_computation(statement), tensor)
+                    if twin is not tensor and tensor not in usage.roles:
+                        # In a loop, it may also be read in the next iteration or after the last.
+                        if not in_loop or count_readers(block[position + 1 :])[tensor] == usage.readers[tensor]:
+                            aliases[tensor] = twin
+                            continue
+                if usage.writers[tensor] == 1:
+                    settled.add(tensor)
+            body.append(statement)
+        return tuple(body)
+
+    inputs = {tensor for tensor, role in usage.roles.items() if role == "in"}
+    return replace(program, body=eliminate(program.body, inputs, {}, False))
 
 
 def _copied(statement: Statement) -> Tensor | None:

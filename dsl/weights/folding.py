@@ -8,19 +8,20 @@ from dataclasses import dataclass, replace
 
 from akg.dsl.ir.expression import Apply, Axis, Cast, Expression, Load, Reduction, Select, Tensor
 from akg.dsl.ir.index import Checked, Index, Symbol
-from akg.dsl.ir.program import Assign, Program, Statement
+from akg.dsl.ir.program import Assign, Branch, Loop, Program, Statement, assignments
 from akg.dsl.ir.ranges import Ranges, is_pure
 from akg.dsl.ir.statements import (
+    Block,
     Names,
     cannot_fault,
     define,
     element_at,
     iteration_axes,
-    map_assigns,
     reads,
     reduction_of,
 )
 from akg.dsl.ir.traversal import Replacement, Rewriter, guarded, loads, walk
+from akg.dsl.ir.words import dots_in
 from akg.dsl.transforms.normalise import simplify
 from akg.dsl.transforms.values import Usage, drop_dead_code
 
@@ -65,7 +66,7 @@ def hoist_constants(program: Program, weights: Collection[Tensor]) -> Program:
     constants, names = set(find_constants(program, weights)), Names(program)
     body: list[Statement] = []
     for statement in program.body:
-        if isinstance(statement, Assign) and statement.target.tensor not in constants:
+        if isinstance(statement, Assign) and statement.target.tensor not in constants and not dots_in(statement.value):
             hoister = _Hoister(statement, constants, names)
             statement = replace(statement, value=hoister(statement.value))
             body += hoister.hoisted
@@ -100,8 +101,14 @@ def fold_constants(program: Program, weights: Collection[Tensor]) -> tuple[Progr
         sources[tensor] = (
             {source: None for each in operands for source in sources[each]} if definition else {tensor: None}
         )
-    unstored = {t: s for t, s in constants.items() if s and not _is_worth_storing(s, list(sources[t]))}
-    program = _inline_into_reductions(program, unstored)
+    packed = {tensor for each in assignments(program.body) if dots_in(each.value) for tensor in reads(each)}
+    unstored = {
+        tensor: definition
+        for tensor, definition in constants.items()
+        if definition and not (sources[tensor] and tensor in packed)
+        if not _is_worth_storing(definition, list(sources[tensor]))
+    }
+    program = _inline_into_reductions(program, constants, unstored)
     body = [
         s for s in program.body if not (isinstance(s, Assign) and s.target.tensor in constants.keys() - unstored.keys())
     ]
@@ -114,7 +121,7 @@ def fold_constants(program: Program, weights: Collection[Tensor]) -> tuple[Progr
 def _is_worth_storing(definition: Assign, sources: Sequence[Tensor]) -> bool:
     """Folding never widens a weight, and a transposed one is stored once, in the layout that its readers want."""
     value, result = definition.value, definition.target.tensor
-    copied = value.value if isinstance(value, Cast) and value.type.bytes > value.value.type.bytes else value
+    copied = _without_widening(value)
     if not sources or (isinstance(copied, Load) and all(_is_bare(at) for at in copied.subscripts)):
         return False
     if result.bytes.constant <= sum(source.bytes.constant for source in sources):
@@ -127,31 +134,46 @@ def _is_worth_storing(definition: Assign, sources: Sequence[Tensor]) -> bool:
     return (result.bytes.constant <= _SMALL_TABLE or is_transform) and not is_widened
 
 
+def _without_widening(value: Expression) -> Expression:
+    return value.value if isinstance(value, Cast) and value.type.bytes > value.value.type.bytes else value
+
+
 def _is_bare(subscript: Index) -> bool:
     return isinstance(subscript.atom, Symbol) or subscript.known == 0
 
 
-def _inline_into_reductions(program: Program, unstored: dict[Tensor, Assign]) -> Program:
-    """Lets a product read its weight directly, not a transposed or dequantised copy, so the weight can be packed."""
-    cheap: dict[Tensor, Assign] = {}
+def _inline_into_reductions(program: Program, constants: Collection[Tensor], unstored: Collection[Tensor]) -> Program:
+    """Lets a product read its weight directly, so the weight can be packed.
 
-    def expand(node: Expression) -> Expression:
-        if isinstance(node, Load) and node.tensor in cheap and all(map(is_pure, node.subscripts)):
-            return element_at(cheap[node.tensor], node.subscripts)
-        return node
+    It may have read a transposed or dequantised copy, or in a loop over layers, one layer's slice.
+    """
+    usage = Usage(program)
 
-    for tensor, definition in unstored.items():
-        value = Replacement(expand)(definition.value)
-        nodes = list(walk(value))
-        if loads(value) and len(nodes) <= _LARGEST_OPERAND and not any(isinstance(n, Reduction) for n in nodes):
-            cheap[tensor] = replace(definition, value=value)
+    def block(statements: Block, cheap: dict[Tensor, Assign], ranges: Ranges) -> Block:
+        def expand(node: Expression) -> Expression:
+            if isinstance(node, Load) and node.tensor in cheap and all(map(is_pure, node.subscripts)):
+                return element_at(cheap[node.tensor], node.subscripts)
+            return node
 
-    def inline(statement: Assign, ranges: Ranges) -> list[Assign]:
-        if not reduction_of(statement) or cheap.keys().isdisjoint(reads(statement)):
-            return [statement]
-        return [simplify(replace(statement, value=Replacement(expand)(statement.value)), ranges)]
+        def inline(statement: Statement) -> Statement:
+            match statement:
+                case Loop(axis, body):
+                    return Loop(axis, block(body, dict(cheap), ranges.inside([axis])))
+                case Branch(condition, then, otherwise):
+                    return Branch(condition, block(then, dict(cheap), ranges), block(otherwise, dict(cheap), ranges))
+            tensor, value = statement.target.tensor, Replacement(expand)(statement.value)
+            if reduction_of(statement):
+                return statement if value is statement.value else simplify(replace(statement, value=value), ranges)
+            nodes, copied = list(walk(value)), _without_widening(value)
+            is_slice = isinstance(copied, Load) and copied.tensor in constants and all(map(is_pure, copied.subscripts))
+            if tensor in unstored or (ranges.axes and is_slice and usage.defines_value(statement)):
+                if loads(value) and len(nodes) <= _LARGEST_OPERAND and not any(isinstance(n, Reduction) for n in nodes):
+                    cheap[tensor] = replace(statement, value=value)
+            return statement
 
-    return map_assigns(program, inline)
+        return tuple(map(inline, statements))
+
+    return replace(program, body=block(program.body, {}, Ranges()))
 
 
 def _ancestry(tensor: Tensor, constants: dict[Tensor, Assign | None]) -> tuple[Assign, ...]:

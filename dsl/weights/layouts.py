@@ -15,6 +15,7 @@ from akg.dsl.ir.index import volume
 from akg.dsl.ir.program import Assign, Program, assignments
 from akg.dsl.ir.statements import is_definition, iteration_axes, reads, reduction_of, rewrite_statement
 from akg.dsl.ir.traversal import Replacement, loads
+from akg.dsl.ir.words import dots_in
 from akg.dsl.target import MatrixUnit
 from akg.dsl.weights.products import WeightedProduct, dimension_along, is_innermost, weighted_product
 from akg.dsl.weights.recipes import Layout
@@ -32,7 +33,13 @@ def choose_layouts(program: Program, constants: Collection[Tensor], unit: Matrix
     after_product, before_product = _around_products(statements, products)
     for statement in statements:
         reduction = reduction_of(statement)
-        if product := products.get(statement):
+        if dots_in(statement.value):
+            # Its tensors are laid out already, and their neighbours follow them.
+            own = [load.tensor for load in _accesses(statement) if load.tensor not in constants]
+            long = [each for each in own if each.shape and each.shape[-1].known not in range(unit.columns)]
+            wishes[:0] = [(tensor, len(tensor.shape) - 1) for tensor in long]
+            fixed.update(load.tensor for load in _accesses(statement) if load.tensor not in long)
+        elif product := products.get(statement):
             is_first = after_product.isdisjoint(load.tensor for load in loads(product.data))
             is_last = statement.target.tensor not in before_product
             if is_innermost(statement.target.tensor, dimension_along(statement.target, product.columns)):

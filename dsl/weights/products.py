@@ -10,6 +10,7 @@ from akg.dsl.ir.program import Assign
 from akg.dsl.ir.ranges import is_pure
 from akg.dsl.ir.statements import is_definition, reduction_of
 from akg.dsl.ir.traversal import loads
+from akg.dsl.ir.words import dots_in
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ def weighted_product(statement: Assign, constants: Collection[Tensor]) -> Weight
     reduction = reduction_of(statement)
     if not (reduction and reduction.kind == "sum" and not loads(reduction.where) and is_definition(statement)):
         return None
-    if not (isinstance(term := reduction.value, Apply) and term.operation == "mul"):
+    if not (isinstance(term := reduction.value, Apply) and term.operation == "mul") or dots_in(term):
         return None
     reduced = {axis.symbol for axis in reduction.axes}
     for data, weight in (term.operands, term.operands[::-1]):

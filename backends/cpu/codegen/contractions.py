@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from akg.backends.cpu import arithmetic
-from akg.backends.cpu.codegen import loops, traffic
+from akg.backends.cpu.codegen import dots, loops, traffic
 from akg.backends.cpu.codegen.reductions import Folding, fold_in_registers, jam
 from akg.backends.cpu.codegen.scope import LoopScope
 from akg.backends.layout import power_of_two
@@ -17,6 +17,7 @@ from akg.dsl.ir.kernel import Contract, Fold
 from akg.dsl.ir.operations import rewrite_fold
 from akg.dsl.ir.ranges import Simplifier
 from akg.dsl.ir.traversal import Substitution, loads
+from akg.dsl.ir.words import dots_in
 
 _BLOCK = 1024  # additions in one lane before its sum is carried into a second total
 _STREAMS = 16  # distant rows that a core's prefetchers and TLB can follow at once
@@ -40,6 +41,7 @@ def _block_height(scope: LoopScope, operation: Contract) -> int:
     assert unit
     steps = [(loops.step_along(load, operation.rows) or 1) * load.type.bytes for load in loads(operation.left)]
     tallest = min(unit.rows, _ALIASED_ROWS) if any(step % _SET_PERIOD == 0 for step in steps) else unit.rows
+    tallest = min(tallest, dots.most_rows(operation.fold.value, unit))
     return tallest if most > 8 * tallest else -(-most // -(-most // tallest))
 
 
@@ -91,4 +93,7 @@ def _emit_tiles(
 
         loops.strip_mine(block, operation.columns, unit.width(type), tile)
 
-    jam(scope, operation.rows, _block_height(scope, operation), operation.fold, tiles)
+    # Each row of a quantised product reads several tensors, and clamped rows would need a pointer into each.
+    height = _block_height(scope, operation)
+    tail_height = max(2, height // 3) if dots_in(operation.fold.value) and height > 2 else None
+    jam(scope, operation.rows, height, operation.fold, tiles, tail_height)

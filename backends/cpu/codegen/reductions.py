@@ -7,18 +7,19 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from akg.backends.cpu.builder import LlvmValue
-from akg.backends.cpu.codegen import loops, polling
+from akg.backends.cpu.codegen import dots, loops, polling
 from akg.backends.cpu.codegen.accumulators import Accumulator, PositionAccumulator, SharedBest
 from akg.backends.cpu.codegen.addresses import unchecked
 from akg.backends.cpu.codegen.maps import emit_stores
 from akg.backends.cpu.codegen.scope import LoopScope
 from akg.backends.layout import is_multiple, power_of_two
 from akg.dsl.ir.expression import COMBINE, TRUE, Axis, Expression, Kind, Reduction
-from akg.dsl.ir.index import index, least
+from akg.dsl.ir.index import greatest, index, least
 from akg.dsl.ir.kernel import Fold, Reduce, Store
 from akg.dsl.ir.operations import rewrite_fold
 from akg.dsl.ir.traversal import Substitution, loads
 from akg.dsl.ir.types import Type
+from akg.dsl.ir.words import dots_in
 
 _BLOCK = 64  # additions in one lane before its sum is carried into a wider total
 _STRIP = 1024  # columns whose accumulators stay in the first-level cache while whole rows stream past
@@ -52,6 +53,10 @@ class Folding:
     def own(self) -> list[_Term]:
         """The folds that need accumulators of their own."""
         return [term for term in dict.fromkeys(self.folds) if (f"arg{term[0]}", *term[1:]) not in self.folds]
+
+    @property
+    def sums_dots(self) -> bool:
+        return all(kind == "sum" and where is TRUE and dots_in(value) for kind, value, where in self.folds)
 
     @property
     def roots(self) -> list[Expression]:
@@ -98,8 +103,11 @@ class _Run:
         position = scope.symbols[self.folding.reduced[-1].symbol]
         tail = scope.lanes.active(scope.function) if self.along else None
         scope.values(store.value for store in self.folding.stores)
-        for accumulator in self.accumulators:
-            accumulator.add(scope, position, tail, offset)
+        if self.folding.sums_dots and not self.along and offset is None:
+            dots.add_dot_products(scope, self.accumulators)
+        else:
+            for accumulator in self.accumulators:
+                accumulator.add(scope, position, tail, offset)
         emit_stores(scope, self.folding.stores)
         if self.folding.at_each_step:
             self.folding.at_each_step()
@@ -136,7 +144,7 @@ class _Run:
             points = math.prod(other.extent.known or _UNROLLED + 1 for other in axes[depth:])
             if self.steps[depth] > 1:
                 loops.strip_mine(scope, axis, self.steps[depth], inner, span, narrow=False)
-            elif self.folding.unroll and points <= _UNROLLED and not span:
+            elif self.folding.unroll and points <= _UNROLLED and not span and not self.folding.sums_dots:
                 for n in range(axis.extent.constant):
                     inner(scope.at(axis, function.constant(n, Type.I64)))
             else:
@@ -167,6 +175,8 @@ class _Run:
 
     def _copies(self) -> int:
         """Of the innermost step. A large register tile is long enough by itself to hide the loop's own instructions."""
+        if dots.is_unrolled(self.accumulators[0].value):
+            return 1
         bytes_per_step = sum(each.lanes * each.value.type.bytes for each in self.accumulators)
         vectors = max(len(self.accumulators), bytes_per_step // self.scope.frame.target.vector_bytes)
         return min(4, power_of_two(_SHORTEST_BODY / vectors))
@@ -244,6 +254,7 @@ def emit_reduce(scope: LoopScope, operation: Reduce) -> None:
         steps = [loops.step_along(load, reduced[-1]) for load in loads(*roots) if across.symbol in load.symbols]
         if (
             points > 8
+            and not folding.sums_dots
             and loops.length(across, scope.ranges) > 2 * width
             and any(s is None or abs(s) > 2 * width for s in steps)
         ):
@@ -270,28 +281,37 @@ def emit_reduce(scope: LoopScope, operation: Reduce) -> None:
 
 
 def jam(
-    scope: LoopScope, rows: Axis, height: int, fold: Fold, emit: Callable[[LoopScope, Sequence[Fold]], None]
+    scope: LoopScope,
+    rows: Axis,
+    height: int,
+    fold: Fold,
+    emit: Callable[[LoopScope, Sequence[Fold]], None],
+    tail_height: int | None = None,
 ) -> None:
     """Loops over blocks of rows, with a copy of the fold for each row of a block.
 
     Where the extent is dynamic, rows past the end repeat the last one, so that one piece of code serves every block.
+    With `tail_height`, only the rows after the whole blocks are treated so, in blocks of that height.
     """
-    extent = rows.extent
+    extent, function = rows.extent, scope.function
 
-    def block(top: LlvmValue, count: int) -> None:
-        clamped = extent.terms and not is_multiple(extent, count)
+    def block(top: LlvmValue, count: int, may_overrun: bool) -> None:
+        clamped = may_overrun and not is_multiple(extent, count)
         places = [least(rows.index + n, extent - 1) if clamped and n else rows.index + n for n in range(count)]
         inner = scope.at(rows, top)
         for place in places:
             inner.index(place)
         emit(inner, [rewrite_fold(fold, Substitution({rows.symbol: place})) for place in places])
 
-    left = 0 if extent.terms else extent.constant % height
-    whole = scope.index(extent - left)
-    with scope.function.loop(0, whole, height) as top:
-        block(top, height)
-    if left:
-        block(whole, left)
+    has_tail = not extent.terms or (tail_height and not is_multiple(extent, height))
+    whole = scope.index(greatest(extent, 0) // height * height if has_tail else extent)
+    with function.loop(0, whole, height) as top:
+        block(top, height, not has_tail)
+    if extent.terms and has_tail and tail_height:
+        with function.loop(whole, scope.index(extent), tail_height) as top:
+            block(top, tail_height, True)
+    elif not extent.terms and (left := extent.constant % height):
+        block(whole, left, False)
 
 
 def _emit_strips(scope: LoopScope, across: Axis, width: int, folding: Folding, operation: Reduce) -> None:

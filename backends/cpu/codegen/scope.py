@@ -17,6 +17,7 @@ from akg.backends.cpu.codegen.access import Lanes
 from akg.backends.cpu.codegen.addresses import stride, unchecked
 from akg.backends.cpu.codegen.polling import Meter
 from akg.backends.cpu.conversion import convert, half_constant
+from akg.backends.cpu.quantising import quantised
 from akg.backends.layout import stored_type
 from akg.dsl.ir.expression import (
     Apply,
@@ -36,6 +37,7 @@ from akg.dsl.ir.node import memoised
 from akg.dsl.ir.ranges import Ranges, is_index_test, is_pure
 from akg.dsl.ir.traversal import Part, parts_of, substitute, walk
 from akg.dsl.ir.types import Type
+from akg.dsl.ir.words import PACK
 from akg.dsl.target import Target
 
 _LARGEST_BLENDED = 12  # nodes; for arms with more, a branch is cheaper than evaluating both
@@ -133,6 +135,7 @@ class LoopScope:
         for load in rows:
             [offset] = load.subscripts
             start = substitute(offset, dict.fromkeys(offset.symbols - self.symbols.keys(), ZERO))
+            start -= start.constant  # neighbouring elements share a pointer
             if is_pure(offset) and not self.varies(load):
                 pointer = self.frame.pointers[load.tensor].offset(self.index(start), stored_type(load.type))
                 starts[load] = pointer, offset - start
@@ -166,11 +169,13 @@ class LoopScope:
             case Load():
                 return self._load(node)
             case Apply(operation, operands):
+                if operation == PACK and (word := self._load_word(node)):
+                    return word
                 if self.varies(node) and is_index_test(node) and (test := self._compare_lanes(node)):
                     return test
                 return arithmetic.apply(operation, *[self.value(operand) for operand in operands])
             case Cast(value, type):
-                return convert(self.value(value), type)
+                return quantised(node, self.value) or convert(self.value(value), type)
             case Select():
                 return self._select(node)
         return self.frame.reduce(self, node)
@@ -307,6 +312,22 @@ class LoopScope:
         else:
             value = base.offset(self.index(offset), type).load(type)
         return value.differs(0) if load.type is Type.BOOL else value
+
+    def _load_word(self, pack: Apply) -> LlvmValue | None:
+        """One load for the fields of a word, if they lie side by side and no lane can fault."""
+        fields = [each.value for each in pack.operands if isinstance(each, Cast) and isinstance(each.value, Load)]
+        if len(fields) < len(pack.operands) or self.lanes.mask or not fields[0].type.is_integer:
+            return None
+        first, [offset] = fields[0], fields[0].subscripts
+        neighbours = [Load(first.tensor, (offset + n,)) for n in range(4 // first.type.bytes)]
+        if fields != neighbours or not is_pure(offset):
+            return None
+        if not self.varies(first):
+            return self.address(first).load(Type.I32)
+        step = self._locate(first)[2]
+        if not isinstance(step, int) or step % len(fields):
+            return None
+        return access.load_strided(self.address(first), Type.I32, step // len(fields), self.lanes)
 
     def address(self, load: Load) -> LlvmValue:
         """Of lane 0's element, for a load with a regular step."""

@@ -102,14 +102,19 @@ def prefetch_next_panels(scope: LoopScope, operation: Contract, block_height: in
         return None
     width, start = unit.width(operation.fold.value.type), Substitution(own)(right.subscripts[0])
     sharing = [axis for axis in operation.axes if axis not in (operation.rows, operation.columns)]
-    is_in_panels = loops.step_along(right, operation.reduced[-1]) == width and right.tensor.bytes.known
+    words = 1 + max(  # that each step reads of a column
+        ((load.subscripts[0] - right.subscripts[0]).known or 0) // width
+        for load in loads(operation.fold.value)
+        if load.tensor is right.tensor
+    )
+    is_in_panels = loops.step_along(right, operation.reduced[-1]) == words * width and right.tensor.bytes.known
     if not (is_in_panels and start.terms) or any(axis.symbol in right.symbols for axis in sharing):
         return None
     passes = volume([ceiling(operation.rows.extent, block_height), *(axis.extent for axis in sharing)])
     if scope.ranges.lowest(passes) > _MOST_PASSES or scope.ranges.highest(passes) <= 1:
         return None
-    length = volume(axis.extent for axis in (operation.columns, *operation.reduced))
-    step, count = width * right.type.bytes, scope.index(greatest(passes, 1))
+    length = volume(axis.extent for axis in (operation.columns, *operation.reduced)) * words
+    step, count = words * width * right.type.bytes, scope.index(greatest(passes, 1))
     advance = (count + (step - 1)).binary(count, "udiv")
     cursor = Variable(scope.address(Load(right.tensor, (start + length,))))
 

@@ -1,84 +1,29 @@
 """Whole kernels are right on processors other than this one: emulated, or with their vectors split by LLVM."""
 
-import ctypes
 import runpy
-import subprocess
 from pathlib import Path
 
-import aarch64
-import numpy as np
 import pytest
+from machines import run_module
 
 import akg
-from akg.backends.cpu.abi import ALIGNMENT, CallField
-from akg.backends.cpu.codegen import emit_module
-from akg.backends.cpu.machine import Library, compile_object
-from akg.backends.cpu.targets import find_target, missing_features
-from akg.dsl.ir.dtypes import DTYPES
+from akg.backends.cpu.targets import find_target
 from akg.dsl.pipeline import compile_program
 
 cases = runpy.run_path(str(Path(__file__).parents[3] / "benchmarks/cases/cases.py"))
 CHOSEN = ["masked_softmax", "best", "symmetrize", "linear_gelu", "causal_attention", "conv_relu_pool", "linear_scan"]
-CALL = [int(field is CallField.WORKERS) for field in CallField]
-
-# Calls the kernel and writes out its memory, with no C library.
-START = """
-.globl _start
-_start: ldr x0, =tensors; ldr x2, =memory + {workspace}; ldr x3, =call; bl f
-        mov x19, x0; mov x0, 1; ldr x1, =memory; ldr x2, ={workspace}; mov x8, 64; svc 0
-        mov x0, x19; mov x8, 93; svc 0
-.data
-tensors: .quad {tensors}
-call: .quad {call}
-.balign 64
-memory: .incbin "memory"
-"""
-
-
-def under_qemu(code, memory, offsets, folder):
-    memory.tofile(folder / "memory")
-    tensors, call = ", ".join(f"memory + {offset}" for offset in offsets[:-1]), ", ".join(map(str, CALL))
-    command = aarch64.link(folder, START.format(workspace=offsets[-1], tensors=tensors, call=call), code)
-    with (folder / "memory").open("wb") as output:
-        subprocess.run(command, stdout=output, check=True)
-    return np.fromfile(folder / "memory", np.uint8)
-
-
-def natively(code, memory, offsets, folder):
-    room = np.zeros(len(memory) + ALIGNMENT, np.uint8)
-    aligned = room[-room.ctypes.data % ALIGNMENT :][: len(memory)]
-    aligned[:] = memory
-    library, addresses, call = Library(code, ["f"]), np.int64(offsets) + aligned.ctypes.data, np.int64(CALL)
-    kernel = ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_void_p] * 4)(library["f"])
-    assert kernel(addresses.ctypes.data, None, int(addresses[-1]), call.ctypes.data) == 0
-    return aligned
-
-
 MACHINES = {
-    "aarch64": (find_target("cpu:aarch64"), under_qemu),
-    "baseline": (find_target("cpu:x86-64-v2"), natively),
-    "avx512": (find_target("cpu:x86-64-v4").model_copy(update={"features": find_target("cpu").features}), natively),
+    "aarch64": find_target("cpu:aarch64"),
+    "baseline": find_target("cpu:x86-64-v2"),
+    "avx512": find_target("cpu:x86-64-v4").model_copy(update={"features": find_target("cpu").features}),
 }
 
 
 @pytest.mark.parametrize("machine", MACHINES)
 @pytest.mark.parametrize("name", CHOSEN)
 def test_a_case_agrees_with_its_twin(name, machine, tmp_path):
-    [case], (target, run) = [case for case in cases["CASES"] if case.name == name], MACHINES[machine]
-    if run is natively and (missing := missing_features(target.features)):
-        pytest.skip(f"missing hardware: a processor with {', '.join(missing)}")
+    [case], target = [case for case in cases["CASES"] if case.name == name], MACHINES[machine]
     arguments = case.arguments("odd")
     compilation = akg.load(case.file)[case.op].compilation(*arguments)
-    module = compile_program(compilation.program, target, compilation.options)
-    tensors = [parameter.tensor for parameter in module.interface.parameters]
-    offsets = np.cumsum([0, *(-(-tensor.bytes.known // ALIGNMENT) * ALIGNMENT for tensor in tensors)]).tolist()
-
-    def views(memory):
-        places = zip(tensors, offsets, strict=False)
-        return [np.ndarray([size.known for size in t.shape], DTYPES[t.type], memory, at) for t, at in places]
-
-    memory = np.zeros(offsets[-1] + (4 << 20), np.uint8)  # the rest is the workspace
-    for view, argument in zip(views(memory), arguments, strict=False):
-        view[...] = argument
-    after = run(compile_object(emit_module(module, target, "f"), target), memory, offsets, tmp_path)
-    assert cases["error"](views(after)[len(arguments) :], case.expected(arguments)) <= cases["TOLERANCE"]
+    results = run_module(compile_program(compilation.program, target, compilation.options), target, arguments, tmp_path)
+    assert cases["error"](results, case.expected(arguments)) <= cases["TOLERANCE"]

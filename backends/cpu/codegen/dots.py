@@ -1,0 +1,77 @@
+"""One step of several sums of dot products: the rows of a register tile."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from akg.backends.cpu import arithmetic
+from akg.backends.cpu.builder import LlvmValue
+from akg.backends.cpu.codegen.accumulators import Accumulator
+from akg.backends.cpu.codegen.scope import LoopScope
+from akg.backends.cpu.words import multiply_matrices
+from akg.dsl.ir.expression import Apply, Constant, Expression
+from akg.dsl.ir.words import DOTS, PAIRS, dots_in
+from akg.dsl.target import MatrixUnit
+
+
+def is_unrolled(value: Expression) -> bool:
+    """Whether a term reads several words of each operand. One word takes two instructions at most."""
+    return len(dots_in(value)) > 2
+
+
+def most_rows(value: Expression, unit: MatrixUnit) -> int:
+    """Of a register tile. A term may need a register of its own beside the accumulator, and 16-bit sums one more."""
+    dots = dots_in(value)
+    if not is_unrolled(value) or len(_chain(value)) == len(dots):
+        return unit.rows
+    return max(2, unit.rows // 2 - (dots[0].operation == PAIRS))
+
+
+def add_dot_products(scope: LoopScope, accumulators: Sequence[Accumulator]) -> None:
+    """All rows take each word in turn, so that it is unpacked once and soon gives up its register."""
+    rows = [[(accumulator, dot) for dot in dots_in(accumulator.value)] for accumulator in accumulators]
+    if "i8mm" in scope.function.unit.features:
+        for pair in zip(accumulators[::2], accumulators[1::2], strict=False):
+            _add_matrix_products(scope, pair)
+        rows = [row for row in rows if row[-1][1] not in scope.known]
+    is_by_word = is_unrolled(accumulators[0].value) and len(set(map(len, rows))) == 1
+    for group in zip(*rows, strict=True) if is_by_word else rows:
+        for accumulator, dot in group:
+            scope.known[dot] = arithmetic.apply(
+                dot.operation, _total_before(scope, accumulator, dot), *scope.values(dot.operands[1:])
+            )
+    for accumulator in accumulators:
+        if _chain(accumulator.value):
+            accumulator.running.set(scope.value(accumulator.value), None)
+        else:
+            accumulator.add(scope, scope.function.constant(0, accumulator.value.type), None)
+
+
+def _add_matrix_products(scope: LoopScope, pair: Sequence[Accumulator]) -> None:
+    """Computes the last dot product of each of two rows, if Arm's matrix instruction can take them."""
+    upper, lower = rows = [dots_in(accumulator.value) for accumulator in pair]
+    if len(upper) != len(lower) or len(upper) % 2 or scope.lanes.width < 4:
+        return
+    for first, second in zip(upper, lower, strict=True):
+        if first.operation != "dot_i8_i8" or first.operands[2] is not second.operands[2]:
+            return
+        if scope.varies(first.operands[1]) or scope.varies(second.operands[1]):
+            return
+    totals = [_total_before(scope, accumulator, row[0]) for accumulator, row in zip(pair, rows, strict=True)]
+    lefts = [scope.values(dot.operands[1] for dot in row) for row in rows]
+    rights = [word.splat(scope.lanes.width) for word in scope.values(dot.operands[2] for dot in upper)]
+    scope.known[upper[-1]], scope.known[lower[-1]] = multiply_matrices(totals, lefts, rights)
+
+
+def _total_before(scope: LoopScope, accumulator: Accumulator, dot: Apply) -> LlvmValue:
+    is_first = [dot] == _chain(accumulator.value)[-1:]
+    return accumulator.running.get(None) if is_first else scope.values(dot.operands[:1])[0]
+
+
+def _chain(value: Expression) -> list[Apply]:
+    """If the term is dot products that add up from 0, those, last first. They can start from the accumulator."""
+    chain = []
+    while isinstance(value, Apply) and value.operation in DOTS:
+        chain.append(value)
+        value = value.operands[0]
+    return chain if isinstance(value, Constant) and value.value == 0 else []

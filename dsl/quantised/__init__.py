@@ -1,0 +1,1 @@
+"""Turns sums of products of quantised values into dot products on words."""
