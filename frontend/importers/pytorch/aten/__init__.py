@@ -18,6 +18,7 @@ from akg.importers.pytorch.aten import (  # noqa: F401
     indexing,
     pointwise,
     products,
+    quantised,
     reductions,
     views,
     windows,
