@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from akg.pytorch import optimize
     from akg.runtime.loading import Operators, load, loads, ops
     from akg.runtime.operators import Operator
+    from akg.runtime.weights import Weight
 
 __all__ = [
     "BoundsError",
@@ -30,6 +31,7 @@ __all__ = [
     "NonFiniteError",
     "Operator",
     "Operators",
+    "Weight",
     "from_composite",
     "from_onnx",
     "load",
@@ -43,6 +45,7 @@ __all__ = [
 _HOMES = {
     "Operator": "akg.runtime.operators",
     "Operators": "akg.runtime.loading",
+    "Weight": "akg.runtime.weights",
     "from_composite": "akg.ms.composites",
     "from_onnx": "akg.importers.onnx.loading",
     "load": "akg.runtime.loading",

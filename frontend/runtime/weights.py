@@ -20,6 +20,8 @@ class Weight:
 
     With `is_private`, nobody else can write to the array, so a kernel may read it in place. With `is_literal`, it came
     as a list or a number, and takes the type of its parameter.
+
+    Any object with `shape`, `dtype` and `__array__` will do for the array. It is read only to make something of it.
     """
 
     def __init__(self, array: Any, is_private: bool = False, is_literal: bool = False) -> None:
@@ -33,7 +35,7 @@ def prepared_array(recipe: Recipe, weights: Mapping[str, Weight]) -> Any:
     key = recipe.source_types, recipe.statements, recipe.layout, *others
     if key not in first.prepared:
         arrays = [
-            convert_literal(name, weight.array, type) if weight.is_literal else weight.array
+            convert_literal(name, weight.array, type) if weight.is_literal else np.asarray(weight.array)
             for name, weight, type in zip(recipe.sources, sources, recipe.source_types, strict=True)
         ]
         is_ready = recipe.only_copies and first.is_private
