@@ -218,6 +218,10 @@ class Backend(ABC):
 
         return host_array(value)
 
+    def device_type(self, target: Target) -> str:
+        """What PyTorch calls the device whose arrays `adopt` takes. It gets the nodes of a model that lie there."""
+        return "cpu"
+
     def bundle(self, artifacts: Sequence[Artifact], target: Target) -> Mapping[str, bytes]:
         """Files for a whole build, such as a library and its header, from its artifacts in the order of symbols.
 

@@ -96,7 +96,7 @@ def prepare_weights(program: Program, names: Collection[str], target: Target) ->
     """Takes the named inputs as constants. The new Program starts with an input for each Recipe, in their place."""
     weights = [parameter.tensor for parameter in program.interface.parameters if parameter.tensor.name in names]
     others = [parameter for parameter in program.interface.parameters if parameter.tensor.name not in names]
-    unit = target.matrix if target.matrix and target.matrix.packs else None
+    unit = target.matrix if target.matrix and (target.matrix.packs or target.matrix.orders_weights) else None
     with LOCK:
         program = normalise(program)
     program = narrow_products(program, unit, find_constants(program, weights))

@@ -50,6 +50,9 @@ class MatrixUnit(_Frozen):
     dots: tuple[DotProduct, ...] = ()
     """Its instructions for narrow operands, best first. With any, it gets the operations of `akg.dsl.ir.words`."""
 
+    orders_weights: bool = False
+    """Whether, without packing, weights are still stored in the order of their use, and images channels-last."""
+
     def width(self, type: Type) -> int:
         """The columns for elements of any type."""
         return max(1, self.columns * 4 // max(4, type.bytes))
@@ -83,10 +86,15 @@ class Target(_Frozen):
     line_bytes: PositiveInt = 1  # a tile starts at a multiple of this along any row of a matrix that it reads
     launch_cycles: PositiveInt = 4000  # to start a kernel on several units
     operation_cycles: PositiveInt = 20  # to start one tile operation
+    buffer_operation_cycles: PositiveInt | None = None  # if one that reads only a task's buffers starts sooner
     costs: Costs = Costs()
     matrix: MatrixUnit | None = None  # without one, contractions arrive as ordinary reductions
     carries_state: bool = False
     """Whether a task may run loops whose buffers carry values along: streamed reductions, and recurrences."""
+    streams: bool = False
+    """The same, for streamed reductions alone."""
+    filters_loops: bool = False
+    """Whether a loop around one `If` costs little where that fails, so that each task may scan a scatter's indices."""
     extensions: tuple[Extension, ...] = ()
     """The newer constructs that the backend translates. A program that needs another is refused."""
     types: tuple[Type, ...] = tuple(Type)

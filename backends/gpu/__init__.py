@@ -56,6 +56,9 @@ class Gpu(Backend):
 
         return device_array(value) or super().adopt(value)
 
+    def device_type(self, target: Target) -> str:
+        return "cpu" if target.name == SIMULATOR else "cuda"
+
 
 @hookimpl
 def akg_backends() -> list[Backend]:

@@ -16,13 +16,16 @@ def find_target(name: str) -> Target:
         name=name,
         units=2 * 108,  # two blocks on each multiprocessor
         vector_bytes=128,  # a warp of four-byte lanes
-        memories=(Memory(name="shared", bytes=36 << 10, bytes_per_cycle=64),),  # the rest is for staging operands
+        memories=(Memory(name="shared", bytes=58 << 10, bytes_per_cycle=64),),  # the rest is for staging operands
         spills=False,
         bytes_per_cycle=5,
         line_bytes=128,
         launch_cycles=3000,
         operation_cycles=600,  # a trip to memory and a barrier
-        matrix=MatrixUnit(rows=32, columns=64, packs=False),
+        buffer_operation_cycles=80,
+        matrix=MatrixUnit(rows=32, columns=64, packs=False, orders_weights=True),
+        streams=True,
+        filters_loops=True,
         extensions=EXTENSIONS,
         features=() if name == SIMULATOR else (variant,) if variant else ARCHITECTURES,
     )

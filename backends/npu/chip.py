@@ -28,6 +28,7 @@ def describe(name: str) -> Target:
         spills=False,
         bytes_per_cycle=16,
         matrix=MatrixUnit(rows=16, columns=16, packs=False),
+        streams=True,
         types=TYPES,
         extensions=("bitcast",),
         features=(CHIP,),

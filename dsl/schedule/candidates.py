@@ -30,11 +30,18 @@ class _Group:
     supports: Mapping[Assign, Expression]
 
 
+def _longest_row(target: Target) -> int:
+    """What the nearest memory holds with ease: of eight rows, or where nothing may spill, of two matrix tiles."""
+    rows = 2 * target.matrix.rows if target.matrix and not target.spills else 8
+    return 1 << (target.memories[0].bytes // (4 * rows)).bit_length() >> 1
+
+
 class Candidates:
     def __init__(self, program: Program, target: Target) -> None:
         self.target, self.sizes, self.names = target, Sizes(program), Names(program)
         self.supports = find_supports(program)
-        self.long = min(_LONG_REDUCTION, max(2, target.memories[0].bytes // 32))
+        self.streams = target.carries_state or target.streams
+        self.long = min(_LONG_REDUCTION, max(2, _longest_row(target)))
         self.prepared: dict[Assign, Prepared | None] = {}
 
     def packed(self, statements: Sequence[Assign], stored: Collection[Tensor], ranges: Ranges) -> Iterator[Region]:
@@ -42,7 +49,7 @@ class Candidates:
         found = {statement: each for statement in statements if (each := self._prepare(statement, ranges))}
         group = self._group(statements, stored, found)
         yield self._region(group, [statement for statement in statements if statement not in found])
-        if not (found and self.target.carries_state):
+        if not (found and self.streams):
             return
         for region in self._streamed(group):
             yield region
@@ -60,7 +67,7 @@ class Candidates:
         return self._region(_Group([statement], [statement.target.tensor], [], {}), ())
 
     def may_stream(self, axis: Axis) -> bool:
-        return self.target.carries_state and axis.extent.known not in range(self.long)
+        return self.streams and axis.extent.known not in range(self.long)
 
     def _prepare(self, statement: Assign, ranges: Ranges) -> Prepared | None:
         if self.target.matrix and statement not in self.prepared:

@@ -12,7 +12,7 @@ from akg.dsl.analysis.contractions import Contraction
 from akg.dsl.analysis.panels import panels_of
 from akg.dsl.analysis.work import Sizes
 from akg.dsl.ir.expression import Apply, Load, Tensor
-from akg.dsl.ir.index import Symbol
+from akg.dsl.ir.index import Index, Symbol
 from akg.dsl.ir.node import Node, memoised
 from akg.dsl.ir.program import Assign
 from akg.dsl.ir.statements import reduction_of
@@ -58,6 +58,7 @@ class _Use(NamedTuple):
     far_rate: float | None  # of the memory that it comes from, if this is the region's first use of its tensor
     previous_stage: int  # the last one to use the tensor, or else its own
     is_streamed: bool
+    is_on_chip: bool  # a buffer, on a target where none spills
 
 
 class _Stage:
@@ -78,6 +79,8 @@ class _Stage:
         touched = [*(load for load, _, _ in region.reads[statement]), statement.target]
         last_loads = {load.tensor: load for load in touched}
         self.tensors = list(last_loads)
+        is_near = all(load.tensor in region.locals for load in touched[:-1])
+        self.start_cycles = (is_near and target.buffer_operation_cycles) or target.operation_cycles
         self.accesses = [_describe(load, tuple(symbols), sizes) for load in last_loads.values()]
         widest = max(self.accesses, key=lambda access: len(access.axes))
         self.inner = next((steps[-1][0] for steps in reversed(widest.steps) if steps), None)
@@ -168,7 +171,7 @@ def _touched(access: _Access, extents: tuple[int, ...]) -> tuple[float, float]:
 
 class CostModel:
     def __init__(self, region: Region, sizes: Sizes, target: Target) -> None:
-        self.region, self.target = region, target
+        self.region, self.sizes, self.target = region, sizes, target
         self.totals = tuple(max(1, sizes.extent(tiled.axis)) for tiled in region.tiled_dimensions)
         self.stages = [_Stage(statement, region, sizes, target) for statement in region.statements]
         self.dynamic = tuple(n for n, tiled in enumerate(region.tiled_dimensions) if tiled.axis.extent.terms)
@@ -211,7 +214,11 @@ class CostModel:
                 fresh = tensor not in users and tensor not in self.region.locals
                 far_rate = self.rate(4 * math.prod(access.shape) * access.element_bytes) if fresh else None
                 tiled_dimensions = {tiled for axis in access.axes for tiled in stage.tiled_dimensions[axis]}
-                uses[-1].append(_Use(tiled_dimensions, far_rate, users.get(tensor, number), tensor in stage.streamed))
+                previous, is_on_chip = (
+                    users.get(tensor, number),
+                    tensor in self.region.locals and not self.target.spills,
+                )
+                uses[-1].append(_Use(tiled_dimensions, far_rate, previous, tensor in stage.streamed, is_on_chip))
                 users[tensor] = number
         return uses
 
@@ -228,6 +235,7 @@ class CostModel:
                 serial.append(n)
             ends[tiled.first], ends[tiled.last] = (total - length) // 2, (total + length) // 2 - 1
 
+        blocks_run = self._share_of_blocks(ends, tile)
         works, depths = [], []
         held: dict[int, dict[Tensor, float]] = {depth: {} for depth in (-1, *serial)}
         for stage in self.stages:
@@ -253,14 +261,18 @@ class CostModel:
             times = 1.0
             for n, total in enumerate(self.totals):
                 times *= total / tile.sizes[n] if n in stage.depends else counts[n] if n <= depth else tasks[n]
+            times *= blocks_run if self.serial in stage.depends else 1
             arithmetic += times * computing
-            overhead += times * self.target.operation_cycles
-            for (tiled_dimensions, far_rate, previous, is_streamed), (size, runs) in zip(uses, touched, strict=True):
+            overhead += times * stage.start_cycles
+            for use, (size, runs) in zip(uses, touched, strict=True):
+                tiled_dimensions, far_rate, previous, is_streamed, is_on_chip = use
                 moves = depth < 0 or depth in tiled_dimensions
                 if far_rate:
                     fetches = times if moves else times / tiles_per_task[depth]
                     overhead += fetches * (size + runs * costs.run_bytes) / min(far_rate, near[depth])
-                if is_streamed:
+                if is_on_chip:
+                    overhead += times * size / self.rates[-1][1]
+                elif is_streamed:
                     overhead += times * self._streaming(size, -(-box[stage.rows] // stage.block_rows))
                 elif not (far_rate and moves):
                     overhead += times * size / near[depths[previous] if moves and depths[previous] < depth else depth]
@@ -279,6 +291,17 @@ class CostModel:
         shared = max(work / self.target.units, longest) + self.target.launch_cycles + _STRAGGLER * longest
         buffers = sum([int(max([level.get(tensor, 0) for level in held.values()])) for tensor in self.region.locals])
         return Cost(min(work, shared) + self._lost_in_small_calls(tasks), work, arithmetic, buffers)
+
+    def _share_of_blocks(self, ends: dict[Symbol, int], tile: Tile) -> float:
+        """What a typical tile runs of its blocks under a mask. The constants for a cache were fitted without this."""
+        if self.serial is None or self.target.spills:
+            return 1
+        points = self.sizes(self._streamed_length, ends)
+        return min(1, max(points, tile.sizes[self.serial]) / self.totals[self.serial])
+
+    @cached_property
+    def _streamed_length(self) -> Index:
+        return self.region.streamed_range().length
 
     def _lost_in_small_calls(self, tasks: list[int]) -> float:
         """With dynamic sizes a call may have one row, and all its time goes in reading the weights.

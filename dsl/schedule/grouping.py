@@ -26,6 +26,7 @@ from akg.dsl.transforms.values import Usage
 
 _LARGEST_GROUP = 24  # statements, after inlining; each merge plans the whole group anew
 _LONGEST_CHAIN = 6  # statements from a product to the maximum of its rows
+_LINEAR_MEMORY = 2  # what it is worth, in time, that a device's memory need not hold a softmax's scores
 
 Item = Statement | Recurrence
 
@@ -165,6 +166,9 @@ class _Grouper:
             return
         recompute = merged.cost.arithmetic / max(sum(cost.arithmetic for cost in apart), 1e-9)
         gain = sum(cost.cycles for cost in apart) / merged.cost.cycles
+        was_streamed = any(group.estimate and group.estimate.streams_softmax for group in groups)
+        if merged.streams_softmax and not was_streamed and not self.planner.target.spills:
+            gain *= _LINEAR_MEMORY
         uses = len(self.policy.consumers.get(producer, ()))
         if self.policy.allows(edges, measure(producer, uses, merged.footprint, max(1, recompute), gain)):
             self._merge(groups, _Group(positions, merged))

@@ -43,6 +43,12 @@ class Estimate(NamedTuple):
 
     cost: Cost
     footprint: Index
+    streams_softmax: bool
+
+    @classmethod
+    def of(cls, plan: Plan) -> Estimate:
+        stream = plan.tiling.region.stream
+        return cls(plan.cost, plan.tiling.footprint, bool(stream and stream.provisional))
 
 
 class Planner:
@@ -60,7 +66,7 @@ class Planner:
         """The figures of `plan`, which runs once for all the layers that are equal."""
         if (key := (outline_group(statements, stored, self.candidates.supports), ranges.axes)) not in self.estimates:
             plan = self.plan(statements, stored, ranges)
-            self.estimates[key] = Estimate(plan.cost, plan.tiling.footprint) if plan else None
+            self.estimates[key] = Estimate.of(plan) if plan else None
         return self.estimates[key]
 
     def plan(self, statements: Sequence[Assign], stored: Collection[Tensor], ranges: Ranges) -> Plan | None:

@@ -21,6 +21,7 @@ from akg.dsl.ir.traversal import Substitution
 from akg.dsl.schedule import loops
 from akg.dsl.schedule.nests import Nest, is_plain
 from akg.dsl.schedule.planner import Planner
+from akg.dsl.schedule.scatter_owners import scatter_by_owners
 from akg.dsl.schedule.wavefronts import Rows, tile_loops
 from akg.dsl.trace import Scheduled, Trace
 
@@ -28,6 +29,10 @@ _WORTH_TILING = 1 << 18  # points; fewer fit in the cache
 
 
 def lower_nest(root: Statement, planner: Planner, ranges: Ranges, trace: Trace) -> Iterator[Step]:
+    if shared := scatter_by_owners(root, planner.sizes, planner.target, ranges):
+        trace.kernels.append(Scheduled(shared, tuple(writes(root)), None, {}))
+        yield shared
+        return
     found = _scheduled(root, planner, ranges) or _as_written(root, ranges)
     for step in _Launcher(root, found.parallel, planner).launch(found.steps, ranges):
         for kernel in steps_in([step]):

@@ -38,6 +38,7 @@ _LARGEST_INDEX = 32  # atoms. A reshape or a reflection uses its index several t
 _MOST_COPIES = (
     8  # of one load, under different conditions. A backend writes each out, so a chain of choices doubles them
 )
+_MOST_PASSES = 3  # over a row that is too long to keep: a mean, a variance and their use
 _HIDDEN = 10  # instructions that one pass runs while it waits for memory, and that two passes in turn cannot hide
 
 
@@ -100,12 +101,19 @@ class _Inliner:
         repeats = sum(map(sizes.points, places.values())) / max(1, sizes.points(producer.axes))
         cost = max(1, sizes.instructions(producer.value))
         apart = cost + 1 + repeats + _HIDDEN * self._waits(producer, hosts)  # a store, and a load for each use
+        apart += cost * (repeats - 1) * (repeats <= _MOST_PASSES and self._has_long_rows(producer, hosts))
         gain = apart / max(repeats * cost, 1e-9)
         if gain < 1 or (repeats > 1 and not repeating and not isinstance(producer.value, Load)):
             return False
         edges = self.policy.edges([tensor], [host.target.tensor for host in hosts])
         measures = measure(tensor, len(self.policy.consumers.get(tensor, ())), ZERO, max(1, repeats), gain)
         return not self.policy.forbids(edges) and self.policy.allows(edges, measures)
+
+    def _has_long_rows(self, producer: Assign, hosts: list[Assign]) -> bool:
+        """Whether it is reduced along rows that no buffer can hold. To share a kernel, each pass must compute them."""
+        target, reductions = self.target, [reduction_of(host) for host in hosts if not has_contraction(host)]
+        longest = max((self.sizes.points(each.axes) for each in reductions if each), default=0)
+        return target.streams and not target.spills and longest * producer.target.type.bytes > target.memories[-1].bytes
 
     def _waits(self, producer: Assign, hosts: list[Assign]) -> bool:
         """Whether together they would be one pass from large parameters to a parameter, at the pace of memory."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
@@ -40,6 +41,9 @@ def pack_weights(
         assert isinstance(reduction, Reduction)
         in_panels, width = _is_along_memory(statement, product), unit.width(reduction.type)
         reduced = _in_memory_order(product) if in_panels else product.reduced
+        if not unit.packs:  # one panel holds all columns; but such a unit takes bytes along the reduction
+            in_panels = in_panels and all(load.type.bytes > 1 for load in loads(product.weight))
+            width = sys.maxsize
         packed: dict[Expression, Expression] = {
             load: read(load, _panels(load, product.columns, reduced, width) if in_panels else _rows(load, reduced))
             for load in loads(product.weight)

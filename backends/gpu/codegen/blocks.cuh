@@ -33,10 +33,22 @@ template <int Count, class T> INLINE void store(T* to, const Pack<T, Count>& pac
   for (int n = 0; n < sizeof(pack) / sizeof(Piece); ++n) ((Piece*)to)[n] = ((const Piece*)&pack)[n];
 }
 
+// Hides how a loop's counter moves. NVRTC 13.0 crashes on some loops that load what an earlier iteration stored.
+INLINE int opaque(int counter) { asm("" : "+r"(counter)); return counter; }
+INLINE i64 opaque(i64 counter) { asm("" : "+l"(counter)); return counter; }
+
 // The first thread to fail a bounds check leaves the site, counted from 1, the index and the size.
 INLINE void report(i64* fault, u64 site, i64 index, i64 size) {
   if (atomicCAS((u64*)fault, 0, site) == 0) fault[1] = index, fault[2] = size;
 }
+
+// Leaves a bit for each thread in `votes`, for the whole block to read.
+INLINE void vote(u32* votes, bool passes) {
+  const u32 bits = __ballot_sync(~0u, passes);
+  if (threadIdx.x % 32 == 0) votes[threadIdx.x / 32] = bits;
+  __syncthreads();
+}
+INLINE int lowest_bit(u32 bits) { return 31 - __clz(bits & -bits); }
 
 // A fold starts from its identity, takes in values with `add` and other threads' folds with `merge`.
 template <class T, T (*Combine)(T, T)> struct Fold {

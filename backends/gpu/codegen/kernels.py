@@ -7,11 +7,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from akg.backends.gpu.codegen import products
+from akg.backends.gpu.codegen.filters import filter_of, passing_iterations
 from akg.backends.gpu.codegen.maps import emit_map
 from akg.backends.gpu.codegen.reductions import emit_reduce
 from akg.backends.gpu.codegen.register_tiles import emit_register_tiles
 from akg.backends.gpu.codegen.scope import Block, CudaScope
-from akg.backends.gpu.codegen.tensor_cores import emit_tensor_cores, half_type
+from akg.backends.gpu.codegen.tensor_cores import emit_tensor_cores, suits_tensor_cores
 from akg.backends.gpu.codegen.writer import identifier
 from akg.backends.layout import power_of_two, stored_type
 from akg.dsl.errors import CompileError
@@ -106,6 +107,8 @@ def _threads(steps: Sequence[Step], ranges: Ranges) -> int:
         match step:
             case Contract():
                 wanted = products.THREADS
+            case For() if filter_of(step, ranges):
+                wanted = _MOST_THREADS
             case For(axis, body):
                 wanted = _threads(body, ranges.inside([axis]))
             case If(_, then, otherwise):
@@ -123,11 +126,14 @@ def _emit_steps(outer: CudaScope, steps: Sequence[Step], is_last: bool = False) 
     for step in steps:
         scope = outer.afresh()
         match step:
+            case For() if guarded := filter_of(step, scope.ranges):
+                with passing_iterations(scope, step, guarded) as inner:
+                    _emit_steps(inner, guarded.then)
             case For(axis, body):
                 if loads(axis.extent):
                     scope.index(axis.extent)
                     writer.barrier()
-                with scope.loop(axis) as inner:
+                with scope.loop(axis, is_opaque=True) as inner:
                     if test := exit_test(step):
                         [holds] = inner.afresh().values([test.condition])
                         writer.barrier()
@@ -157,7 +163,7 @@ def _emit_operation(scope: CudaScope, operation: Operation) -> None:
         case Reduce():
             emit_reduce(scope, operation)
         # A thread that fails a check leaves the kernel, and tensor cores need every thread of a warp.
-        case Contract() if not scope.block.has_checks and (half := half_type(operation)):
-            emit_tensor_cores(scope, operation, half)
+        case Contract() if not scope.block.has_checks and suits_tensor_cores(operation):
+            emit_tensor_cores(scope, operation)
         case Contract():
             emit_register_tiles(scope, operation)

@@ -17,6 +17,7 @@ from akg.dsl.ir.traversal import loads
 from akg.dsl.ir.types import Type
 
 THREAD = "threadIdx.x"
+WARP = 32
 ACCESS_BYTES = 16
 _LONGEST_RUN = 8  # each element of a run takes its own registers
 _UNROLLED = 4  # rounds of a loop, so that several loads are in flight

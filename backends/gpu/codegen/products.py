@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from akg.backends.gpu.codegen.accesses import contiguous_axis
 from akg.backends.gpu.codegen.points import with_last
 from akg.backends.gpu.codegen.scope import CudaScope
-from akg.dsl.ir.expression import Axis, Expression, Load
+from akg.dsl.ir.expression import Axis, Expression, Load, Reduction
 from akg.dsl.ir.index import Index, Symbol, ceiling, index, least
 from akg.dsl.ir.kernel import Contract
 from akg.dsl.ir.ranges import Simplifier
@@ -71,9 +71,15 @@ class Product:
         self.batch = [axis for axis in operation.axes if axis not in down + across]
         self.rows, self.columns = Side.of(scope, "row", down, rows), Side.of(scope, "column", across, columns)
         self.depth = Side.of(scope, "depth", operation.reduced, depth)
-        moved = Substitution(self.rows.positions() | self.columns.positions() | self.depth.positions())
-        self.left, self.right = moved(operation.left), moved(operation.right)
+        fold, outer = operation.fold, self.rows.positions() | self.columns.positions()
+        self.moved = moved = Substitution(outer | self.depth.positions())
+        self.whole = Reduction(fold.kind, operation.reduced, Substitution(outer)(fold.value), fold.where)
         self.target = Load(operation.fold.target.tensor, tuple(map(moved, operation.fold.target.subscripts)))
+
+    def contiguous_side(self, operand: Expression, side: Side) -> Side:
+        """Which runs along memory in one of the Contract's own operands: its side, or the depth."""
+        along = contiguous_axis([*side.axes, *self.depth.axes], loads(operand))
+        return side if along in side.axes else self.depth
 
     @contextmanager
     def tiles(self, scope: CudaScope) -> Iterator[CudaScope]:
@@ -84,9 +90,19 @@ class Product:
 
     def store(self, scope: CudaScope, row: str, column: str, value: str) -> None:
         """Stores one result of the tile, unless it is padding."""
+        with self._result(scope, row, column) as point:
+            scope.writer.line(f"{point.element(self.target)} = {value};")
+
+    def compute_alone(self, scope: CudaScope, row: str, column: str) -> None:
+        """The same, for a result that this thread works out from the operands, with no staging."""
+        with self._result(scope, row, column) as point:
+            scope.writer.line(f"{point.element(self.target)} = {point.values([self.whole])[0]};")
+
+    @contextmanager
+    def _result(self, scope: CudaScope, row: str, column: str) -> Iterator[CudaScope]:
         places = {self.rows.actual(scope): row, self.columns.actual(scope): column}
         scope = scope.child()
         with scope.writer.when(*(f"{place} < {scope.index(axis.extent)}" for axis, place in places.items())):
             for axis, place in places.items():
                 scope = scope.at(axis, place)
-            scope.writer.line(f"{scope.element(self.target)} = {value};")
+            yield scope

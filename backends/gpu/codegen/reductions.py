@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from akg.backends.gpu.codegen.accesses import contiguous_axis
-from akg.backends.gpu.codegen.points import THREAD, Box, in_widest_runs, run_of_points, with_last
+from akg.backends.gpu.codegen.points import THREAD, WARP, Box, in_widest_runs, run_of_points, with_last
 from akg.backends.gpu.codegen.scope import CudaScope
 from akg.backends.layout import power_of_two
 from akg.dsl.ir.expression import TRUE
 from akg.dsl.ir.kernel import Reduce
 from akg.dsl.ir.traversal import loads
 
-_WARP = 32
 _FOLD_BYTES = 16  # the largest fold is a value and its position
 
 
@@ -26,7 +25,7 @@ def emit_reduce(scope: CudaScope, operation: Reduce) -> None:
         threads = scope.block.threads
         members = threads // power_of_two(results.most, threads)
         if is_row:  # a team lies along the row, and is a whole warp unless the row is short
-            members = power_of_two(terms.most, max(members, _WARP))
+            members = power_of_two(terms.most, max(members, WARP))
         _fold(scope.child(), operation, results, terms, members, stride=1 if is_row else threads // members)
 
     unfiltered = all(fold.where is TRUE for fold in operation.folds)
@@ -39,7 +38,7 @@ def _fold(scope: CudaScope, operation: Reduce, results: Box, terms: Box, members
     teams = block.threads // members
     member = writer.constant("u32", "member", f"{THREAD} / {stride} % {members}")
     team = writer.constant("u32", "team", f"{THREAD} / {members}" if stride == 1 else f"{THREAD} % {stride}")
-    scratch = block.reserve(block.scratch, _FOLD_BYTES * block.threads * (members > 1 and members * stride > _WARP))
+    scratch = block.reserve(block.scratch, _FOLD_BYTES * block.threads * (members > 1 and members * stride > WARP))
     count = scope.index(results.count)
     with writer.loop("first", count, step=teams, type=results.numbers(scope)) as first:
         number = writer.constant("auto", "result", f"{first} + {team}")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from akg.backends.gpu.codegen.accesses import contiguous_axis
 from akg.backends.gpu.codegen.maps import distribute
 from akg.backends.gpu.codegen.points import THREAD
 from akg.backends.gpu.codegen.products import Product, Side, outer_axes
@@ -12,7 +11,7 @@ from akg.backends.layout import power_of_two
 from akg.dsl.ir.expression import TRUE, Expression, Load, Tensor, identity
 from akg.dsl.ir.index import index
 from akg.dsl.ir.kernel import Contract, Map, Store
-from akg.dsl.ir.traversal import Rewriter, loads
+from akg.dsl.ir.traversal import Rewriter
 
 _SIDE = 16  # the threads form a square
 _DEPTH = 16
@@ -31,9 +30,9 @@ def emit_register_tiles(scope: CudaScope, operation: Contract) -> None:
         for axes, limit in zip(outer_axes(operation), limits, strict=True)
     )
     product = Product(scope, operation, down * _SIDE, across * _SIDE, _DEPTH)
-    left = _chunk(scope, "left", product.left, product.rows, product.depth, scope.block.scratch)
+    left = _chunk(scope, "left", operation.left, product.rows, product.depth, scope.block.scratch)
     after_left = scope.block.scratch + left.tensor.bytes.constant
-    right = _chunk(scope, "right", product.right, product.columns, product.depth, after_left)
+    right = _chunk(scope, "right", operation.right, product.columns, product.depth, after_left)
     staged = Rewriter()
     staged.done.update({operation.left: left, operation.right: right})
 
@@ -51,9 +50,12 @@ def emit_register_tiles(scope: CudaScope, operation: Contract) -> None:
             writer.line(f"{folds}[{n}] = {{{literal(identity(fold.kind, type))}}};")
         with tile.loop(product.depth.tiles) as chunk:
             steps = product.depth.actual(chunk)
-            for target, operand, side in ((left, product.left, product.rows), (right, product.right, product.columns)):
-                axes = (steps, side.actual(chunk))
-                distribute(chunk.child(), Map(axes, (Store(target, operand),)), contiguous_axis(axes, loads(operand)))
+            for target, operand, side in (
+                (left, operation.left, product.rows),
+                (right, operation.right, product.columns),
+            ):
+                axes, copy = (steps, side.actual(chunk)), Store(target, product.moved(operand))
+                distribute(chunk.child(), Map(axes, (copy,)), axes[product.contiguous_side(operand, side) is side])
             writer.barrier()
             with writer.loop("k", chunk.index(steps.extent), unroll=4) as k, writer.unrolled("n", count) as n:
                 row, column = place(n)

@@ -111,13 +111,13 @@ class CudaScope:
         return scope
 
     @contextmanager
-    def loop(self, axis: Axis) -> Iterator[CudaScope]:
+    def loop(self, axis: Axis, is_opaque: bool = False) -> Iterator[CudaScope]:
         """Runs over the axis in this thread."""
         end = (
             self.writer.constant("auto", "end", self.index(axis.extent)) if axis.extent.terms else axis.extent.constant
         )
         with self.writer.loop(axis.symbol.name, end, type=self.counter_type(axis.extent)) as position:
-            yield self.at(axis, position)
+            yield self.at(axis, f"opaque({position})" if is_opaque else position)
 
     def most(self, value: Index) -> float:
         """A bound on an extent: an integer, or infinity."""

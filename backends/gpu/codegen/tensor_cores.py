@@ -1,117 +1,133 @@
-"""Sums of products of `f16` or `bf16` values: a pipeline of copies into shared memory feeds the tensor cores."""
+"""Sums of products of narrow values: a pipeline of copies into shared memory feeds the tensor cores."""
 
 from __future__ import annotations
 
-from akg.backends.gpu.codegen.accesses import alignment, contiguous_axis
+from collections.abc import Sequence
+from operator import mul
+
+from akg.backends.gpu.codegen.accesses import alignment
 from akg.backends.gpu.codegen.maps import distribute
-from akg.backends.gpu.codegen.points import THREAD, Box, if_multiples
+from akg.backends.gpu.codegen.narrowing import narrow_operands, split
+from akg.backends.gpu.codegen.points import ACCESS_BYTES, THREAD, Box, if_multiples
 from akg.backends.gpu.codegen.products import THREADS, Product, Side, outer_axes
 from akg.backends.gpu.codegen.scope import CudaScope
+from akg.backends.gpu.targets import SHARED_BYTES
 from akg.backends.layout import power_of_two
-from akg.dsl.ir.expression import Axis, Cast, Constant, Expression, Load, Select, Tensor, apply, both, compare, select
+from akg.dsl.ir.expression import Axis, Expression, Load, Tensor, apply, both, compare, constant, select
 from akg.dsl.ir.index import ZERO, Symbol, index
 from akg.dsl.ir.kernel import Contract, Map, Store
 from akg.dsl.ir.ranges import Simplifier
 from akg.dsl.ir.traversal import loads
-from akg.dsl.ir.types import Type
 
-_DEPTH = 32
-_STAGES = 3
-_RUN = 8  # the elements in one copy; as padding, it puts the rows of an 8 x 8 matrix in different banks
+_DEPTH_BYTES = 64
 _SMALLEST = (32, 64)  # one fragment down and two across for each warp
-_LARGEST = 128
+_LARGEST, _LARGEST_IN_PIECES = 128, 64  # sides whose sums and fragments fit the registers
 
 
-def half_type(operation: Contract) -> Type | None:
-    """The type in which tensor cores can take both operands exactly, if there is one."""
+def suits_tensor_cores(operation: Contract) -> bool:
     fold, operands = operation.fold, (operation.left, operation.right)
-    if fold.kind != "sum" or fold.value not in (apply("mul", *operands), apply("mul", *reversed(operands))):
-        return None
-    return next((type for type in (Type.F16, Type.BF16) if all(_narrowed(each, type) for each in operands)), None)
-
-
-def _narrowed(value: Expression, type: Type) -> Expression | None:
-    match value:
-        case Cast(half, Type.F32) if half.type is type:
-            return half
-        case Constant(0 as zero, Type.F32):
-            return Constant(zero, type)
-        case Select(condition, then, otherwise):
-            first, second = _narrowed(then, type), _narrowed(otherwise, type)
-            return first and second and select(condition, first, second)
-    return None
+    if fold.kind != "sum" or operation.left.type is not operation.right.type or operation.left.type.bytes != 4:
+        return False
+    is_product = fold.value in (apply("mul", *operands), apply("mul", *reversed(operands)))
+    return is_product and narrow_operands(*operands) is not None
 
 
 class _Operand:
-    """Staged the way round that it lies in memory."""
+    """Staged the way round that it lies in memory, unless it is of bytes, which `ldmatrix` cannot transpose."""
 
     def __init__(
-        self, scope: CudaScope, name: str, value: Expression | None, side: Side, depth: Side, offset: int
+        self, scope: CudaScope, product: Product, side: Side, value: Expression, slot: Axis, is_split: bool, offset: int
     ) -> None:
-        assert value
-        self.value = value
-        transposed = contiguous_axis([side.padded, depth.padded], loads(value)) is side.padded
-        self.outer, self.inner = (depth, side) if transposed else (side, depth)
-        pitch = self.inner.size + _RUN
-        self.tensor = Tensor(f"{name}:stages", value.type, (index(_STAGES), index(self.outer.size), index(pitch)))
-        self.layout = f"Staged<{pitch}, {'true' if transposed else 'false'}>"
+        self.value, self.slot, self.pieces = product.moved(value), slot, split if is_split else lambda whole: [whole]
+        pieces, self.along = self.pieces(value), product.contiguous_side(value, side)
+        self.run, transposed = ACCESS_BYTES // pieces[0].type.bytes, self.along is side and value.type.is_float
+        self.outer, self.inner = (product.depth, side) if transposed else (side, product.depth)
+        pitch = self.inner.size + self.run  # this puts the eight rows of a matrix in different banks
+        shape = slot.extent, index(len(pieces)), index(self.outer.size), index(pitch)
+        self.tensor = Tensor(f"{side.within.name}stages", pieces[0].type, shape)
+        self.layout = f"Staged<{pitch}, {str(transposed).lower()}, {len(pieces)}, {self.outer.size * pitch}>"
         scope.block.place(self.tensor, offset)
 
-    def stage(self, scope: CudaScope, slot: Axis) -> None:
+    def stage(self, scope: CudaScope) -> None:
         """Starts to fill a slot, with zeros for padding."""
         value, writer, axes = self.value, scope.writer, (self.outer.padded, self.inner.padded)
-        target = Load(self.tensor, (slot.index, *(axis.index for axis in axes)))
         tests = [compare("lt", index(side.within), side.rest) for side in (self.outer, self.inner)]
         inside = Simplifier(scope.ranges.inside(axes))(both(*tests))
+        stores = tuple(
+            Store(Load(self.tensor, (self.slot.index, index(n), *(axis.index for axis in axes))), piece)
+            for n, piece in enumerate(self.pieces(select(inside, value, constant(0, value.type))))
+        )
 
         def by_elements() -> None:
-            filled = select(inside, value, Constant(0.0, value.type))
-            distribute(scope.child(), Map(axes, (Store(target, filled),)), axes[-1])
+            distribute(scope.child(), Map(axes, stores), self.along.padded)
 
         def by_runs() -> None:
             assert isinstance(value, Load)
-            with Box(scope, axes, _RUN).shared_out(scope.child(), THREAD, THREADS) as point:
+            with Box(scope, axes, self.run).shared_out(scope.child(), THREAD, THREADS) as point:
                 [holds] = point.values([inside])
                 source = f"{holds} ? &{point.element(value)} : {scope.block.pointers[value.tensor]}"
-                writer.line(f"start_copy(&{point.element(target)}, {source}, {holds});")
+                writer.line(f"start_copy(&{point.element(stores[0].target)}, {source}, {holds});")
 
         needed = None
-        if isinstance(value, Load) and value.tensor not in scope.block.on_chip and len(loads(value)) == 1:
+        if (
+            isinstance(value, Load)
+            and value.tensor not in scope.block.on_chip
+            and len(stores) == len(loads(value)) == 1
+        ):
             whole = Axis(self.inner.within, self.inner.length)
-            needed = alignment([value], whole, _RUN, scope.block.interface.sizes)
-        return by_elements() if needed is None else if_multiples(scope, needed, _RUN, by_runs, by_elements)
+            needed = alignment([value], whole, self.run, scope.block.interface.sizes)
+        return by_elements() if needed is None else if_multiples(scope, needed, self.run, by_runs, by_elements)
 
-    def start(self, scope: CudaScope, slot: Axis) -> str:
-        return "&" + scope.element(Load(self.tensor, (slot.index, ZERO, ZERO)))
+    def start(self, scope: CudaScope) -> str:
+        return "&" + scope.element(Load(self.tensor, (self.slot.index, ZERO, ZERO, ZERO)))
 
 
-def emit_tensor_cores(scope: CudaScope, operation: Contract, type: Type) -> None:
-    writer, scratch = scope.writer, scope.block.scratch
-    rows, columns = (
-        max(smallest, power_of_two(scope.most(scope.count(axis.extent for axis in axes)), _LARGEST))
+def _tile_shape(scope: CudaScope, operation: Contract, pieces: Sequence[int]) -> tuple[int, int, int]:
+    """The rows, columns and stages: as many as shared memory has room for. Pieces are not copied ahead."""
+    largest, stages = (_LARGEST, 3) if max(pieces) == 1 else (_LARGEST_IN_PIECES, 2)
+    sides = [
+        max(smallest, power_of_two(scope.most(scope.count(axis.extent for axis in axes)), largest))
         for axes, smallest in zip(outer_axes(operation), _SMALLEST, strict=True)
-    )
-    product = Product(scope, operation, rows, columns, _DEPTH)
-    left = _Operand(scope, "left", _narrowed(product.left, type), product.rows, product.depth, scratch)
+    ]
+    room = (SHARED_BYTES - scope.block.scratch) // (_DEPTH_BYTES + ACCESS_BYTES)  # in padded rows
+    while stages * sum(map(mul, sides, pieces)) > room and (stages > 2 or tuple(sides) != _SMALLEST):
+        if stages > 2:
+            stages -= 1
+        else:
+            sides[sides[0] == _SMALLEST[0]] //= 2
+    return sides[0], sides[1], stages
+
+
+def emit_tensor_cores(scope: CudaScope, operation: Contract) -> None:
+    writer, scratch, operands = scope.writer, scope.block.scratch, narrow_operands(operation.left, operation.right)
+    assert operands
+    is_split = operands[0].type.is_float and operands[0].type is not operands[1].type
+    rows, columns, stages = _tile_shape(scope, operation, [len(split(each)) if is_split else 1 for each in operands])
+    depth = _DEPTH_BYTES // min(each.type.bytes for each in operands)
+    product, slot = Product(scope, operation, rows, columns, depth), Axis(Symbol("slot:"), index(stages))
+    left = _Operand(scope, product, product.rows, operands[0], slot, is_split, scratch)
     after_left = scratch + left.tensor.bytes.constant
-    right = _Operand(scope, "right", _narrowed(product.right, type), product.columns, product.depth, after_left)
-    chunks, slot = product.depth.tiles, Axis(Symbol("slot:"), index(_STAGES))
+    right = _Operand(scope, product, product.columns, operands[1], slot, is_split, after_left)
+    chunks, count = product.depth.tiles, rows * columns // THREADS
 
     with product.tiles(scope) as tile:
-        sums = writer.fresh("sums")
-        writer.line(f"MatrixTile<{rows}, {columns}, {_DEPTH}, {left.layout}, {right.layout}> {sums};")
-        # Each step starts to copy one chunk, and multiplies the one that was started `_STAGES - 1` steps before.
-        with tile.loop(Axis(Symbol("step:"), chunks.extent + (_STAGES - 1))) as inner:
+        sums, type = writer.fresh("sums"), operation.fold.value.type
+        writer.line(f"MatrixTile<{type}, {rows}, {columns}, {depth}, {left.layout}, {right.layout}> {sums};")
+        # Each step starts to copy one chunk, and multiplies the one that was started `stages - 1` steps before.
+        with tile.loop(Axis(Symbol("step:"), chunks.extent + (stages - 1))) as inner:
             step = inner.symbols[Symbol("step:")]
-            writer.line(f"await_copies<{_STAGES - 2}>();")
+            writer.line(f"await_copies<{stages - 2}>();")
             writer.barrier()
             with writer.when(f"{step} < {inner.index(chunks.extent)}"):
-                filling = inner.at(chunks, step).at(slot, f"{step} % {_STAGES}")
+                filling = inner.at(chunks, step).at(slot, f"{step} % {stages}")
                 for operand in (left, right):
-                    operand.stage(filling.child(), slot)
+                    operand.stage(filling.child())
             writer.line("commit_copies();")
-            with writer.when(f"{step} >= {_STAGES - 1}"):
-                ready = inner.at(slot, f"({step} + 1) % {_STAGES}")
-                writer.line(f"{sums}.multiply({left.start(ready, slot)}, {right.start(ready, slot)});")
-        with writer.unrolled("n", rows * columns // THREADS) as n:
+            with writer.when(f"{step} >= {stages - 1}"):
+                ready = inner.at(slot, f"({step} + 1) % {stages}")
+                writer.line(f"{sums}.multiply({left.start(ready)}, {right.start(ready)});")
+        with writer.unrolled("n", count) as n:
             product.store(tile, f"{sums}.row({n})", f"{sums}.column({n})", f"{sums}.sum({n})")
+        if is_split:  # an infinity times a piece that is 0 is NaN, as is whatever could not be split
+            with writer.when(f"!{sums}.is_finite()"), writer.loop("n", count) as n:
+                product.compute_alone(tile, f"{sums}.row({n})", f"{sums}.column({n})")

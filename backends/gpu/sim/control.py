@@ -12,7 +12,7 @@ from akg.backends.gpu.sim.movement import decode_movement
 from akg.backends.gpu.sim.parser import Instruction, Operand, SimulationError
 from akg.backends.gpu.sim.threads import EVERYONE, Action, Threads
 
-_FOR_WARPS = ("shfl", "ldmatrix", "mma")
+_FOR_WARPS = ("shfl", "vote", "ldmatrix", "mma")
 
 
 @dataclass

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,7 @@ class Counters:
     sectors: int = 0  # of global memory, with no credit for caches
     used_bytes: int = 0  # the bytes in them that were asked for
     bank_conflicts: int = 0  # extra passes over shared memory
+    blocks: list[int] = field(default_factory=list)  # for each launch, how many blocks wrote to global memory
 
     @property
     def sector_use(self) -> float:

@@ -61,7 +61,7 @@ class Simulator(Device):
         if blocks < 1 or threads % WARP or not 0 < threads <= _MOST_THREADS or len(names) != len(arguments):
             raise SimulationError(f"{kernel} cannot run {blocks} x {threads} threads on {len(arguments)} arguments")
         addresses, sizes, tables = self._place_variables()
-        step = _THREADS_AT_ONCE // threads
+        step, writers = _THREADS_AT_ONCE // threads, 0
         try:
             for first in range(0, blocks, step):
                 batch = range(first, min(blocks, first + step))
@@ -74,6 +74,9 @@ class Simulator(Device):
                     state.bits(parameter(name))[:] = argument % (1 << 64)
                 with np.errstate(all="ignore"):
                     code.run(state)
+                writers += int(state.has_written.sum())
+            if state.counters:
+                state.counters.blocks.append(writers)
         except SimulationError as error:
             raise SimulationError(f"{kernel}: {error}") from None
         finally:

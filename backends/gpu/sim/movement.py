@@ -30,8 +30,12 @@ def decode_movement(instruction: Instruction) -> Action | None:
     return None
 
 
-def _rule(pattern: str) -> Callable[[Callable[..., None]], None]:
-    return lambda rule: _RULES.append((re.compile(pattern), rule))
+def _rule(pattern: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    def add(rule: Callable[..., None]) -> Callable[..., None]:
+        _RULES.append((re.compile(pattern), rule))
+        return rule
+
+    return add
 
 
 def _vector(operand: Operand) -> tuple[Operand, ...]:
@@ -130,6 +134,16 @@ def _butterfly(operands: Operands, threads: Threads) -> None:
         threads.write(register, result)
 
 
+@_rule(r"vote\.sync\.ballot\.b32")
+def _ballot(operands: Operands, threads: Threads) -> None:
+    target, predicate, members = operands
+    if (~threads.read(members, _WORD)).any():
+        raise SimulationError("the simulator does not know votes of part of a warp")
+    votes = np.zeros(threads.count, bool)  # a thread that has left votes no
+    votes[threads.active] = threads.read(predicate, np.dtype(bool))
+    threads.write(target, np.packbits(votes, bitorder="little").view(_WORD)[threads.running // WARP])
+
+
 @_rule(r"cp\.async\.c[ag]\.shared\.global")
 def _start_copy(operands: Operands, threads: Threads) -> None:
     """The data lands at once, but every access to it is a race until its thread has waited."""
@@ -183,20 +197,23 @@ def _load_matrices(count: str, transposed: str | None, operands: Operands, threa
     _scatter(threads, operands[0], pairs.reshape(-1, matrices, WARP).swapaxes(1, 2))
 
 
-@_rule(r"mma\.sync\.aligned\.m16n8k16\.row\.col\.f32\.(f16|bf16)\.\1\.f32")
-def _multiply_matrices(type: str, operands: Operands, threads: Threads) -> None:
-    """In each 8 x 8 square, a lane holds two neighbours of row `lane // 4`. Squares go down, then across."""
+def _assembled(values: Array, down: int, across: int, run: int = 2) -> Array:
+    """In each square of 8 rows, a lane holds `run` neighbours of row `lane // 4`. Squares go down, then across."""
+    squares = values.astype(np.float64).reshape(-1, 8, 4, across, down, run)
+    return squares.transpose(0, 4, 1, 3, 2, 5).reshape(-1, 8 * down, 4 * run * across)
+
+
+@_rule(r"mma\.sync\.aligned\.m16n8k16\.row\.col\.(f32)\.(f16|bf16)\.(\2)\.f32")
+@_rule(r"mma\.sync\.aligned\.m16n8k32\.row\.col\.(s32)\.([su]8)\.([su]8)\.s32")
+def _multiply_matrices(type: str, left_type: str, right_type: str, operands: Operands, threads: Threads) -> None:
     _whole_warps(threads)
 
-    def assembled(values: Array, down: int, across: int) -> Array:
-        squares = values.astype(np.float64).reshape(-1, 8, 4, across, down, 2)
-        return squares.transpose(0, 4, 1, 3, 2, 5).reshape(-1, 8 * down, 8 * across)
-
-    def halves(operand: Operand) -> Array:
-        bits = _gathered(threads, operand, "b32").view(np.uint16)
-        return bits.view(np.float16) if type == "f16" else from_bfloat16(bits)
+    def matrix(operand: Operand, type: str, down: int) -> Array:
+        values = _gathered(threads, operand, "b32").view(dtype_of(type))
+        return _assembled(from_bfloat16(values) if type == "bf16" else values, down, 2, 4 // values.itemsize)
 
     target, left, right, addend = operands
-    product = assembled(halves(left), 2, 2) @ assembled(halves(right), 1, 2).swapaxes(1, 2)
-    total = (product + assembled(_gathered(threads, addend, "f32"), 2, 1)).astype(np.float32)
+    product = matrix(left, left_type, 2) @ matrix(right, right_type, 1).swapaxes(1, 2)
+    total = product + _assembled(_gathered(threads, addend, type), 2, 1)
+    total = total.astype(np.float32) if type == "f32" else total.astype(np.int64).astype(np.int32)  # it wraps around
     _scatter(threads, target, total.reshape(-1, 2, 8, 4, 2).transpose(0, 2, 3, 1, 4))

@@ -57,6 +57,7 @@ class Threads:
         self.groups = np.zeros(self.count, np.int64)  # the groups of copies committed
         self.copies: list[Copy] = []
         self.counters = counters.current.get()
+        self.has_written = np.zeros(len(blocks), bool)  # to global memory, while counting
 
     @property
     def running(self) -> Array:
@@ -136,6 +137,8 @@ class Threads:
         for region, chosen, offsets in self.locate(addresses, size, threads):
             if region is not self.regions[LOCAL]:
                 region.note_write(offsets, size, self.stamps(threads[chosen]))
+            if self.counters and region not in (self.regions[LOCAL], self.regions[SHARED]):
+                self.has_written[threads[chosen] // self.size] = True
             region.items(size)[offsets // size] = items[chosen]
 
 

@@ -14,7 +14,7 @@ from torch._dynamo.exc import TorchDynamoException, exceptions_allowed_to_be_fal
 from torch._functorch.aot_autograd import make_boxed_func
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.fx import GraphModule
-from torch.utils._pytree import tree_map_only
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 from akg.dsl.errors import CallError, Error
 from akg.importers.pytorch.decompositions import decompositions
@@ -30,7 +30,10 @@ def backend(module: GraphModule, examples: Any, options: Mapping[str, Any] | Non
     """What `torch.compile` calls for each graph. Its options are `freeze`, `strict`, `report` and `akg.load`'s."""
     if mode:
         raise CallError(f"the akg backend has no modes, so leave out mode={mode!r}")
-    chosen = read_options(options or {})
+    options = dict(options or {})
+    if options.get("target") is None and _gpus_of(examples):
+        options["target"] = "gpu"
+    chosen = read_options(options)
 
     def leave_to_pytorch(graph: GraphModule, error: Exception) -> Any:
         if chosen.strict:
@@ -65,6 +68,10 @@ def backend(module: GraphModule, examples: Any, options: Mapping[str, Any] | Non
         return leave_to_pytorch(module, error)
 
 
+def _gpus_of(values: Any) -> list[int]:
+    return sorted({each.device.index for each in tree_leaves(values) if torch.is_tensor(each) and each.is_cuda})
+
+
 def optimize(model: Any, /, *example_inputs: Any, **options: Any) -> Any:
     """A module that shares the model's weights and runs in our kernels.
 
@@ -76,7 +83,7 @@ def optimize(model: Any, /, *example_inputs: Any, **options: Any) -> Any:
     optimized = torch.compile(model, backend=backend, dynamic=dynamic, options=options or None)
     if example_inputs:
         buffers = [(each, each.clone()) for each in model.buffers()] if isinstance(model, torch.nn.Module) else []
-        with torch.random.fork_rng(devices=[]):
+        with torch.random.fork_rng(devices=_gpus_of(example_inputs)):
             optimized(*tree_map_only(torch.Tensor, torch.clone, example_inputs))
         for buffer, before in buffers:
             if not torch.equal(buffer, before):

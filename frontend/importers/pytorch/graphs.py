@@ -9,6 +9,7 @@ from typing import Any
 
 from torch.fx import Graph, GraphModule, Node
 
+from akg.compiler.compilation import find_provider
 from akg.importers.pytorch.nodes import computes
 from akg.importers.pytorch.options import BackendOptions
 from akg.importers.pytorch.partition import Partition, Region
@@ -33,7 +34,8 @@ class _Assembly:
         self._copies: dict[Node, Node] = {}
         graph = Graph()
         graph.output(graph.graph_copy(original, {})).meta.update(original.output_node().meta)
-        partition = Partition(graph)
+        provider = find_provider(options.settings.target)
+        partition = Partition(graph, provider.backend.device_type(provider.target))
         self._weights = weight_inputs(graph, weights)
         self._folded = partition.find_folded(self._weights if options.freeze else ())
         self.report.left.update((str(node.target), why) for node, why in partition.refused.items() if computes(node))

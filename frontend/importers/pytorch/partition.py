@@ -7,6 +7,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import torch
 from torch._prims_common import is_non_overlapping_and_dense_or_false
 from torch.fx import Graph, Node
 
@@ -28,6 +29,7 @@ class Region:
     inputs: list[Node]  # tensors
     symbols: dict[Any, Node]  # the SymPy symbols in its shapes and numbers, each with a node that gives its value
     results: list[Node]
+    device: torch.device  # of its results
 
 
 class Partition:
@@ -37,8 +39,10 @@ class Partition:
     aliases that it expects, and our kernels copy nothing.
     """
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, device_type: str) -> None:
         self.graph, self.symbols = graph, find_symbols(graph)
+        devices = (tensor.device for node in graph.nodes for tensor in tensors_of(node))
+        self.device = next((device for device in devices if device.type == device_type), torch.device("cpu"))
         self.supported: set[Node] = set()
         self.refused: dict[Node, str] = {}  # with the reasons
         self.failed: dict[Node, Exception] = {}  # those that should have been supported
@@ -68,7 +72,7 @@ class Partition:
                     inputs.add(node)
         used = {symbol for node in nodes for each in (node, *node.all_input_nodes) for symbol in symbols_of(each)}
         symbols = {symbol: node for symbol, node in self.symbols.items() if symbol in used}
-        return Region(sorted(nodes), sorted(inputs), symbols, results)
+        return Region(sorted(nodes), sorted(inputs), symbols, results, self.device)
 
     def find_folded(self, weights: Collection[Node]) -> set[Node]:
         """These weights, and our nodes that need some of them and nothing that changes from call to call."""
@@ -89,7 +93,7 @@ class Partition:
                 if node in exposed and node.target in _STORAGE_COPIERS:
                     raise Unsupported("as_strided reads its storage")
                 if not (node.target is operator.getitem and node.args[0] in self.supported):
-                    check(node, self.symbols)
+                    check(node, self.symbols, self.device)
                 self.supported.add(node)
             except Unsupported as reason:
                 self.refused[node] = str(reason)

@@ -97,7 +97,7 @@ class CompiledRegion:
             arguments += [np.empty(sizes[n], bool) for n in carried]
             found = function(*arguments)
             found = found if isinstance(found, tuple) else () if found is None else (found,)
-            results = [_as_promised(result, back) for result, back in zip(found, self._restorers, strict=True)]
+            results = [_as_promised(*each, self._region.device) for each in zip(found, self._restorers, strict=True)]
             if len(met) >= _MOST_DIRECT_CALLS:
                 met.clear()
                 direct.clear()
@@ -139,8 +139,10 @@ def _permuted(tensor: torch.Tensor, order: Sequence[int] | None) -> torch.Tensor
     return tensor if order is None else tensor.permute(order)
 
 
-def _as_promised(result: Any, order: Sequence[int] | None) -> torch.Tensor:
+def _as_promised(result: Any, order: Sequence[int] | None, device: torch.device) -> torch.Tensor:
     """An ordinary tensor with PyTorch's strides. Autograd would forbid writing to one that it knows to be a view."""
     if isinstance(result, np.ndarray):  # the operator took no tensor
         result = _to_tensor(result).clone()
+    if result.is_cpu and device.type != "cpu":  # nor any that was on the device
+        result = result.to(device)
     return result if order is None else result.permute(order).detach()

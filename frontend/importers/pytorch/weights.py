@@ -75,17 +75,16 @@ def weight_of(tensor: torch.Tensor) -> Weight | None:
     view = tensor.data_ptr(), tensor.dtype, tensor.shape, tensor.stride(), tensor.is_neg()
     if view not in views:
         array = borrowed_view(tensor)
-        views.setdefault(view, Weight(host_array(tensor) if array is None else array))
+        views.setdefault(view, Weight(host_array(tensor.detach().cpu()) if array is None else array))
     return views[view]
 
 
 def borrowed_view(tensor: torch.Tensor) -> Any:
-    """An array of the tensor's memory, or None if that does not hold its values.
+    """An array of the tensor's memory, or None if that is a device's or does not hold its values.
 
     It does not own the storage, which it would keep alive for ever, so it is for use only while the tensor is at hand.
     """
-    array = host_array(tensor)
-    if array.ctypes.data != tensor.data_ptr():
+    if not tensor.is_cpu or (array := host_array(tensor)).ctypes.data != tensor.data_ptr():
         return None
     return array_at(tensor.data_ptr(), None, array.shape, array.dtype, array.strides)
 

@@ -7,8 +7,12 @@ import pytest
 import torch
 from stub_arrays import STREAM, CupyArray, contents, on_cupy, on_torch
 from stub_driver import DRIVER
+from torch._subclasses import FakeTensorMode
+from torch.fx.experimental.proxy_tensor import make_fx
 
 import akg
+from akg.importers.pytorch import graphs
+from akg.importers.pytorch.options import read_options
 
 SOURCE = """
 op scaled(x: f32[N], by: f32) -> (y: f32[N]) { y = x * by }
@@ -111,6 +115,22 @@ def test_bound_weights_are_uploaded_once_and_freed_with_their_operator(ops, driv
     with driver.capturing([]):
         del bound
         gc.collect()
+
+
+@pytest.mark.parametrize("freeze", [False, True])
+def test_a_graph_of_cuda_tensors_runs_on_the_gpu(driver, monkeypatch, freeze):
+    with FakeTensorMode():
+        examples = [torch.empty(3, device="cuda:0"), torch.empty(3, device="cuda:0"), torch.empty(())]
+        module = make_fx(lambda w, x, by: [torch.ops.aten.mul(torch.ops.aten.add(x, w), by)])(*examples)
+    monkeypatch.setattr(graphs, "weight_inputs", lambda graph, _: {graph.find_nodes(op="placeholder")[0]})
+    options = read_options({"target": "gpu:sm_80", "strict": True, "freeze": freeze})
+    (function, report), w = graphs.compile_graph(module, (), options), on_torch([1, 2, 3])
+    for by in (1.0, 2.0, 3.0):
+        [y] = function(w, on_torch([10, 20, 30]), torch.tensor(by))
+        assert y.is_cuda and contents(y) == [11 * by, 22 * by, 33 * by]
+    assert report.ours == 2 and len(driver.named("cuMemcpy")) == freeze
+    del function
+    gc.collect()
 
 
 def test_a_bounds_error_reaches_the_caller(ops):

@@ -22,6 +22,7 @@ op shortest(a: f32[M, K], b: f32[K, N]) -> (c: f32[M, N]) { c[i, j] = min(a[i, k
 op rounds(inout x: f32[N], times: i64) {
   for t in range(times) { x = x - reduce_min(x) + f32(t) }
 }
+op sweep(inout x: f32[I, J, K]) { for k in range(1, K) { x[:, :, k] += 2 * x[:, :, k - 1] } }
 kernel any_product = product(a: f16[M, K], b: f16[K, N])
 kernel any_affine = affine(x: f32[B, N])
 """
@@ -106,6 +107,13 @@ def test_a_loop_around_kernels_may_take_its_bound_from_data(ops, times):
     x = integers(50)
     expected = x - x.min() + times - 1 if times > 0 else x.copy()
     ops.rounds(x, times)
+    np.testing.assert_array_equal(x, expected)
+
+
+def test_a_recurrence_on_which_nvrtc_would_crash(ops):
+    x = integers(5, 19, 11)
+    expected = x @ np.triu(2.0 ** -np.subtract(*np.ogrid[:11, :11]))
+    ops.sweep(x)
     np.testing.assert_array_equal(x, expected)
 
 

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from elementwise import EXACT
+from scheduled import assert_close, compiled, normal, softmax
 
 import akg
 from akg.backends.npu import Npu, vendor
@@ -77,3 +78,22 @@ def test_an_integer_is_rounded_once_to_bf16():
 def test_a_quotient_of_indices_needs_no_f64():
     ops = akg.loads("op ramp(x: f32[N]) -> (y: f32[N]) { y[i] = x[i] * (i / 7) }", target="npu:sim")
     np.testing.assert_array_equal(ops.ramp(np.ones(999, np.float32)), (np.arange(999) / 7).astype(np.float32))
+
+
+def test_a_row_that_outgrows_ub_is_never_stored():
+    x = normal(2, 20_000)
+    found = compiled("op f(x: f32[B, N]) -> (y) { y = softmax(x) }", x, target="npu:sim")
+    assert_close(found.result, softmax(x))
+    assert found.module.workspace.constant < x[0].nbytes / 10
+    many = np.broadcast_to(np.float32(0), (960, 100_000))
+    assert len(compiled("op f(x: f32[B, N]) -> (y) { y = softmax(x) }", many, run=False, target="npu").kernels) == 1
+
+
+def test_attention_is_streamed_over_keys_that_outgrow_ub():
+    q, k, v = normal(48, 16, 16) / 4, normal(48, 777, 16), normal(48, 777, 16, seed=1)
+    source = (
+        "op f(q: f32[H, L, D], k: f32[H, S, D], v: f32[H, S, D]) -> (y) { y = scaled_dot_product_attention(q, k, v) }"
+    )
+    found = compiled(source, q, k, v, target="npu:sim")
+    assert_close(found.result, softmax(q.astype(float) @ k.swapaxes(1, 2) / 4) @ v)
+    assert [each.space.key.endswith("in blocks") for each in found.trace.kernels] == [True]

@@ -46,15 +46,19 @@ def lower(context: Context, node: Node, values: Mapping[Node, Any]) -> Any:
     return results[0] if torch.is_tensor(node.meta["val"]) else results
 
 
-def check(node: Node, symbols: Mapping[Any, Node]) -> None:
-    """Raises Unsupported unless the node can be lowered, where these symbolic sizes are known."""
+def check(node: Node, symbols: Mapping[Any, Node], device: torch.device) -> None:
+    """Raises Unsupported unless the node can be lowered for the device, where these symbolic sizes are known."""
     if node.target not in LOWERINGS:
         raise Unsupported("akg has no such operator")
     for tensor in (tensor for each in (node, *node.all_input_nodes) for tensor in tensors_of(each)):
         if tensor.dtype not in TYPES:
             raise Unsupported(f"akg has no {tensor.dtype}")
-        if tensor.device.type != "cpu" or tensor.layout != torch.strided:
-            raise Unsupported("it has a tensor that is sparse or not on the CPU")
+        if tensor.layout != torch.strided:
+            raise Unsupported("it has a tensor that is sparse")
+    arrays = (t for each in node.all_input_nodes for t in tensors_of(each) if t.dim() or t.device.type != "cpu")
+    for tensor in (*tensors_of(node), *arrays):  # PyTorch lets a scalar on the CPU meet tensors on any device
+        if tensor.device != device:
+            raise Unsupported(f"it has a tensor on {tensor.device}, and this graph is compiled for {device}")
     context = Context(symbols)
     inputs = {
         each: context.graph.input(each.name, TYPES[example.dtype], context.shape_of(example))

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import sympy
+import torch
 from torch.fx import Node
 
 from akg.backends.dlpack import host_array
@@ -90,7 +91,7 @@ def _check_support(place: Span, placeholders: Mapping[str, Node], nodes: list[No
     for node in nodes:
         try:
             if node.target is not operator.getitem:
-                check(node, symbols)
+                check(node, symbols, torch.device("cpu"))
         except Unsupported as reason:
             span = Span.of_place(f"{place}: {place_of(node)}")
             refused.setdefault((node.target, str(reason)), Diagnostic(span, str(reason)))
