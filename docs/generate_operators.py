@@ -26,7 +26,7 @@ Each is written in `.akg`, so it fuses with whatever calls it. Each entry below 
 Names and mathematics follow PyTorch where it has the operator. The differences are:
 
 - `dim` and `keepdim` are `axis` and `keepdims`, and sizes that follow from shapes are not parameters.
-- Nothing is random, and nothing is a view.
+- Random numbers come from a `seed` that is passed in, and nothing is a view.
 - An index that comes from data is never negative: that raises `akg.BoundsError`.
 - Integers follow [the language's rules](language.md#numbers): a sum or product of `i32` wraps, and is not widened.
 - Defaults are those shown here. `argmax`, `argmin`, `roll` and `take` work along one axis, and never flatten.

@@ -29,7 +29,7 @@ from akg.dsl.target import Target
 from akg.dsl.trace import Trace
 from akg.dsl.transforms.arithmetic import form_fmas, unroll_windows, use_reciprocals
 from akg.dsl.transforms.boxes import box_row_groups, box_triangles
-from akg.dsl.transforms.extensions import lower_extensions
+from akg.dsl.transforms.extensions import choose_for_target, lower_extensions
 from akg.dsl.transforms.inlining import inline_producers
 from akg.dsl.transforms.normalise import canonicalise, read_before_writing, separate_reductions
 from akg.dsl.transforms.normalisers import defer_normalisers
@@ -98,7 +98,7 @@ def prepare_weights(program: Program, names: Collection[str], target: Target) ->
     others = [parameter for parameter in program.interface.parameters if parameter.tensor.name not in names]
     unit = target.matrix if target.matrix and (target.matrix.packs or target.matrix.orders_weights) else None
     with LOCK:
-        program = normalise(program)
+        program = normalise(choose_for_target(program, target))
     program = narrow_products(program, unit, find_constants(program, weights))
     program = merge_epilogues(program, weights)
     program = hoist_constants(program, weights)

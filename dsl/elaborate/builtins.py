@@ -7,10 +7,12 @@ from functools import partial
 from itertools import accumulate
 
 from akg.dsl.elaborate.builder import ProgramBuilder
-from akg.dsl.ir.expression import Expression, compare, select
+from akg.dsl.ir.expression import Expression, apply, compare, select, value_of
 from akg.dsl.ir.index import ONE, ZERO, Symbol, index, total, volume
+from akg.dsl.ir.program import target_flag
 from akg.dsl.ir.traversal import substitute
-from akg.dsl.sema.builtin_names import AXIS_REDUCTIONS, IS_CONSTANT, MOVEMENTS, SHAPE_QUERIES
+from akg.dsl.ir.types import Type
+from akg.dsl.sema.builtin_names import AXIS_REDUCTIONS, IS_CONSTANT, IS_TARGET, MOVEMENTS, SHAPE_QUERIES
 from akg.dsl.sema.diagnostics import ArgumentMismatch, SourceError, listed
 from akg.dsl.sema.numbers import as_array, common_type, convert, quotient
 from akg.dsl.sema.reductions import fold
@@ -19,6 +21,7 @@ from akg.dsl.sema.values import (
     Element,
     Shape,
     SourceValue,
+    Weak,
     as_axis,
     as_size,
     as_tuple,
@@ -149,12 +152,31 @@ def length(builder: ProgramBuilder, items: SourceValue) -> SourceValue:
     return len(items) if isinstance(items, tuple) else size(builder, items, 0)
 
 
+def bit_length(builder: ProgramBuilder, n: SourceValue) -> SourceValue:
+    """Of a size, as a number. What is negative counts as 0."""
+    if (known := as_size(n).known) is not None:
+        return max(known, 0).bit_length()
+    rest, bits = value_of(as_size(n)), value_of(ZERO)
+    for width in (32, 16, 8, 4, 2, 1):
+        shift = select(apply("le", value_of(index(1 << width)), rest), value_of(index(width)), value_of(ZERO))
+        rest, bits = apply("shr", rest, shift), apply("add", bits, shift)
+    return Weak(apply("add", bits, apply("max", rest, value_of(ZERO))))
+
+
 def is_constant(builder: ProgramBuilder, x: SourceValue) -> SourceValue:
     return builder.constants is None or builder.constants.issuperset(tensors_in(x))
 
 
-MEASURES: dict[str, Callable[..., SourceValue]] = dict(zip(SHAPE_QUERIES, (rank, size, length), strict=True))
-MEASURES[IS_CONSTANT] = is_constant
+def is_target(builder: ProgramBuilder, backend: SourceValue) -> SourceValue:
+    if not isinstance(backend, str) or ":" in backend:
+        raise SourceError("`is_target` takes the name of a backend", 'write `is_target("cpu")`')
+    return Element(target_flag(backend), Type.BOOL)
+
+
+MEASURES: dict[str, Callable[..., SourceValue]] = dict(
+    zip(SHAPE_QUERIES, (rank, size, length, bit_length), strict=True)
+)
+MEASURES |= {IS_CONSTANT: is_constant, IS_TARGET: is_target}
 WHOLE: dict[str, Callable[..., Array]] = {
     **dict(zip(MOVEMENTS, (reshape, transpose, moveaxis, broadcast, concat), strict=True)),
     **{name: partial(reduce_axes, kind) for name, kind in AXIS_REDUCTIONS.items()},

@@ -11,6 +11,7 @@ from akg import opdefs
 from akg.dsl.errors import Span
 from akg.dsl.ir.expression import Axis, Expression, Load, Tensor
 from akg.dsl.ir.index import Site, Symbol, index
+from akg.dsl.ir.types import Type
 
 ENDLESS = index(1 << 62)  # the extent of a `while` loop, which only its `exit_condition` ends
 
@@ -110,6 +111,15 @@ class Program:
 
     interface: Interface
     body: tuple[Statement, ...]
+
+
+def target_flag(backend: str) -> Load:
+    """What `is_target` reads. No statement writes it: `choose_for_target` decides it, and until then it is false."""
+    return Load(Tensor(f"is_target({backend})", Type.BOOL, ()), ())
+
+
+def is_target_flag(node: Expression) -> bool:
+    return isinstance(node, Load) and node.tensor.name.startswith("is_target(")
 
 
 def exit_condition(loop: Loop) -> Expression | None:

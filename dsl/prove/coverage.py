@@ -59,8 +59,14 @@ class Coverage:
 
     def join(self, outer: Domain, guards: Sequence[Expression], time: tuple[Index, ...]) -> None:
         """What both arms of a branch write counts as written after it, even if the condition is not affine."""
+
+        def elements(write: Access) -> tuple[Shape, Shape]:
+            own = write.domain.axes[len(outer.axes) :]
+            rename = Substitution({axis.symbol: index(Symbol(f"axis {n}")) for n, axis in enumerate(own)})
+            return tuple(map(rename, write.subscripts)), tuple(rename(axis.extent) for axis in own)
+
         arms = [
-            {(w.subscripts, w.domain.axes): w for w in self.writes if w.domain.conditions == (*outer.conditions, guard)}
+            {elements(w): w for w in self.writes if w.domain.conditions == (*outer.conditions, guard)}
             for guard in guards
         ]
         for key, write in arms[0].items():

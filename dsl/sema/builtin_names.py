@@ -6,8 +6,8 @@ from akg.dsl.ir.types import Type
 from akg.dsl.sema.numbers import ELEMENTWISE
 from akg.dsl.sema.reductions import REDUCTIONS
 
-IS_CONSTANT = "is_constant"
-SHAPE_QUERIES = ("rank", "size", "len")
+IS_CONSTANT, IS_TARGET = "is_constant", "is_target"
+SHAPE_QUERIES = ("rank", "size", "len", "bit_length")
 MOVEMENTS = ("reshape", "transpose", "moveaxis", "broadcast", "concat")
 AXIS_REDUCTIONS = {f"reduce_{kind}": kind for kind in REDUCTIONS if not kind.startswith("arg")}
 BUILTIN_NAMES = (
@@ -20,4 +20,5 @@ BUILTIN_NAMES = (
     "where",
     "bitcast",
     IS_CONSTANT,
+    IS_TARGET,
 )

@@ -95,12 +95,11 @@ def errors_in(unit: SourceUnit, syntax: nodes.Operator | nodes.Rewrite) -> Itera
     defined = {"pi", *Type, *generics, *_bound_in(syntax), *(p.name for p in syntax.parameters + outputs)}
     defined |= {part.name for part in nodes.walk(*syntax.parameters) if isinstance(part, nodes.Name | nodes.Dots)}
     ranges = [part.values for part in parts if isinstance(part, nodes.Range)]
+    named = generics + [p.name for p in syntax.parameters if p.annotation and p.annotation.name == "str"]
     for part in parts:
         if isinstance(part, nodes.Name) and part.name not in defined:
             yield Diagnostic(part.span, f"`{part.name}` is not defined", suggestion(part.name, defined))
-        elif (
-            isinstance(part, nodes.Call) and part.name not in generics and not (part.name == "range" and part in ranges)
-        ):
+        elif isinstance(part, nodes.Call) and part.name not in named and not (part.name == "range" and part in ranges):
             try:
                 callee = callee_of(unit, part.name)
                 if isinstance(callee, DeclaredOperator) and any(

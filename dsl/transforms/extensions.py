@@ -7,9 +7,21 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from akg.dsl.errors import CompileError
-from akg.dsl.ir.expression import BITCASTS, Apply, Axis, Expression, Select, apply, cast, constant, index_of, select
+from akg.dsl.ir.expression import (
+    BITCASTS,
+    Apply,
+    Axis,
+    Constant,
+    Expression,
+    Select,
+    apply,
+    cast,
+    constant,
+    index_of,
+    select,
+)
 from akg.dsl.ir.index import Symbol
-from akg.dsl.ir.program import ENDLESS, Branch, Loop, Program, Statement, assignments
+from akg.dsl.ir.program import ENDLESS, Branch, Loop, Program, Statement, assignments, is_target_flag, target_flag
 from akg.dsl.ir.ranges import Ranges
 from akg.dsl.ir.statements import Block, Names, define, evaluated, map_blocks, rewrite_statement
 from akg.dsl.ir.traversal import Replacement, loads, walk
@@ -21,6 +33,7 @@ _MANTISSA_BITS = {Type.F32: 23, Type.F64: 52}
 
 def lower_extensions(program: Program, target: Target) -> Program:
     """Writes what the target lacks in terms of what it has, and refuses the rest at its line."""
+    program = choose_for_target(program, target)
     if "bitcast" not in target.extensions and any(map(_has_bitcast, program.body)):
         lowering = Replacement(_without_guarded_bitcast)
         program = replace(program, body=tuple(rewrite_statement(s, lowering, lambda a: a) for s in program.body))
@@ -31,6 +44,25 @@ def lower_extensions(program: Program, target: Target) -> Program:
     if "while" not in target.extensions:
         program = replace(program, body=map_blocks(program.body, _ControlLowering(program, target), Ranges()))
     return program
+
+
+def choose_for_target(program: Program, target: Target) -> Program:
+    """Decides each `is_target`, and drops the arms that are then not taken."""
+    if not any(map(is_target_flag, loads(*(part for statement in program.body for part in evaluated(statement))))):
+        return program
+    own = target_flag(target.name.partition(":")[0])
+    decide = Replacement(lambda node: constant(node is own, Type.BOOL) if is_target_flag(node) else node)
+
+    def taken(block: Block, ranges: Ranges) -> Iterator[Statement]:
+        for statement in block:
+            match statement:
+                case Branch(Constant(holds), then, otherwise):
+                    yield from then if holds else otherwise
+                case _:
+                    yield statement
+
+    body = tuple(rewrite_statement(statement, decide, lambda same: same) for statement in program.body)
+    return replace(program, body=map_blocks(body, taken, Ranges()))
 
 
 class _ControlLowering:

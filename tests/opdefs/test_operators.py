@@ -7,10 +7,14 @@ import torch
 import akg
 from akg.dsl.check import load_library
 
-from .table import backward, layers, moving, pointwise, quantised, reducing, spatial
+from .table import backward, layers, moving, ordering, pointwise, quantised, reducing, signals, spatial
 from .table.rows import Random
 
-ROWS = [row for family in (pointwise, quantised, reducing, moving, spatial, layers, backward) for row in family.ROWS]
+ROWS = [
+    row
+    for family in (ordering, signals, pointwise, quantised, reducing, moving, spatial, layers, backward)
+    for row in family.ROWS
+]
 TORCH_NAMES = {"axis": "dim", "keepdims": "keepdim"}
 # Relative to an element's size plus the median size, since the terms of a sum may cancel.
 TOLERANCES = {"float16": 2e-3, "float32": 2e-5}

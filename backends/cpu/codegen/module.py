@@ -19,6 +19,7 @@ from akg.dsl.errors import CompileError
 from akg.dsl.ir.expression import Apply, Axis, Expression, IndexValue, Load, Tensor, compare, index_of
 from akg.dsl.ir.index import ZERO, Checked, Index, Symbol, greatest, index
 from akg.dsl.ir.kernel import (
+    Buffer,
     Contract,
     For,
     If,
@@ -42,6 +43,7 @@ from akg.dsl.target import Target
 
 MAX_INSTRUCTIONS = 100_000  # in one kernel
 _LAUNCHES_PER_POLL = 256  # of kernels that poll for themselves, and so may each have been short
+_LARGEST_ON_STACK = 256  # bytes
 _ROUNDED_EXTENT = 4096  # an extent up to this is counted as its greatest value, which costs nothing at run time
 
 
@@ -218,6 +220,8 @@ class _Emitter:
         scope = self._scope(function, pointers, call, dict(zip(host.symbols, captured, strict=False)), host.ranges)
         own = scratch.offset(stride * worker)
         pointers |= {flat(buffer.tensor): own.offset(scope.index(buffer.offset)) for buffer in kernel.buffers}
+        if any(isinstance(step, If) and loads(step.condition) for step in steps_in(kernel.body)):
+            pointers |= _on_stack(function, kernel.buffers)
         scope.frame = replace(scope.frame, streamed=traffic.streamed_tensors(scope, kernel, tensors))
         _add_meter(scope, [kernel])
         with function.loop(begin, end) as number:
@@ -230,6 +234,12 @@ class _Emitter:
         if scope.frame.streamed:
             function.run("llvm.x86.sse.sfence")  # other threads see such stores only after this
         function.leave()
+
+
+def _on_stack(function: Function, buffers: Iterable[Buffer]) -> dict[Tensor, LlvmValue]:
+    """Slots for the small buffers, which LLVM can keep in registers from one iteration of a loop to the next."""
+    sizes = {flat(buffer.tensor): buffer.tensor.bytes.known or 0 for buffer in buffers}
+    return {t: function.allocate(f"[{n} x i8], align 64") for t, n in sizes.items() if 0 < n <= _LARGEST_ON_STACK}
 
 
 def _only_value(axis: Axis, condition: Expression, body: Iterable[Step]) -> Index | None:

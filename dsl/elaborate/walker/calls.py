@@ -21,7 +21,7 @@ from akg.dsl.ir.program import Statement
 from akg.dsl.ir.types import Scalar, Type
 from akg.dsl.sema.builtin_names import BUILTIN_NAMES
 from akg.dsl.sema.diagnostics import ArgumentMismatch, ErrorDiagnostic, FailedPrecondition, SourceError, kind_of
-from akg.dsl.sema.names import MAX_CALL_DEPTH, callee_of
+from akg.dsl.sema.names import MAX_CALL_DEPTH, callee_of, operator_named
 from akg.dsl.sema.numbers import (
     ELEMENTWISE,
     INFIX_OPERATORS,
@@ -35,7 +35,7 @@ from akg.dsl.sema.numbers import (
 )
 from akg.dsl.sema.parameters import name_arguments
 from akg.dsl.sema.reductions import REDUCTIONS
-from akg.dsl.sema.units import DeclaredOperator
+from akg.dsl.sema.units import DeclaredOperator, SourceUnit
 from akg.dsl.sema.values import (
     Array,
     Element,
@@ -69,6 +69,8 @@ _OVER_LISTS: dict[str, tuple[str, tuple[int, ...]]] = {
 
 
 def call(frame: CallFrame, node: nodes.Call, stands_alone: bool = False) -> SourceValue:
+    if type(name := frame.names.get(node.name)) is str and not _is_callable(frame.unit, node.name):
+        return _call_attribute(frame, name, node)
     callee = resolve(frame, node.name)
     evaluate = expressions.operand if callee in builtins.MEASURES else expressions.evaluate
     sources, keywords = split_arguments(node)
@@ -83,6 +85,23 @@ def call(frame: CallFrame, node: nodes.Call, stands_alone: bool = False) -> Sour
             raise SourceError(f"`{callee.name}` updates its arguments, so the call must be a statement of its own")
         _check_updates(frame, callee, arguments, name_arguments(names, sources, keywords))
     return _operator(frame, callee, arguments)
+
+
+def _is_callable(unit: SourceUnit, name: str) -> bool:
+    return name in BUILTIN_NAMES or operator_named(unit, name) is not None
+
+
+def _call_attribute(frame: CallFrame, name: str, node: nodes.Call) -> SourceValue:
+    """Calls the operator that a `str` attribute names, as the outermost caller that knows the name sees it."""
+    unit = next((caller.unit for caller in frame.stack if _is_callable(caller.unit, name)), frame.unit)
+    if (callee := operator_named(unit, name)) and any(parameter.inout for parameter in callee.parameters):
+        raise SourceError(f"`{name}` updates its arguments, so an attribute cannot name it")
+    sources, keywords = split_arguments(node)
+    positional = [expressions.evaluate(frame, argument) for argument in sources]
+    if name in INFIX_OPERATORS and (len(positional) != 2 or keywords):
+        raise SourceError(f"`{name}` takes 2 arguments, by position")
+    named = {key: expressions.evaluate(frame, argument) for key, argument in keywords.items()}
+    return call_by_name(replace(frame, unit=unit), name, positional, named)
 
 
 def call_by_name(

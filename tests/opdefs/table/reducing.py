@@ -1,14 +1,17 @@
 """Reductions, scans, softmax, normalizations and losses."""
 
+import itertools
+
 import numpy as np
 import torch
 import torch.nn.functional as F
 
-from .rows import SHAPE, SPECIAL, TIES, X, choice, floats, integers, mask, normal, row, same, uniform
+from .rows import SHAPE, TIES, X, choice, floats, integers, mask, normal, row, same, uniform
 
 LARGE = normal(*SHAPE, scale=100)
 OFFSET = normal(3, 301, centre=30)  # E[x²] - E[x]² would lose three digits
 EXTREME = floats([[-np.inf, -np.inf, -np.inf], [0, -np.inf, 1], [np.inf, 0, 1], [np.nan, 0, 1], [1e4, -1e4, 1e4]])
+ORDERS = np.random.default_rng(0).random((4200, 3)).argsort()  # permutations, which do not commute
 HOLES = choice([np.nan, 1, -2, 3.5], *SHAPE)
 
 REDUCTIONS = [
@@ -36,8 +39,8 @@ def linear_recurrence(decay, x):
     return torch.stack(states, 1)
 
 
-def sorts_before(a, b):
-    return torch.stack(torch.broadcast_tensors(b, a)).argsort(dim=0, stable=True)[0] == 1
+def running_products(x, *_):
+    return torch.stack(list(itertools.accumulate(x, torch.matmul)))
 
 
 SCANS = [
@@ -52,11 +55,8 @@ SCANS = [
     same(torch, "cummin", TIES, axis=-1),
     same(torch, "diff", X, axis=1),
     row("linear_recurrence", linear_recurrence, X, X),
-    row("argsort", lambda x, dim: x.argsort(dim=dim, stable=True), TIES, 1),
-    row("sorts_before", sorts_before, floats(SPECIAL)[:, None], floats(SPECIAL)),
-    row("sort", lambda x, **named: x.sort(stable=True, **named), TIES, axis=-1, descending=True),
-    same(torch, "topk", X, 3, axis=1),
-    *(same(torch, "bucketize", TIES, floats([-1, 0.5, 2]), right=right) for right in [False, True]),
+    row("associative_scan", running_products, np.eye(3, dtype=np.int32)[ORDERS], "@", 0),
+    same(torch, "logcumsumexp", normal(4500), axis=0),
 ]
 
 SOFTMAX = [

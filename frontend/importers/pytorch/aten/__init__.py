@@ -20,6 +20,7 @@ from akg.importers.pytorch.aten import (  # noqa: F401
     products,
     quantised,
     reductions,
+    sorting,
     views,
     windows,
 )

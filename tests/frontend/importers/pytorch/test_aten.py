@@ -32,6 +32,13 @@ def reduced(x):
     )
 
 
+def ordered(x):
+    rows, order = x.sort(dim=1, stable=True)
+    found = torch.searchsorted(rows.mT.contiguous(), x.mT.flip(0).contiguous(), side="right", out_int32=True)
+    buckets = torch.bucketize(x, torch.arange(-1, 2)), torch.searchsorted(x[0, 0], 0.25, sorter=x[0, 0].argsort())
+    return rows, order, found, *buckets, *x.topk(2, 0, False), *x.kthvalue(2, -1, True), *x.median(1), x.median()
+
+
 def mixed(x, n):
     halves = torch.div(n, -2, rounding_mode="trunc"), torch.div(n, -2, rounding_mode="floor"), n % 3, n / 2
     return (
@@ -67,6 +74,7 @@ def normalised(x, w):
 BLOCK = normal(2, 3, 4, grad=True)
 IMAGES = normal(2, 4, 6, 7, grad=True)
 CASES = {
+    ordered: [normal(2, 3, 4)],
     moved: [BLOCK],
     indexed: [normal(3, 3, 4, grad=True), torch.tensor([2, 0, 2])],
     reduced: [BLOCK],
