@@ -303,7 +303,7 @@ class Unshadowing(Rewriter):
         self.taken, self.visits = taken, visits or count(1)
 
     def skips(self, node: Expression | Index) -> bool:
-        return isinstance(node, Index) and all(isinstance(atom, Symbol) for atom in node.atoms)
+        return isinstance(node, Index) and node.has_only_symbols
 
     def visit(self, node: Expression) -> Expression:
         if not isinstance(node, Reduction):

@@ -146,6 +146,11 @@ class Index(Node):
             return None
         return self.coefficient(variable)
 
+    @cached_property
+    def has_only_symbols(self) -> bool:
+        """Whether it is a plain polynomial, with no `//`, `%`, `min`, `max`, check or data."""
+        return all(type(atom) is Symbol for atom in self.atoms)
+
     def map_atoms(self, change: Callable[[Atom], Index]) -> Index:
         if self.atom is not None:
             return change(self.atom)

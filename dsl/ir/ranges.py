@@ -157,6 +157,9 @@ class Simplifier(Rewriter):
         super().__init__()
         self.ranges = ranges
 
+    def skips(self, node: Expression | Index) -> bool:
+        return type(node) is Index and node.has_only_symbols
+
     def visit(self, node: Expression) -> Expression:
         if isinstance(node, Reduction):
             axes = tuple(Axis(a.symbol, self._inside(node.axes[:n])(a.extent)) for n, a in enumerate(node.axes))

@@ -96,6 +96,14 @@ class Points:
             subscripts.append(position)
         return tuple(subscripts)
 
+    def offsets(self, load: Load) -> Values:
+        """Its positions in the flattened tensor. NumPy gathers by these much faster than by several subscripts."""
+        terms, stride = [], 1
+        for position, size in zip(self.subscripts(load)[::-1], self.memory[load.tensor].shape[::-1], strict=True):
+            terms.append(position * stride)
+            stride *= size
+        return sum(sorted(terms, key=np.size), start=np.int64(0))  # so that only the last sum has every dimension
+
     def _compute(self, node: Expression | Index) -> Values:
         match node:
             case Index(terms, constant):
@@ -106,8 +114,8 @@ class Points:
             case IndexValue(position):
                 return self.value(position)
             case Load(tensor):
-                subscripts, array = self.subscripts(node), self.memory[tensor]
-                return array[subscripts] if array.size else array.dtype.type(0)
+                offsets, array = self.offsets(node), self.memory[tensor]
+                return array.take(offsets) if array.size else array.dtype.type(0)
             case Apply(operation, operands):
                 return OPERATIONS[operation](*[self.value(operand) for operand in operands])
             case Cast(operand, type):

@@ -85,9 +85,7 @@ def _assign(statement: Assign, memory: Memory, variables: Mapping[Symbol, Values
         for axis, (start, stop) in reversed(list(zip(statement.axes, box, strict=True))):
             points = points.along(axis.symbol, start, stop)
         values = points.value(statement.value)
-        offsets: Values = np.int64(0)
-        for position, size in zip(points.subscripts(statement.target), destination.shape, strict=True):
-            offsets = offsets * size + position
+        offsets = points.offsets(statement.target)
         shape = [stop - start for start, stop in box]
         offsets, values = (np.broadcast_to(part, shape).ravel() for part in (offsets, values))
         store(statement, points, shape, offsets, values)

@@ -14,6 +14,7 @@ from akg.dsl.errors import CompileError, Span
 from akg.dsl.syntax import nodes
 from akg.dsl.syntax.habits import fix_at
 from akg.dsl.syntax.nodes import Node
+from akg.dsl.syntax.tables import load_parser
 from akg.dsl.syntax.tokens import Chunk, Token, declarations_of
 
 MAX_DEPTH = 120
@@ -69,7 +70,7 @@ def _syntax_error(token: Token, tokens: list[Token], expected: list[str], wants_
 @cache
 def _parser() -> tuple[Lark, dict[str, str]]:
     grammar = Path(__file__).with_name("grammar.lark").read_text(encoding="utf-8")
-    lark = Lark(grammar, parser="lalr", lexer="basic", transformer=_Tree())  # lark's own cache would be a pickle
+    lark = load_parser(grammar, _Tree())
     return lark, {terminal.pattern.value: terminal.name for terminal in lark.terminals}
 
 

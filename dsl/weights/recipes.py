@@ -106,7 +106,8 @@ class Recipe:
             Parameter(Tensor(f"#{n}", type, tuple(map(index, array.shape))), "in")
             for n, (type, array) in enumerate(zip(self.source_types, arrays, strict=True))
         ]
-        run_program(Program(Interface("", (*sources, Parameter(tensor, "out"))), body), [*arrays, result])
+        dense = [np.asarray(array, order="C") for array in arrays]
+        run_program(Program(Interface("", (*sources, Parameter(tensor, "out"))), body), [*dense, result])
         return result
 
 

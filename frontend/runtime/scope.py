@@ -20,7 +20,7 @@ from akg.compiler.tuning_files import tiles_for, winners_for
 from akg.dsl.errors import CompileError
 from akg.dsl.weights.recipes import Recipe
 from akg.runtime.plans import Instance
-from akg.runtime.weights import Weight, prepared_array
+from akg.runtime.weights import Weight, prepared_array, preparing_ahead
 
 if TYPE_CHECKING:
     from akg.dsl.check import DeclaredOperator as Declaration
@@ -79,7 +79,9 @@ class Scope:
 
         def compile_instance() -> dict[str, Any]:
             with showing_progress(name):
-                artifact = self.compilation(compiled := specialisation()).for_loading(self.provider).run()
+                compiled = specialisation()
+                with preparing_ahead(compiled.recipes, weights or {}):
+                    artifact = self.compilation(compiled).for_loading(self.provider).run()
             return {"artifact": pack_artifact(artifact), "recipes": list(map(dataclasses.asdict, compiled.recipes))}
 
         stored = _cached(self.instance_key(name, arguments), name, compile_instance)

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+import contextlib
+from collections import deque
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from akg.backends.api import Executable, Fault
+from akg.compiler.background import in_background
 from akg.dsl.ir.dtypes import TYPES
 from akg.dsl.literals import convert_literal
 from akg.dsl.weights.recipes import Recipe
@@ -41,6 +44,25 @@ def prepared_array(recipe: Recipe, weights: Mapping[str, Weight]) -> Any:
         is_ready = recipe.only_copies and first.is_private
         first.prepared[key] = densified(arrays[0], TYPES[arrays[0].dtype]) if is_ready else recipe.make(arrays)
     return first.prepared[key]
+
+
+@contextlib.contextmanager
+def preparing_ahead(recipes: Sequence[Recipe], weights: Mapping[str, Weight]) -> Iterator[None]:
+    """Makes as many of the arrays as it can on another thread, while the block runs."""
+    # Plain copies go first. Folding takes many short steps in NumPy, and waits for the GIL after each.
+    waiting = deque(sorted(recipes, key=lambda recipe: len(recipe.statements)))
+
+    def prepare() -> None:
+        with contextlib.suppress(Exception):  # whoever needs the array meets the same error
+            while waiting:
+                prepared_array(waiting.popleft(), weights)
+
+    finish = in_background(prepare) if recipes else prepare
+    try:
+        yield
+    finally:
+        waiting.clear()
+        finish()
 
 
 class WeightedExecutable(Executable):

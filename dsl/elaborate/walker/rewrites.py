@@ -99,12 +99,12 @@ def call_or_rewrite(
     builder, defining_op = frame.builder, DefiningOp(callee, operands, frame.builder.steps, frame.rules)
     allowance = builder.rewrites or [MAX_REWRITES]
     for rule in frame.rules if allowance[0] else ():
-        # A rule is not in force within its own right side, so rewriting ends.
-        inner = replace(frame, unit=rule.unit, rules=tuple(other for other in frame.rules if other is not rule))
         for bindings, constants in _match_call(frame, rule, rule.syntax.pattern, defining_op, ({}, ())):
-            inner = replace(inner, names=ChainMap())
             if _differs_in_a_literal(rule, constants):
                 continue
+            # A rule is not in force within its own right side, so rewriting ends.
+            others = tuple(other for other in frame.rules if other is not rule)
+            inner = replace(frame, unit=rule.unit, rules=others, names=ChainMap())
             is_circular = not rule.callees.isdisjoint(frame.stack)
             if obstacle := _CIRCULAR if is_circular else _obstacle(inner, rule.syntax, bindings, constants):
                 _report_miss(builder, rule, obstacle)

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from akg.compiler import cache
+from akg.compiler.background import in_background
 from akg.compiler.files import sha256
 from akg.compiler.settings import Settings
 from akg.dsl.errors import CallError, Error
@@ -29,13 +30,15 @@ class Model:
 
     def __init__(self, source: str | os.PathLike[str] | onnx.ModelProto, settings: Settings) -> None:
         self._source, self._settings, self._lock = source, settings, threading.Lock()
-        self._contents = _contents_of(source)  # as they are now: the file may change before they are needed
+        reading = in_background(lambda: _contents_of(source))
+        scope = library_scope(settings, "onnx")
+        self._contents, checksum = reading()  # as they are now: the file may change before they are needed
         self._translated: Variants | None = None
         self._cached: KernelFunction | None = None
         self._key: str | None = None  # where the first instance that serves a call is to be stored
         if self._contents is not None and not settings.check:  # a check needs the translated program
-            scope = library_scope(settings, sha256(self._contents))
-            self._key = scope.instance_key(os.fspath(source), f"{settings.dynamic} {settings.rewrite_weights}")
+            arguments = f"{checksum} {settings.dynamic} {settings.rewrite_weights}"
+            self._key = scope.instance_key(os.fspath(source), arguments)
             if (stored := cache.get(self._key)) and (instance := load_instance(stored["instance"], scope.provider)):
                 self._cached = KernelFunction(instance, scope.provider.backend, scope.threads)
                 self.inputs, self.outputs = stored["inputs"], stored["outputs"]
@@ -99,9 +102,10 @@ def needing_onnx() -> Iterator[None]:
         raise Error(f"ONNX models need the package {error.name}: pip install 'akg[onnx]'") from None
 
 
-def _contents_of(source: object) -> bytes | None:
-    """None if it is no readable file; the reader then says why."""
+def _contents_of(source: object) -> tuple[bytes | None, str]:
+    """With their checksum. None if it is no readable file; the reader then says why."""
     if isinstance(source, str | os.PathLike):
         with contextlib.suppress(OSError, ValueError):
-            return Path(source).read_bytes()
-    return None
+            contents = Path(source).read_bytes()
+            return contents, sha256(contents)
+    return None, ""

@@ -11,6 +11,7 @@ import sympy
 import torch
 from torch.fx import Graph, Node
 
+from akg.dsl.ir.node import memoised
 from akg.importers.pytorch.sizes import expression_of, symbols_in
 
 aten = torch.ops.aten
@@ -54,10 +55,14 @@ def computes(node: Node) -> bool:
 
 def place_of(node: Node) -> str:
     """How errors name a node: with the innermost line of its stack trace that is not PyTorch's own, if there is one."""
-    frames = _FRAME.findall(node.meta.get("stack_trace") or "")
-    frames = [frame for frame in frames if not Path(frame[0]).is_relative_to(_PYTORCH)] or frames
-    line = "{}:{}: ".format(*frames[-1]) if frames else ""
-    return f"{line}node {node.name} ({node.target})"
+    return f"{_users_line(node.meta.get('stack_trace') or '')}node {node.name} ({node.target})"
+
+
+@memoised
+def _users_line(stack_trace: str) -> str:
+    frames = _FRAME.findall(stack_trace)
+    own = next((frame for frame in reversed(frames) if not Path(frame[0]).is_relative_to(_PYTORCH)), None)
+    return "{}:{}: ".format(*own or frames[-1]) if frames else ""
 
 
 def symbols_of(node: Node) -> set[Any]:

@@ -1,0 +1,27 @@
+"""Runs work that seldom holds the GIL on another core, while this thread runs the compiler's Python."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import TypeVar
+
+Result = TypeVar("Result")
+
+
+def in_background(work: Callable[[], Result]) -> Callable[[], Result]:
+    """Starts the work, and gives a function that waits for its result."""
+    outcome: Future[Result] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(work())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    try:
+        threading.Thread(target=run, name="akg-background").start()
+    except RuntimeError:  # Python is exiting, or the process may have no more threads
+        return work
+    return outcome.result
