@@ -5,7 +5,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from akg.dsl.ir import expression
+from akg.dsl.ir import expression, words
 from akg.dsl.ir.dtypes import DTYPES
 from akg.dsl.ir.types import Type
 from akg.dsl.reference.numbers import OPERATIONS, convert
@@ -42,7 +42,8 @@ ON_INTEGERS = {
 
 def test_every_operation_of_the_ir_has_a_meaning():
     groups = ["COMPARISONS", "FLOAT_TESTS", "ARITHMETIC", "ORDERING", "LOGIC", "SHIFTS", "ROUNDING", "FUNCTIONS"]
-    assert set(OPERATIONS) == {name for group in groups for name in getattr(expression, group)}
+    on_bits = {*expression.BITCASTS, *words.DOTS, words.PACK, words.PAIRS, words.WIDEN}
+    assert set(OPERATIONS) == {name for group in groups for name in getattr(expression, group)} | on_bits
 
 
 @pytest.mark.parametrize("type", INTEGERS)
