@@ -34,6 +34,7 @@ from akg.dsl.transforms.inlining import inline_producers
 from akg.dsl.transforms.normalise import canonicalise, read_before_writing, separate_reductions
 from akg.dsl.transforms.normalisers import defer_normalisers
 from akg.dsl.transforms.slices import loop_over_data_extents, name_slice_bounds
+from akg.dsl.transforms.steering import simplify_control_flow
 from akg.dsl.transforms.values import (
     Usage,
     adopt_outputs,
@@ -54,7 +55,7 @@ def compile_program(program: Program, target: Target, options: Options, trace: T
     trace = trace or Trace()
     with LOCK:
         program = trace("program", verify_program(program))
-        program = lower_extensions(program, target)
+        program = simplify_control_flow(lower_extensions(program, target))
         if target.matrix and target.matrix.filters:
             program = trace("boxes", box_row_groups(box_triangles(name_slice_bounds(program))))
         program = loop_over_data_extents(normalise(program, trace))

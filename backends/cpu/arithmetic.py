@@ -61,6 +61,8 @@ def _truncated_division(a: LlvmValue, b: LlvmValue) -> tuple[LlvmValue, LlvmValu
 
 
 def _floored_division(a: LlvmValue, b: LlvmValue) -> tuple[LlvmValue, LlvmValue]:
+    if (divisor := int(b.known or 0)) > 0 and divisor.bit_count() == 1:
+        return a >> divisor.bit_length() - 1, a & divisor - 1
     quotient, remainder = _truncated_division(a, b)
     overshoots = remainder.differs(0) & ((remainder ^ b) < 0)
     return quotient - overshoots.resize(a.type), overshoots.choose(remainder + b, remainder)

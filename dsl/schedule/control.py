@@ -102,10 +102,9 @@ class _Lowering:
 
     def kernels(self) -> Iterator[Kernel]:
         if self.parallel and (lanes := self._in_lanes(self.parallel[-1])):
-            tile, body, own = lanes
+            tile, width, body, own = lanes
             *outer, axis = self.grid
             yield self._kernel((*outer, tile), body, own)
-            width = own[0].shape[-1]
             rest = Axis(axis.symbol, Simplifier(self.ranges)(greatest(axis.extent, 0)) % width)
             shift = Substitution({axis.symbol: tile.extent * width + axis.index})
             if rest.extent is not ZERO:
@@ -113,20 +112,22 @@ class _Lowering:
         else:
             yield self._one_at_a_time(self.grid, self.body)
 
-    def _in_lanes(self, loop: Loop) -> tuple[Axis, Block, list[Tensor]] | None:
-        """The axis over whole vectors of the loop's iterations, the body for one, and that body's own tensors."""
+    def _in_lanes(self, loop: Loop) -> tuple[Axis, int, Block, list[Tensor]] | None:
+        """The axis over whole tiles of the loop's iterations, their length, the body for one, and its own tensors."""
         target, axis = self.planner.target, loop.axis
         widest = max(4, *(tensor.type.bytes for tensor in writes(loop)))
         width = _VECTORS * (target.vector_bytes // widest)
         if width <= _VECTORS or (self.planner.sizes.extent(axis) < width and axis.extent.is_pure):
             return None
         tile = Axis(Symbol(f"{axis.symbol.name}.tile"), Simplifier(self.ranges)(greatest(axis.extent, 0)) // width)
-        masking = Masking(loop, self.private, width, tile.index * width, self.planner.names)
+        # A mask that is wider than a register is packed and unpacked at every use, so a CPU gets separate vectors.
+        count = _VECTORS if target.spills else 1
+        masking = Masking(loop, self.private, width // count, count, tile.index * width, self.planner.names)
         if not masking.is_possible(loop.body, self.ranges.inside(self.grid)):
             return None
         if (target.spills and masking.gathers_in_loops(loop.body)) or not self._fit_on_chip(self.private, width):
             return None
-        return tile, tuple(masking.statements(loop.body)), masking.own
+        return tile, width, masking.body(), masking.own
 
     def _one_at_a_time(self, grid: tuple[Axis, ...], body: Block) -> Kernel:
         private = self.private

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator
 from dataclasses import replace
+from functools import partial, reduce
 
 from akg.dsl.ir.expression import TRUE, Axis, Expression, Load, Reduction, Tensor, apply, both, select
 from akg.dsl.ir.index import Index, Symbol, index
@@ -17,16 +18,22 @@ from akg.dsl.ir.statements import Block, Names, cannot_fault, evaluated
 from akg.dsl.ir.traversal import Replacement, loads, substitute, walk
 from akg.dsl.ir.types import Type
 
+Mask = tuple[Expression, ...]  # for each vector
+
 
 class Masking:
-    """The body of `loop` for `width` iterations at once, the first of which is `first`."""
+    """The body of `loop` for `count` vectors of `width` iterations at once, the first of which is `first`."""
 
-    def __init__(self, loop: Loop, private: Collection[Tensor], width: int, first: Index, names: Names) -> None:
-        self.loop, self.names = loop, names
+    def __init__(
+        self, loop: Loop, private: Collection[Tensor], width: int, count: int, first: Index, names: Names
+    ) -> None:
+        self.loop, self.names, self.first, self.count = loop, names, first, count
         self.lane = Axis(Symbol(f"{loop.axis.symbol.name}.lane"), index(width))
-        self.position = {loop.axis.symbol: first + self.lane.index}
-        self.vectors = {t: Tensor(f"{t.name}:lanes", t.type, (*t.shape, self.lane.extent)) for t in private}
-        self.own = list(self.vectors.values())  # the tensors of the new body that a task keeps to itself
+        self.own: list[Tensor] = []  # the tensors of the new body that a task keeps to itself
+        self.vectors = {
+            t: [self._tensor(f"{t.name}:lanes", t.type, *t.shape, self.lane.extent) for _ in range(count)]
+            for t in private
+        }
         self.origin: Origin = next(assignments([loop])).origin
 
     def is_possible(self, block: Block, ranges: Ranges) -> bool:
@@ -65,59 +72,65 @@ class Masking:
     def _varies(self, node: Expression | Index) -> bool:
         return self.loop.axis.symbol in node.symbols or any(load.tensor in self.vectors for load in loads(node))
 
-    def statements(self, block: Block, mask: Expression = TRUE) -> Iterator[Statement]:
+    def body(self) -> Block:
+        return tuple(self._statements(self.loop.body, (TRUE,) * self.count))
+
+    def _statements(self, block: Block, mask: Mask) -> Iterator[Statement]:
         for statement in block:
             match statement:
                 case Assign(_, target, value):
-                    element = self._in_lanes(target)
-                    assert isinstance(element, Load)
-                    value = select(mask, self._in_lanes(value), element)
-                    yield replace(statement, axes=(self.lane,), target=element, value=value)
+                    for vector, is_on in enumerate(mask):
+                        element = self._in_lanes(target, vector)
+                        assert isinstance(element, Load)
+                        new = select(is_on, self._in_lanes(value, vector), element)
+                        yield replace(statement, axes=(self.lane,), target=element, value=new)
                 case Loop(axis, [Branch(condition, body)]) if exit_condition(statement):
                     yield from self._until_all_leave(axis, condition, body, mask)
                 case Loop(axis, body):
-                    yield from self._if_any(mask, Loop(axis, tuple(self.statements(body, mask))), axis.extent)
+                    yield from self._if_any(mask, Loop(axis, tuple(self._statements(body, mask))), axis.extent)
                 case Branch(condition, then, otherwise):
-                    yield (taken := self._mask(both(mask, self._in_lanes(condition))))
-                    yield from self.statements(then, taken.target)
-                    yield from self.statements(otherwise, _and(mask, apply("not", taken.target)))
+                    tests, taken = self._narrowed(mask, condition)
+                    yield from (*tests, *self._statements(then, taken))
+                    yield from self._statements(otherwise, tuple(map(_without, mask, taken)))
 
-    def _until_all_leave(self, axis: Axis, condition: Expression, body: Block, mask: Expression) -> Iterator[Statement]:
+    def _until_all_leave(self, axis: Axis, condition: Expression, body: Block, mask: Mask) -> Iterator[Statement]:
         """A lane that has left writes nothing, so its condition goes on failing. The last iteration has no lane on."""
-        busy = Load(self._tensor("busy", ()), ())
-        active = self._mask(both(mask, self._in_lanes(condition)))
-        step = (active, *self.statements(body, active.target), self._any(busy, active.target))
+        busy = Load(self._tensor("busy", Type.BOOL), ())
+        tests, active = self._narrowed(mask, condition)
+        step = (*tests, *self._statements(body, active), self._any(busy, active))
         yield Assign((), busy, TRUE, self.origin)
         yield from self._if_any(mask, Loop(axis, (Branch(busy, step, ()),)), axis.extent)
 
-    def _if_any(self, mask: Expression, loop: Loop, extent: Index) -> Iterator[Statement]:
+    def _if_any(self, mask: Mask, loop: Loop, extent: Index) -> Iterator[Statement]:
         """An extent from data may be evaluated only if some lane comes here."""
-        if mask is TRUE or extent.is_pure:
+        if TRUE in mask or extent.is_pure:
             yield loop
             return
-        reached = Load(self._tensor("reached", ()), ())
+        reached = Load(self._tensor("reached", Type.BOOL), ())
         yield from (self._any(reached, mask), Branch(reached, (loop,), ()))
 
-    def _any(self, target: Load, mask: Expression) -> Assign:
-        return Assign((), target, Reduction("max", (self.lane,), mask, TRUE), self.origin)
+    def _any(self, target: Load, mask: Mask) -> Assign:
+        return Assign((), target, Reduction("max", (self.lane,), reduce(partial(apply, "or"), mask), TRUE), self.origin)
 
-    def _mask(self, value: Expression) -> Assign:
-        return Assign(
-            (self.lane,), Load(self._tensor("mask", (self.lane.extent,)), (self.lane.index,)), value, self.origin
-        )
+    def _narrowed(self, mask: Mask, condition: Expression) -> tuple[list[Assign], Mask]:
+        """The statements that find the lanes of a mask in which a condition holds, and those lanes."""
+        taken = tuple(Load(self._tensor("mask", Type.BOOL, self.lane.extent), (self.lane.index,)) for _ in mask)
+        values = [both(is_on, self._in_lanes(condition, vector)) for vector, is_on in enumerate(mask)]
+        return [Assign((self.lane,), *pair, self.origin) for pair in zip(taken, values, strict=True)], taken
 
-    def _tensor(self, name: str, shape: tuple[Index, ...]) -> Tensor:
-        self.own.append(Tensor(self.names.fresh(name), Type.BOOL, shape))
+    def _tensor(self, name: str, type: Type, *shape: Index) -> Tensor:
+        self.own.append(Tensor(self.names.fresh(name), type, shape))
         return self.own[-1]
 
-    def _in_lanes(self, value: Expression) -> Expression:
+    def _in_lanes(self, value: Expression, vector: int) -> Expression:
         def widened(node: Expression) -> Expression:
             if isinstance(node, Load) and node.tensor in self.vectors:
-                return Load(self.vectors[node.tensor], (*node.subscripts, self.lane.index))
+                return Load(self.vectors[node.tensor][vector], (*node.subscripts, self.lane.index))
             return node
 
-        return Replacement(widened)(substitute(value, self.position))
+        position = self.first + self.lane.extent * vector + self.lane.index
+        return Replacement(widened)(substitute(value, {self.loop.axis.symbol: position}))
 
 
-def _and(mask: Expression, other: Expression) -> Expression:
-    return other if mask is TRUE else apply("and", mask, other)
+def _without(mask: Expression, taken: Expression) -> Expression:
+    return apply("not", taken) if mask is TRUE else apply("and", mask, apply("not", taken))

@@ -7,8 +7,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection
 
-from akg.dsl.ir.expression import TRUE, Axis, Expression, Load, Reduction, Tensor
-from akg.dsl.ir.index import Symbol, ceiling, least
+from akg.dsl.ir.expression import TRUE, Axis, Expression, Load, Reduction, Tensor, compare, either
+from akg.dsl.ir.index import Symbol, ceiling, index, least
 from akg.dsl.ir.program import ENDLESS, Assign, Branch, Loop, Statement, assignments, exit_condition
 from akg.dsl.ir.ranges import Ranges
 from akg.dsl.ir.statements import Block, cannot_fault, inlined, rewrite_statement
@@ -28,11 +28,14 @@ def skipping_ahead(
         return loop
     block = Axis(Symbol(f"{axis.symbol.name}.block"), ceiling(axis.extent, width))
     inner = Axis(axis.symbol, least(axis.extent - block.index * width, width))
-    position = {axis.symbol: block.index * width + inner.index}
     found, origin = Load(new_flag(), ()), next(assignments([loop])).origin
-    scan = Loop(inner, tuple(rewrite_statement(s, Substitution(position), lambda a: a) for s in loop.body))
+    shift = Substitution({axis.symbol: block.index * width + inner.index})
+    scan = Loop(inner, tuple(rewrite_statement(s, shift, lambda a: a) for s in loop.body))
+    # The last block's test overlaps the one before it, so that every test takes whole vectors.
+    whole, start = Axis(axis.symbol, index(width)), least(block.index * width, axis.extent - width)
+    anywhere = Reduction("max", (whole,), substitute(test, {axis.symbol: start + whole.index}), TRUE)
     steps: tuple[Statement, ...] = (
-        Assign((), found, Reduction("max", (inner,), substitute(test, position), TRUE), origin),
+        Assign((), found, either(compare("lt", axis.extent, width), anywhere), origin),
         Branch(found, (scan,), ()),
     )
     return Loop(block, (Branch(running, steps, ()),) if running else steps)

@@ -22,9 +22,14 @@ def test_every_type_is_sorted(type):
 
 def test_one_instance_selects_from_rows_of_any_length():
     topk = akg.ops(dynamic=True).topk
-    for length in (20, 90, 3001):
+    for length in (20, 90, 301, 3001):
         for x in (awkward(np.float32, 3, length), np.tile(np.arange(length, 0, -1, np.float32) // 7, (3, 1))):
             np.testing.assert_array_equal(topk(x, 20, -1, False)[1], np.argsort(x, stable=True)[:, :20])
+
+
+def test_short_rows_are_sorted_with_and_without_ties():
+    x = np.stack([awkward(np.float32, 100), np.cos(np.arange(100, dtype=np.float32))])
+    np.testing.assert_array_equal(akg.ops.argsort(x), np.argsort(x, stable=True))
 
 
 def test_a_scan_takes_the_callers_own_operator():

@@ -91,6 +91,8 @@ class Accumulator:
 
     def result(self, any_point: LlvmValue, offset: LlvmValue | None = None, across_lanes: bool = False) -> LlvmValue:
         value = (self.total or self.running).get(offset)
+        if across_lanes and value.type is Type.BOOL and self.kind in ("max", "min"):
+            return value.function.any(value) if self.kind == "max" else ~value.function.any(~value)
         while across_lanes and value.lanes > 1:
             value = arithmetic.apply(COMBINE[self.kind], *_halves(value))
         return convert(value, self.value.type)

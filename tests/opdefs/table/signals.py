@@ -26,24 +26,25 @@ def philox(low, high, key):
         left, right = a * 0xD2511F53, c * 0xCD9E8D57
         a, b, c, d = right >> 32 ^ b ^ first, right & mask, left >> 32 ^ d ^ second, left & mask
         first, second = first + 0x9E3779B9 & mask, second + 0xBB67AE85 & mask
-    return tuple(np.uint32([a, b, c, d]).view(np.int32))
+    return tuple(np.uint64([b << 32 | a, d << 32 | c]).view(np.int64))
 
 
 def bits(seed, shape, stream=0):
-    words = [philox(n // 64 * 16 + n % 16, stream, seed)[n // 16 % 4] for n in range(math.prod(shape))]
-    return torch.tensor(np.array(words)).reshape(tuple(shape))
+    return torch.tensor([philox(n, stream, seed)[0] for n in range(math.prod(shape))]).reshape(tuple(shape))
 
 
-def fractions(seed, shape, stream=0):
-    return (bits(seed, shape, stream).long() % 2**32 // 256).double() / 2**24
+def fractions(seed, shape):
+    return (bits(seed, shape) // 2**40 % 2**24).double() / 2**24
 
 
 def box_muller(seed, shape):
-    return (-2 * (1 - fractions(seed, shape)).log()).sqrt() * (np.pi * (2 * fractions(seed, shape, -1) - 1)).cos()
+    return (-2 * (fractions(seed, shape) + 2**-24).log()).sqrt() * (
+        bits(seed, shape).int().double() * np.pi / 2**31
+    ).cos()
 
 
 def whole_numbers(seed, shape, low, high):
-    return (bits(seed, shape, -1).long() % 2**31 * 2**32 + bits(seed, shape).long() % 2**32) % (high - low) + low
+    return (bits(seed, shape) & 2**63 - 1) % (high - low) + low
 
 
 def dropout(x, seed, p):
@@ -70,7 +71,7 @@ ROWS = [
     row("random_uniform", lambda seed, shape, *_: fractions(seed, shape) * 3 - 1, SEED, [131], -1, 2),
     row("random_normal", box_muller, SEED, [131]),
     row("random_integers", whole_numbers, SEED, [70], -3, 1000),
-    row("random_permutation", lambda seed, n: whole_numbers(seed, [n], 0, 1 << 62).argsort(), SEED, 20),
+    row("random_permutation", lambda seed, n: bits(seed, [n]).argsort(), SEED, 20),
     row("bernoulli", lambda p, seed: fractions(seed, p.shape) < p, uniform(5, 19), SEED),
     row("random_dropout", dropout, X, SEED, 0.25),
     row("multinomial", first_arrivals, uniform(3, 19), SEED, 4),
