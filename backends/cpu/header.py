@@ -9,10 +9,11 @@ from akg.backends.cpu.abi import Status
 from akg.backends.cpu.descriptions import Export
 from akg.backends.cpu.runtime.launch import LAUNCH
 from akg.backends.cpu.runtime.models import CALL, CLOSE, OPEN, RUN
-from akg.dsl.ir.program import Interface, Parameter
+from akg.dsl.ir.program import Interface, Parameter, Requirement
 from akg.dsl.ir.types import Type
 
 _FLOATS = {Type.F16: "uint16_t", Type.BF16: "uint16_t", Type.F32: "float", Type.F64: "double"}
+_LONGEST_CONDITION = 200  # characters. The bound on the size of a model's workspace may have thousands
 
 _MESSAGES = {
     Status.DONE: "done",
@@ -144,7 +145,7 @@ def _describe(interface: Interface) -> str:
     lines = [
         interface.name,
         *(f"  {p.role} {p.tensor.name}: {p.tensor.type}{list(p.tensor.shape)}" for p in interface.parameters),
-        *(f"  requires {requirement.condition}" for requirement in interface.requirements),
+        *map(_describe_requirement, interface.requirements),
         *(
             f"  site {n}: {f'dimension {site.dimension} of ' * (site.dimension >= 0)}{site.tensor}"
             + f", at {site.span}" * (not site.span.line)  # the node of a model
@@ -152,6 +153,11 @@ def _describe(interface: Interface) -> str:
         ),
     ]
     return "/* " + "\n * ".join(re.sub(r"(?<=\*)/|/(?=\*)", " / ", line) for line in lines) + "\n */\n"
+
+
+def _describe_requirement(requirement: Requirement) -> str:
+    condition = str(requirement.condition)
+    return f"  requires {condition}" if len(condition) <= _LONGEST_CONDITION else f"  fails if {requirement.message}"
 
 
 def _tensor_names(interface: Interface) -> list[str]:

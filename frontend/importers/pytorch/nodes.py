@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import operator
 import re
-from pathlib import Path
 from typing import Any
 
 import sympy
@@ -17,7 +16,8 @@ from akg.importers.pytorch.sizes import expression_of, symbols_in
 aten = torch.ops.aten
 
 _FRAME = re.compile(r'File "(.+)", line (\d+)')
-_PYTORCH = Path(torch.__file__).parent
+# Its files here, or wherever an exported model was traced.
+_PYTORCH = re.compile(rf"(^{re.escape(torch.__path__[0])}|-packages[/\\]torch)[/\\]")
 
 
 def arguments_of(node: Node) -> list[Any]:
@@ -61,7 +61,7 @@ def place_of(node: Node) -> str:
 @memoised
 def _users_line(stack_trace: str) -> str:
     frames = _FRAME.findall(stack_trace)
-    own = next((frame for frame in reversed(frames) if not Path(frame[0]).is_relative_to(_PYTORCH)), None)
+    own = next((frame for frame in reversed(frames) if not _PYTORCH.search(frame[0])), None)
     return "{}:{}: ".format(*own or frames[-1]) if frames else ""
 
 

@@ -116,6 +116,15 @@ def test_a_c_program_runs_it():
 
 
 def test_sizes_that_depend_on_each_other_are_checked():
+    n = Dim("n", max=9)
+    sizes = [[{0: 2 * n + 1}, {0: n + 1}, {0: n}]]
+    save(lambda x: x[0].sum() + x[1].sum(), [torch.ones(7), torch.ones(4), torch.ones(3)], dynamic_shapes=sizes)
+    run("build net.pt2 -t reference")
+    assert akg.load_built("out").net([1] * 5, [1] * 3, [1] * 2) == 8
+    for lengths in [(6, 3, 2), (5, 4, 2), (21, 11, 10)]:
+        with pytest.raises(akg.CallError):
+            akg.load_built("out").net(*([1] * length for length in lengths))
+
     save(lambda x: x.view(-1, 2).sum(1), torch.ones(6), dynamic_shapes=({0: 2 * Dim("pairs")},))
     run("build net.pt2 -t reference")
     assert akg.load_built("out").net([1, 2, 3, 4]).tolist() == [3, 7]
@@ -123,11 +132,31 @@ def test_sizes_that_depend_on_each_other_are_checked():
         akg.load_built("out").net([1, 2, 3])
 
 
+class Pair(nn.Module):
+    def forward(self, xs, y):
+        return xs[0] * 2 if xs[0].shape[0] % 3 == 0 and y.shape[0] > xs[0].shape[0] else y
+
+
+@pytest.mark.parametrize("strict", [False, True])
+def test_sizes_that_would_take_another_branch_are_refused(strict):
+    sizes = {"xs": [{0: Dim.AUTO}], "y": {0: Dim.AUTO}}
+    program = torch.export.export(Pair(), ([torch.ones(6)],), {"y": torch.ones(8)}, dynamic_shapes=sizes, strict=strict)
+    torch.export.save(program, "net.pt2")
+    run("build net.pt2 -t reference")
+    model = akg.load_built("out").net
+    assert model([1, 2, 3], [0] * 4).tolist() == [2, 4, 6]
+    for x, y in [([1] * 4, [0] * 5), ([1] * 3, [0] * 2)]:
+        with pytest.raises(akg.CallError, match="exported for"):
+            model(x, y)
+    rewrite(lambda _, data: data.replace(b".size()", b".unknown()"))
+    assert "which akg cannot check" in failure()
+
+
 def test_nothing_is_unpickled_or_evaluated(monkeypatch):
     gain = torch.tensor([3.0, 4])
     save(lambda x: x * gain, torch.ones(3, 2), dynamic_shapes=({0: Dim("rows")},))
     # PyTorch's own loader fails on either change.
-    rewrite(lambda name, data: b"no pickle" if name.endswith(".pt") else data.replace(b"Symbol(", b"no Python("))
+    rewrite(lambda name, data: b"no pickle" if name.endswith(".pt") else data.replace(b"Symbol(", b"undefined("))
     for module, name in [(torch, "load"), (pickle, "load"), (pickle, "loads")]:
         monkeypatch.delattr(module, name)
     assert run("run net.pt2 x=[[1,2]] -t reference --json")["results"]["output"]["values"] == [[3, 8]]

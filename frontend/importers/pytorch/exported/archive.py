@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
@@ -50,6 +51,7 @@ def reporting_damage(path: Path) -> Iterator[None]:
         AttributeError,
         LookupError,
         RuntimeError,
+        SyntaxError,
         TypeError,
         ValueError,
     ) as error:
@@ -89,7 +91,7 @@ class _Reader:
         return Archive(program, weights)
 
     def _model_name(self) -> str:
-        names = [Path(member).stem for member in self._members if Path(member).match("models/*.json")]
+        names = [Path(member).stem for member in self._members if fnmatch(member, "models/*.json")]
         pickles = {"data.pkl", "serialized_state_dict.pt", *(f"data/weights/{name}.pt" for name in names)}
         if pickles.intersection(Path(member).as_posix() for member in [*self._members, *self._members.values()]):
             raise CompileError.at(self._place, "its weights are pickled, and akg unpickles nothing", _SAVE_AGAIN)

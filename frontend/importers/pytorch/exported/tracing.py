@@ -2,27 +2,22 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import sympy
 import torch
-from torch._dynamo.source import ConstantSource
-from torch._export.serde.serialize import deserialize_scalar_type
 from torch._functorch.aot_autograd import aot_export_module
-from torch._subclasses import FakeTensorMode
 from torch.export._trace import _ignore_backend_decomps
 from torch.fx import GraphModule, traceback
-from torch.fx.experimental.symbolic_shapes import DimDynamic, ShapeEnv
+from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
 from akg.dsl.errors import CompileError, Span
 from akg.importers.pytorch.decompositions import decompositions
 from akg.importers.pytorch.exported.archive import Archive, tagged
+from akg.importers.pytorch.exported.examples import fake_inputs
 from akg.importers.pytorch.exported.replay import Replay
-
-# PyTorch traces a dynamic size as if it were at least this, and then lets a call make it smaller.
-_LEAST_TRACED_SIZE = 2
 
 
 @dataclass(frozen=True)
@@ -35,7 +30,7 @@ class Trace:
 
 def trace(archive: Archive, file: str) -> Trace:
     stored = archive.program["graph_module"]
-    graph, sizes = stored["graph"], _Sizes(archive.program["range_constraints"])
+    graph, environment = stored["graph"], ShapeEnv()
     declared = list(map(tagged, graph["inputs"]))
     for kind, value in declared:
         if kind in ("as_sym_int", "as_custom_obj"):
@@ -56,14 +51,15 @@ def trace(archive: Archive, file: str) -> Trace:
             outputs = [each for kind, each in zip(kinds, results, strict=True) if kind == "user_output"]
             return [each if torch.is_tensor(each) else torch.full((), each) for each in outputs if each is not None]
 
-    with FakeTensorMode(shape_env=sizes.environment):
-        examples = [sizes.example(graph["tensor_values"][name]) for name in names]
+    examples = list(fake_inputs(archive.program, names, environment).values())
     # Choosing among PyTorch's own convolutions would put guards on the sizes.
     with torch.no_grad(), _ignore_backend_decomps(), traceback.preserve_node_meta():
         module, signature = aot_export_module(Model(), examples, trace_joint=False, decompositions=decompositions())
     by_placeholder = dict(zip(signature.user_inputs, names, strict=True))
     updated = [by_placeholder[placeholder] for placeholder in signature.user_inputs_to_mutate.values()]
-    return Trace(module, names, updated, [guard.expr for guard in sizes.environment.guards])
+    # An equality may have replaced a symbol since. The inputs' shapes then say what that guard said.
+    guards = [environment.replace(guard.expr) for guard in environment.guards]
+    return Trace(module, names, updated, [guard for guard in guards if guard is not sympy.true])
 
 
 def _updated_input(output: Mapping[str, Any], inputs: list[Mapping[str, Any]]) -> str | None:
@@ -75,39 +71,3 @@ def _updated_input(output: Mapping[str, Any], inputs: list[Mapping[str, Any]]) -
             [name] = [each["arg"]["name"] for _, each in map(tagged, inputs) if each.get(field) == spec[field]]
             return str(name)
     return None
-
-
-class _Sizes:
-    """Gives a symbol to each distinct expression in the inputs' shapes. The expressions are compared, never evaluated.
-
-    Tracing finds again those relations between them that matter, such as that one is twice another.
-    """
-
-    def __init__(self, ranges: Mapping[str, Mapping[str, int | None]]) -> None:
-        self.environment, self._ranges = ShapeEnv(), ranges
-        self._symbols: dict[str, torch.SymInt] = {}
-
-    def example(self, described: Mapping[str, Any]) -> torch.Tensor:
-        """A tensor whose axes lie in memory as they did at the export, since the graph's views rely on that."""
-        shape = [size["as_int"] if "as_int" in size else self._symbol(size) for size in described["sizes"]]
-        order = sorted(range(len(shape)), key=lambda axis: -_hint(described["strides"][axis]))
-        return torch.empty_permuted(shape, order, dtype=deserialize_scalar_type(described["dtype"]))
-
-    def _symbol(self, size: Mapping[str, Any]) -> torch.SymInt:
-        text, hint = size["as_expr"]["expr_str"], max(_hint(size), _LEAST_TRACED_SIZE)
-        if text not in self._symbols:
-            source = ConstantSource(f"size{len(self._symbols)}")
-            symbol = self.environment.create_symbol(hint, source, DimDynamic.DYNAMIC)
-            value = self._symbols[text] = self.environment.create_symintnode(symbol, hint=hint, source=source)
-            name = re.match(r"Symbol\('(\w+)'", text)
-            bounds = self._ranges.get(name[1], {}) if name else {}
-            if (least := bounds.get("min_val")) is not None:
-                torch._check(value >= least)
-            if (most := bounds.get("max_val")) is not None:
-                torch._check(value <= most)
-        return self._symbols[text]
-
-
-def _hint(size: Mapping[str, Any]) -> int:
-    """Its value at the export."""
-    return int(size["as_int"] if "as_int" in size else size["as_expr"]["hint"]["as_int"])

@@ -21,7 +21,7 @@ from akg.dsl.ir.graph import Graph
 from akg.importers.pytorch.aten import check, lower
 from akg.importers.pytorch.context import TYPES, Context
 from akg.importers.pytorch.exported.archive import Archive, read_archive, reporting_damage, tagged
-from akg.importers.pytorch.exported.tracing import trace
+from akg.importers.pytorch.exported.tracing import Trace, trace
 from akg.importers.pytorch.nodes import find_symbols, place_of, tensors_of
 from akg.importers.pytorch.sizes import Unsupported, expression_of
 
@@ -37,9 +37,17 @@ class ExportedModel:
 
 def translate_file(path: Path) -> ExportedModel:
     """A dynamic size is named for the first dimension that has it, such as `x_0`: the file keeps no name of a `Dim`."""
-    archive, place = read_archive(path), Span.of_place(str(path))
-    with reporting_damage(path):
-        traced = trace(archive, str(path))
+    archive = read_archive(path)
+    try:
+        with reporting_damage(path):
+            traced = trace(archive, str(path))
+        return _translate(path, archive, traced)
+    except Unsupported as reason:
+        raise CompileError.at(Span.of_place(str(path)), str(reason)) from None
+
+
+def _translate(path: Path, archive: Archive, traced: Trace) -> ExportedModel:
+    place = Span.of_place(str(path))
     graph = traced.module.graph
     placeholders = dict(zip(traced.inputs, graph.find_nodes(op="placeholder"), strict=True))
     if state := [name for name in traced.updated if name in archive.weights]:
@@ -106,6 +114,8 @@ def _condition(guard: Any, context: Context) -> Term:
             return combine(*(_condition(part, context) for part in guard.args))
         case sympy.Not():
             return ~_condition(guard.args[0], context)
+    if type(guard) not in _COMPARISONS:
+        raise Unsupported(f"the model was exported for {guard}, which akg cannot check")
     return function(_COMPARISONS[type(guard)], *(term(context.expression(side)) for side in guard.args))
 
 
