@@ -32,6 +32,7 @@ nav:
       - The language: language.md
       - The operator library: operators.md
       - Calling from Python: python.md
+      - Training: training.md
       - Debugging: debugging.md
       - Editors and notebooks: editors.md
   - Models:

@@ -118,7 +118,7 @@ def test_a_page_that_goes_on_from_the_tutorial(page, tutorial):
     "page",
     [
         *("architecture", "builds", "cli", "compatibility", "cpu", "debugging", "explain", "fusion", "language"),
-        *("onnx", "operators", "python", "quantisation", "tuning"),
+        *("onnx", "operators", "python", "quantisation", "training", "tuning"),
     ],
 )
 def test_a_page_that_stands_alone(page):

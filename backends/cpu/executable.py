@@ -16,8 +16,9 @@ import numpy as np
 from akg.backends.api import Artifact, Executable, Fault
 from akg.backends.cpu import buffers
 from akg.backends.cpu.abi import TASK_PREFIX, Status
+from akg.backends.cpu.builder import Unit
 from akg.backends.cpu.machine import Library, compile_unchecked
-from akg.backends.cpu.runtime import entry, launch, pool, signals
+from akg.backends.cpu.runtime import entry, launch, pool, signals, xla
 from akg.backends.cpu.runtime.entry import PlanField, SlotField
 from akg.backends.cpu.targets import find_target
 from akg.dsl.errors import CallError, Error
@@ -38,7 +39,7 @@ class Runtime:
         entry.emit_entry(unit)
         python = {name: _address(getattr(ctypes.pythonapi, name)) for name in entry.IMPORTS + signals.IMPORTS}
         code = compile_unchecked(unit, target)
-        exports = pool.FORGET, pool.BORROW, entry.ENTRY, entry.UNLOCKED_LAUNCH, signals.SET_MAIN_THREAD
+        exports = pool.FORGET, pool.BORROW, entry.ENTRY, entry.UNLOCKED_LAUNCH, launch.LAUNCH, signals.SET_MAIN_THREAD
         self.library = Library(code, exports, python)
         ctypes.pythonapi.Py_IncRef(_OBJECT(self))
         os.register_at_fork(after_in_child=ctypes.PYFUNCTYPE(None)(self.library[pool.FORGET]))
@@ -111,6 +112,25 @@ class Loaded(Executable):
                 fail(*self._interpret(status, *fault))
 
         return launch
+
+    def xla_handler(
+        self, sizes: Sequence[int], threads: int, fixed: Sequence[Any], message: Callable[[int, str, str], str]
+    ) -> tuple[int, object]:
+        """Its address, and what must be kept alive with it. `fixed` has an array for each input that XLA does not pass.
+
+        `message` words a failed bounds check, from its number, the index and the size.
+        """
+        texts = [f"{self._interface.name} ended with the status {status.name}" for status in Status]
+        texts += [message(number, "\0", "\0") for number in range(len(self._interface.sites))]
+        formats = [text.replace("%", "%%").replace("\0", "%lld").encode(errors="replace") for text in texts]
+        messages, size_words = (ctypes.c_char_p * len(formats))(*formats), _words(sizes)
+        inputs = [None if array is None else array.ctypes.data for array in fixed]
+        outputs, target = len(self._interface.parameters) - len(fixed), find_target("cpu")
+        code = self._runtime.library[launch.LAUNCH], self._kernel, self._measure
+        unit = Unit(frozenset(target.features))
+        xla.emit_handler(unit, xla.Call(*code, _address(size_words), threads, inputs, outputs, _address(messages)))
+        library = Library(compile_unchecked(unit, target), [xla.HANDLER])
+        return library[xla.HANDLER], (library, messages, size_words)
 
     def _entry(
         self, sizes: Sequence[int], threads: int, fail: Callable[[int, int, int], NoReturn], takes_outputs: bool

@@ -91,13 +91,13 @@ def _guarded_load(value: Expression) -> Load | None:
         case Load():
             return value
         case Select(condition, Load() as load, Constant()) | Select(condition, Constant(), Load() as load):
-            return load if _tests_for_infinity(condition, load) else None
+            return load if tests_for_infinity(condition, load) else None
     return None
 
 
-def _tests_for_infinity(condition: Expression, load: Load) -> bool:
+def tests_for_infinity(condition: Expression, load: Load) -> bool:
     if isinstance(condition, Apply) and condition.operation in _INFINITY_TESTS:
-        return all(_tests_for_infinity(operand, load) for operand in condition.operands)
+        return all(tests_for_infinity(operand, load) for operand in condition.operands)
     return condition is load or (isinstance(condition, Constant) and math.isinf(condition.value))
 
 

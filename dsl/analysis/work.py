@@ -20,7 +20,7 @@ from akg.dsl.ir.expression import (
     Select,
 )
 from akg.dsl.ir.index import Checked, Data, Index, Quotient, Remainder, Symbol, evaluate
-from akg.dsl.ir.program import ENDLESS, Assign, Program, assignments
+from akg.dsl.ir.program import ENDLESS, Assign, Interface, Program, assignments
 from akg.dsl.ir.statements import iteration_axes, reduction_of
 from akg.dsl.ir.traversal import Part, loads, parts_of
 
@@ -54,6 +54,13 @@ class Sizes:
         spaces = [iteration_axes(statement) for statement in statements]
         while spaces and max(map(self.points, spaces)) < _LARGE_PROBLEM and self.value < _LARGE_PROBLEM:
             self.value *= 2
+
+    @classmethod
+    def fixed(cls, value: int) -> Sizes:
+        """With this number for every dynamic size."""
+        sizes = cls(Program(Interface("", ()), ()))
+        sizes.value = value
+        return sizes
 
     def __call__(self, value: Index, known: Mapping[Symbol, int] | None = None) -> int:
         if not value.terms:

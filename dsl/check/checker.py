@@ -130,6 +130,7 @@ def _check_instance(file: SourceUnit, node: nodes.Kernel | nodes.Example) -> Non
     instance = instances.kernel(file, node, "") if isinstance(node, nodes.Kernel) else instances.example(file, node)
     operator = instance.operator
     frame = CallFrame(ProgramBuilder(operator.span), operator.unit, rules=rewrites_of(operator.unit))
+    frame.builder.is_marked = bool(nodes.backward_of(operator.syntax))
     try:
         program = elaborate(
             operator, instance.specs if isinstance(instance, ExampleInstance) else instance.arguments, frame
@@ -153,13 +154,13 @@ def _prove(operator: DeclaredOperator) -> list[Diagnostic]:
     attempts = general_instances(operator)
     if (first := next(attempts, None)) is None:
         return []
-    errors = _errors(elaborate, operator, first)
+    errors = _errors(_elaborate_whole, operator, first)
     if not errors or any(
         kind_of(diagnostic) is Counterexample or diagnostic.cause == TOO_LARGE for diagnostic in errors
     ):
         return errors
     for arguments in attempts:
-        other = _errors(elaborate, operator, arguments)
+        other = _errors(_elaborate_whole, operator, arguments)
         if all(kind_of(diagnostic) is Counterexample for diagnostic in other):
             return other
     syntax = operator.syntax
@@ -167,6 +168,13 @@ def _prove(operator: DeclaredOperator) -> list[Diagnostic]:
     if varies and (kind_of(errors[0]) is FailedPrecondition or _has_sound_instance(operator)):
         return []
     return errors
+
+
+def _elaborate_whole(operator: DeclaredOperator, arguments: dict[str, Argument]) -> None:
+    """With its `backward` block, if it has one."""
+    frame = CallFrame(ProgramBuilder(operator.span), operator.unit)
+    frame.builder.is_marked = bool(nodes.backward_of(operator.syntax))
+    elaborate(operator, arguments, frame)
 
 
 def general_instances(operator: DeclaredOperator) -> Iterator[dict[str, Argument]]:

@@ -60,6 +60,7 @@ class ProgramBuilder:
         self.on_miss: Callable[[str, Span, str], None] | None = None  # hears why a rewrite that matches does not fire
         self.statements: list[Statement] = []
         self.is_lazy = False  # whether results stay unstored expressions, as in a conditionally evaluated arm
+        self.is_marked = False  # whether the program gets the marks that differentiating it needs
         self.diagnostics: list[Diagnostic] = []
         self.claims: list[Claim] = []
         self.coverages: dict[Tensor, Coverage] = {}

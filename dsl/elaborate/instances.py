@@ -36,6 +36,7 @@ class KernelInstance:
     arguments: dict[str, Argument]
     span: Span
     doc: str = ""
+    backward: list[str] | None = None  # the inputs whose gradients it gives, if it is the operator's backward
 
 
 @dataclass(frozen=True)
@@ -144,7 +145,16 @@ def kernel(unit: SourceUnit, node: nodes.Kernel, doc: str) -> KernelInstance:
                     node.span, f"`{parameter.name}` does not follow from the others: {unknown[0]} is unknown"
                 )
             arguments[parameter.name] = _symbolic(inner, annotation)
-    return KernelInstance(node.name, operator, operator.bind((), arguments), node.span, doc)
+    floats = [name for name, spec in arguments.items() if isinstance(spec, TensorSpec) and spec.type.is_float]
+    for wanted in node.backward or ():
+        if wanted.name not in floats:
+            cause = f"`{wanted.name}` is no float tensor of this kernel, so it has no gradient"
+            raise CompileError.at(wanted.span, cause, suggestion(wanted.name, floats))
+    arguments = operator.bind((), arguments)
+    backward = (
+        None if node.backward is None else nodes.names_in(*node.backward) or [n for n in arguments if n in floats]
+    )
+    return KernelInstance(node.name, operator, arguments, node.span, doc, backward)
 
 
 @once_per_unit

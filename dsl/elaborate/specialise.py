@@ -34,12 +34,14 @@ def specialise(
     name: str | None = None,
     on_rewrite: Callable[[str, Span], None] | None = None,
     on_miss: Callable[[str, Span, str], None] | None = None,
+    marked: bool = False,
 ) -> Program:
     if errors := [error for unit in operator.unit.sources for error in unit.load_errors]:
         raise CompileError(errors)
     rules = rewrites_of(operator.unit, any(isinstance(a, TensorSpec) and a.is_constant for a in arguments.values()))
     frame = CallFrame(ProgramBuilder(operator.span), operator.unit, rules=rules, on_rewrite=on_rewrite)
     frame.builder.on_miss, frame.builder.prover.guarded = on_miss, set(map(Symbol, guarded))
+    frame.builder.is_marked = marked
     try:
         return elaborate(operator, arguments, frame, name)
     except CompileError as error:

@@ -15,7 +15,6 @@ right, which `at` turns into a CompileError that names the place.
 from __future__ import annotations
 
 import itertools
-import keyword
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -24,6 +23,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from akg.dsl.errors import CompileError, Span
+from akg.dsl.graph.program_source import RESERVED
 from akg.dsl.graph.sizes import Shape, Size, SymbolicSize, decide, index_of_size, size_of
 from akg.dsl.graph.terms import Term, TermLike, term
 from akg.dsl.graph.verifier import verify_graph
@@ -42,9 +42,9 @@ from akg.dsl.ir.graph import (
     symbols_of,
 )
 from akg.dsl.ir.index import ONE, Symbol, symbol
+from akg.dsl.ir.program import Program
 from akg.dsl.ir.ranges import is_pure
 from akg.dsl.ir.types import Type
-from akg.dsl.sema.builtin_names import BUILTIN_NAMES
 from akg.dsl.sema.diagnostics import SourceError, listed
 from akg.dsl.sema.reductions import fold
 from akg.dsl.sema.values import Element, compute_type, from_index
@@ -53,7 +53,6 @@ __all__ = ["GraphBuilder", "SourceError", "Value"]
 
 ElementFunction = Callable[..., TermLike]  # from a Term for each axis to the element there
 
-_RESERVED = {"true", "false", "inf", "nan", "pi", "inout", "require", "range", *keyword.kwlist}
 _AXIS_NAME = re.compile(r"[ijk]\d*")
 
 
@@ -94,7 +93,7 @@ class Value:
 
 class GraphBuilder:
     def __init__(self, name: str) -> None:
-        self._taken = {*_RESERVED, *BUILTIN_NAMES}
+        self._taken = set(RESERVED)
         self._counts: Counter[str] = Counter()
         self.name = self._fresh(name)
         self.weights: dict[str, Any] = {}  # the arrays given to `weight`, by the name of their input
@@ -251,6 +250,14 @@ class GraphBuilder:
         by_position, by_name = tuple(map(self._operand, positional)), {k: self._operand(v) for k, v in named.items()}
         tensors = tuple(self._tensor(None, type, shape) for type, shape in results)
         self._nodes.append(OperatorCall(tensors, callee, by_position, by_name, self._origin))
+        return [self._stored(tensor) for tensor in tensors]
+
+    def call_program(
+        self, results: Sequence[tuple[Type, Sequence[Size]]], program: Program, inputs: Sequence[Value]
+    ) -> list[Value]:
+        """The same for an operator's instance. It has no `inout` parameter."""
+        operands, tensors = tuple(map(self.tensor_of, inputs)), tuple(self._tensor(None, *each) for each in results)
+        self._nodes.append(OperatorCall(tensors, program.interface.name, operands, {}, self._origin, program))
         return [self._stored(tensor) for tensor in tensors]
 
     def call_elementwise(self, callee: str, /, *positional: Any, type: Type | None = None, **named: Any) -> Value:

@@ -14,6 +14,7 @@ from akg.dsl.elaborate.walker import calls
 from akg.dsl.elaborate.walker.rewrites import rewrites_of
 from akg.dsl.errors import CallError, CompileError, Span
 from akg.dsl.graph.in_place import scatters_in_place
+from akg.dsl.graph.splicing import splice
 from akg.dsl.graph.unification import unify_sizes
 from akg.dsl.ir.expression import (
     Axis,
@@ -29,7 +30,17 @@ from akg.dsl.ir.expression import (
     compare,
     select,
 )
-from akg.dsl.ir.graph import Definition, Graph, GraphNode, Operand, OperatorCall, Scatter, results_of, updates_by_node
+from akg.dsl.ir.graph import (
+    Definition,
+    Graph,
+    GraphNode,
+    Operand,
+    OperatorCall,
+    Scatter,
+    operands_of,
+    results_of,
+    updates_by_node,
+)
 from akg.dsl.ir.index import Atom, Index, Site, Symbol, index
 from akg.dsl.ir.program import Assign, Parameter, Program, Statement, assignments
 from akg.dsl.ir.statements import is_definition
@@ -142,6 +153,10 @@ class _Expansion:
                 self.arrays[node.result] = self._definition(node)
             case Scatter():
                 self.arrays[node.result] = self._scatter(node)
+            case OperatorCall(results, program=Program() as program):
+                inputs = [self.arrays[tensor] for tensor in operands_of(node)]
+                for result, array in zip(results, splice(self.builder, program, inputs), strict=True):
+                    self.arrays[result] = self._call_result(result, array, None)
             case OperatorCall():
                 self.arrays.update(zip(node.results, self._call(node), strict=True))
 

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from akg.dsl.graph.source import source_of, source_of_index, source_of_number
-from akg.dsl.ir.expression import Axis, Load, Tensor
+from akg.dsl.graph.program_source import format_as_source, source_of_signature
+from akg.dsl.graph.source import source_of, source_of_declaration, source_of_index, source_of_number, source_of_ranges
+from akg.dsl.ir.expression import Load, Tensor
 from akg.dsl.ir.graph import Definition, Graph, GraphNode, Operand, OperatorCall, Scatter, updates_by_node
 from akg.dsl.ir.index import ONE, ZERO, Index
 from akg.dsl.ir.printer import SIGNS as SPELLINGS
 from akg.dsl.sema.numbers import INFIX_OPERATORS, PREFIX_OPERATORS
-
-_WIDTH = 120
 
 
 def format_graph(graph: Graph) -> str:
@@ -20,20 +19,14 @@ def format_graph(graph: Graph) -> str:
     for node in graph.nodes:
         lines += _statements(node, graph.outputs)
         lines += [f"{target.name} = {graph.updates[target].name}" for target in updates.get(node, ())]
-    return "\n  ".join([f"op {format_signature(graph)} {{", *lines]) + "\n}\n"
+    callees = {node.callee: node.program for node in graph.nodes if isinstance(node, OperatorCall) and node.program}
+    own = "\n  ".join([f"op {format_signature(graph)} {{", *lines]) + "\n}\n"
+    return "\n".join([own, *(format_as_source(program) for program in callees.values())])
 
 
 def format_signature(graph: Graph) -> str:
-    inputs = ["inout " * (tensor in graph.updates) + _declaration(tensor) for tensor in graph.inputs]
-    outputs = [_declaration(tensor) for tensor in graph.outputs]
-    is_short = len(graph.name) + sum(len(each) + 2 for each in inputs + outputs) < _WIDTH - len("op () -> () {")
-
-    def listed(parameters: list[str]) -> str:
-        if is_short or not parameters:
-            return ", ".join(parameters)
-        return "".join(f"\n  {parameter}," for parameter in parameters) + "\n"
-
-    return f"{graph.name}({listed(inputs)})" + (f" -> ({listed(outputs)})" if outputs else "")
+    inputs = ["inout " * (tensor in graph.updates) + source_of_declaration(tensor) for tensor in graph.inputs]
+    return source_of_signature(graph.name, inputs, [source_of_declaration(tensor) for tensor in graph.outputs])
 
 
 def _statements(node: GraphNode, outputs: Sequence[Tensor]) -> Iterator[str]:
@@ -54,14 +47,14 @@ def _statements(node: GraphNode, outputs: Sequence[Tensor]) -> Iterator[str]:
             call = _call(node) if callee == result.type else _converted(result, _call(node))
             yield f"{_target(result, outputs)} = {call}"
         case OperatorCall(results):
-            yield from (_declaration(result) for result in results if result not in outputs)
+            yield from (source_of_declaration(result) for result in results if result not in outputs)
             yield f"{_commas(result.name for result in results)} = {_call(node)}"
             yield from (f"{each.name} = {_converted(each, each.name)}" for each in results if each.type.is_half)
 
 
 def _target(result: Tensor, outputs: Sequence[Tensor]) -> str:
     """The signature has declared the outputs."""
-    return result.name if result in outputs else _declaration(result)
+    return result.name if result in outputs else source_of_declaration(result)
 
 
 def _scatter(node: Scatter, outputs: Sequence[Tensor]) -> Iterator[str]:
@@ -72,7 +65,7 @@ def _scatter(node: Scatter, outputs: Sequence[Tensor]) -> Iterator[str]:
     else:
         update = f"{target} {SPELLINGS[node.combine] if node.combine else ''}= {value}"
     if loops := [axis for axis in node.axes if axis.extent is not ONE]:
-        yield from (f"for {_ranges(loops)} {{", f"  {update}", "}")
+        yield from (f"for {source_of_ranges(loops)} {{", f"  {update}", "}")
     else:
         yield update
     if node.combine and node.result.type.is_half:
@@ -106,14 +99,6 @@ def _operand(operand: Operand) -> str:
         case None:
             return "None"
     return source_of_number(operand)
-
-
-def _declaration(tensor: Tensor) -> str:
-    return f"{tensor.name}: {tensor.type}[{_commas(map(source_of_index, tensor.shape))}]"
-
-
-def _ranges(axes: Iterable[Axis]) -> str:
-    return _commas(f"{axis.symbol.name} in range({source_of_index(axis.extent)})" for axis in axes)
 
 
 def _quotable(message: str) -> str:

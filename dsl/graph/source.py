@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from akg.dsl.ir.expression import (
@@ -9,6 +10,7 @@ from akg.dsl.ir.expression import (
     FALSE,
     TRUE,
     Apply,
+    Axis,
     Cast,
     Constant,
     Expression,
@@ -16,6 +18,7 @@ from akg.dsl.ir.expression import (
     Load,
     Reduction,
     Select,
+    Tensor,
     constant,
 )
 from akg.dsl.ir.index import Atom, Checked, Data, Greatest, Index, Least, Quotient, Symbol
@@ -48,6 +51,14 @@ def source_of(value: Expression) -> str:
 
 def source_of_index(value: Index) -> str:
     return _index(value).text
+
+
+def source_of_declaration(tensor: Tensor) -> str:
+    return f"{tensor.name}: {tensor.type}[{', '.join(map(source_of_index, tensor.shape))}]"
+
+
+def source_of_ranges(axes: Iterable[Axis]) -> str:
+    return ", ".join(f"{axis.symbol.name} in range({source_of_index(axis.extent)})" for axis in axes)
 
 
 def source_of_number(value: Scalar) -> str:
@@ -121,9 +132,8 @@ def _choice(node: Select) -> _Text:
 def _reduction(node: Reduction) -> _Text:
     kind = {"max": "any", "min": "all"}.get(node.kind, node.kind) if node.type is Type.BOOL else node.kind
     [value] = _operands(node.value)
-    ranges = ", ".join(f"{axis.symbol.name} in range({source_of_index(axis.extent)})" for axis in node.axes)
     condition = "" if node.where is TRUE else f" if {_expression(node.where).within(_OR)}"
-    return _Text(f"{kind}({value.text} for {ranges}{condition})", _ATOM, value.is_number)
+    return _Text(f"{kind}({value.text} for {source_of_ranges(node.axes)}{condition})", _ATOM, value.is_number)
 
 
 def _index(value: Index) -> _Text:

@@ -13,6 +13,7 @@ from typing import TypeAlias
 from akg.dsl.errors import Span
 from akg.dsl.ir.expression import Axis, Expression, Tensor
 from akg.dsl.ir.index import Index, Symbol
+from akg.dsl.ir.program import Program
 from akg.dsl.ir.traversal import loads
 
 Operand: TypeAlias = "Tensor | Index | bool | int | float | str | tuple[Operand, ...] | None"
@@ -53,6 +54,7 @@ class OperatorCall:
     positional: tuple[Operand, ...]
     named: Mapping[str, Operand]
     origin: Span
+    program: Program | None = None  # the callee itself, if it is an instance of an operator from outside the library
 
 
 GraphNode = Definition | Scatter | OperatorCall

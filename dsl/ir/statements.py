@@ -5,14 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from akg.dsl.ir.expression import Axis, Expression, Load, Reduction, Tensor
+from akg.dsl.ir.expression import Axis, Expression, Load, Reduction, Tensor, cast
 from akg.dsl.ir.index import ZERO, Checked, Index, Symbol
 from akg.dsl.ir.node import memoised
 from akg.dsl.ir.program import Assign, Branch, Loop, Origin, Program, Statement, assignments
 from akg.dsl.ir.ranges import Ranges, is_pure
-from akg.dsl.ir.traversal import Replacement, Rewriter, guarded, loads, substitute
+from akg.dsl.ir.traversal import Replacement, Rewriter, Substitution, guarded, loads, substitute
 
 Block = tuple[Statement, ...]
+
+RECOMPUTED = "recomputed"  # the name of a Call that marks a value as computed again on purpose, so that CSE leaves it
 
 
 def evaluated(statement: Statement) -> Iterator[Expression | Index]:
@@ -26,6 +28,17 @@ def evaluated(statement: Statement) -> Iterator[Expression | Index]:
         case Branch(condition, then, otherwise):
             yield condition
             yield from (part for inner in then + otherwise for part in evaluated(inner))
+
+
+def nested_statements(block: Iterable[Statement]) -> Iterator[Statement]:
+    """Every statement at any depth, a loop or a branch before what it holds."""
+    for statement in block:
+        yield statement
+        match statement:
+            case Loop(_, body):
+                yield from nested_statements(body)
+            case Branch(_, then, otherwise):
+                yield from nested_statements(then + otherwise)
 
 
 def assignments_within(
@@ -121,6 +134,18 @@ def define(name: str, axes: Sequence[Axis], value: Expression, origin: Origin) -
     return Assign(tuple(axes), Load(tensor, tuple(axis.index for axis in axes)), value, origin)
 
 
+def element_axes(tensor: Tensor) -> tuple[Axis, ...]:
+    """An axis for each dimension, with a name that no source can give."""
+    return tuple(Axis(Symbol(f"@{n}"), size) for n, size in enumerate(tensor.shape))
+
+
+def copy_of(source: Tensor, target: Tensor, origin: Origin) -> Assign:
+    """Sets the whole of the target, in its own type."""
+    axes = element_axes(source)
+    at = tuple(axis.index for axis in axes)
+    return Assign(axes, Load(target, at), cast(Load(source, at), target.type), origin)
+
+
 def rewrite_assign(statement: Assign, rewriter: Rewriter) -> Assign:
     """Rewrites all that the statement evaluates. The tensor that it writes stays."""
     return replace(
@@ -143,6 +168,15 @@ def rewrite_statement(statement: Statement, rewriter: Rewriter, finish: Callable
         case Loop(axis, body):
             return Loop(Axis(axis.symbol, rewriter(axis.extent)), block(body))
     return Branch(rewriter(statement.condition), block(statement.then), block(statement.otherwise))
+
+
+def substitute_in(block: Block, values: Mapping[Symbol, Index]) -> Block:
+    return tuple(rewrite_statement(statement, Substitution(values), lambda assign: assign) for statement in block)
+
+
+def only_writing(block: Block, is_kept: Callable[[Tensor], bool]) -> Block:
+    """Without the statements, at any depth, that write no such tensor."""
+    return map_blocks(block, lambda each, _: (s for s in each if any(map(is_kept, writes(s)))), Ranges())
 
 
 def rename(statement: Statement, tensors: Mapping[Tensor, Tensor]) -> Statement:

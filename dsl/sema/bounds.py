@@ -18,6 +18,7 @@ from akg.dsl.ir.index import (
     Least,
     Quotient,
     Symbol,
+    greatest,
     index,
 )
 from akg.dsl.ir.node import memoised
@@ -49,6 +50,10 @@ def upper_bound(size: Index, axes: Sequence[Axis]) -> Index | None:
             left, right = (upper_bound(rest + side * n, axes) for side in (atom.left, atom.right))
             return left and right and REBUILD[type(atom)](left, right)
     return None
+
+
+def not_negative(size: Index) -> Index:
+    return size if is_evidently_nonnegative(size) else greatest(size, 0)
 
 
 @memoised

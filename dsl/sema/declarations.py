@@ -39,5 +39,23 @@ def _errors(signature: nodes.Operator | nodes.Rewrite) -> Iterator[tuple[nodes.N
                 yield annotation, f"`{annotation.name}` is not an element type", suggestion(annotation.name, types)
             if sum(isinstance(dimension, nodes.Dots) for dimension in annotation.shape or ()) > 1:
                 yield annotation, "a type may hold only one `...` or `*S`", ""
+    if isinstance(signature, nodes.Operator):
+        yield from _backward_errors(signature)
     if isinstance(signature, nodes.Operator) and not outputs and not any(p.inout for p in signature.parameters):
         yield signature, f"`{signature.name}` has no result", "add `-> (y: ...)`, or make a parameter `inout`"
+
+
+def _backward_errors(operator: nodes.Operator) -> Iterator[tuple[nodes.Node, str, str]]:
+    if not (block := nodes.backward_of(operator)):
+        return
+    if any(parameter.inout for parameter in operator.parameters):
+        yield block, "an operator that updates its arguments cannot declare its backward", "return the new values"
+    tensors = [part.name for part in operator.parameters + operator.outputs if not is_attribute(part)]
+    taken = {*(part.name for part in operator.parameters + operator.outputs), *nodes.assigned_in(*operator.body[:-1])}
+    for name in tensors:
+        if f"grad_{name}" in taken:
+            yield (
+                block,
+                f"`grad_{name}` is the gradient of `{name}` here, but it already means something",
+                "rename that",
+            )

@@ -94,6 +94,8 @@ def errors_in(unit: SourceUnit, syntax: nodes.Operator | nodes.Rewrite) -> Itera
     parts, generics = list(nodes.walk(syntax)), [generic.name for generic in syntax.generics]
     defined = {"pi", *Type, *generics, *_bound_in(syntax), *(p.name for p in syntax.parameters + outputs)}
     defined |= {part.name for part in nodes.walk(*syntax.parameters) if isinstance(part, nodes.Name | nodes.Dots)}
+    if any(isinstance(part, nodes.Backward) for part in parts):
+        defined |= {f"grad_{output.name}" for output in outputs}
     ranges = [part.values for part in parts if isinstance(part, nodes.Range)]
     named = generics + [p.name for p in syntax.parameters if p.annotation and p.annotation.name == "str"]
     for part in parts:
@@ -131,6 +133,8 @@ def warnings(operator: nodes.Operator) -> Iterator[Diagnostic]:
     written = set(writes)
     read = {part.name for part in parts if isinstance(part, nodes.Name | nodes.Dots) and part not in written}
     declared = {*(p.name for p in operator.parameters + operator.outputs), *nodes.names_in(*operator.parameters)}
+    if nodes.backward_of(operator):
+        declared |= {f"grad_{parameter.name}" for parameter in operator.parameters}
     for name, place in {write.name: write for write in reversed(writes)}.items():
         if name not in read and name not in declared and not name.startswith("_"):
             yield Diagnostic(

@@ -144,6 +144,11 @@ class Branch(Node):
 
 
 @node
+class Backward(Node):
+    body: Block
+
+
+@node
 class Require(Node):
     condition: Expression
     message: str | None
@@ -177,6 +182,7 @@ class Kernel(Node):
     name: str
     operator: Name
     bindings: tuple[Parameter, ...]
+    backward: tuple[Name, ...] | None = None  # the inputs whose gradients it gives, if it gives gradients
 
 
 @node
@@ -260,6 +266,11 @@ def breaks_in(block: Iterable[Node]) -> bool:
         isinstance(part, Break) or (isinstance(part, Branch) and breaks_in(part.then + part.otherwise))
         for part in block
     )
+
+
+def backward_of(operator: Operator) -> Backward | None:
+    last = operator.body[-1] if operator.body else None
+    return last if isinstance(last, Backward) else None
 
 
 def assigned_in(*statements: Node) -> list[str]:

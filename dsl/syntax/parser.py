@@ -99,8 +99,11 @@ class _Tree(Transformer[Terminal, Node]):
     def operator(self, name: Terminal, generics: Any, parameters: Any, outputs: Any, body: Any) -> Node:
         return nodes.Operator(*_named(name), generics, parameters, outputs or (), body)
 
-    def kernel(self, name: Terminal, operator: Terminal, *bindings: nodes.Parameter) -> Node:
-        return nodes.Kernel(*_named(name), nodes.Name(*_named(operator)), bindings)
+    def kernel(self, name: Terminal, operator: Terminal, *parts: Any) -> Node:
+        return nodes.Kernel(*_named(name), nodes.Name(*_named(operator)), parts[:-1], parts[-1])
+
+    def gradients(self, _: Terminal, *names: Node) -> tuple[Node, ...]:
+        return names
 
     def example(self, claim: Node) -> Node:
         return nodes.Example(claim.span, claim)
@@ -164,6 +167,9 @@ class _Tree(Transformer[Terminal, Node]):
         return nodes.Branch(
             condition.span, condition, then, (otherwise,) if isinstance(otherwise, Node) else otherwise or ()
         )
+
+    def backward(self, word: Terminal, body: nodes.Block) -> Node:
+        return nodes.Backward(word.value.span, body)
 
     def require(self, _: Terminal, condition: Node, message: Terminal | None) -> Node:
         return nodes.Require(condition.span, condition, None if message is None else message.value.value)

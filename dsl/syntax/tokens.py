@@ -121,6 +121,10 @@ def declarations_of(chunk: Chunk) -> Iterator[list[Token]]:
             token = token._replace(type=_OPENERS.get(token.value, "NAME"))
         elif depth == 0 and _is_clause(token) and tokens[-1].type in ("NAME", "LITERAL", "STRING", ")", "]"):
             token = token._replace(type="_" + token.value.upper())
+        elif token[:2] == ("NAME", "backward") and depth == 0 and tokens[-1].type == ")":
+            token = token._replace(type="BACKWARD")
+        elif token.type == "{" and depth and tokens[-1][:2] == ("NAME", "backward") and tokens[-2].type in (";", "{"):
+            tokens[-1] = tokens[-1]._replace(type="BACKWARD")
         depth += (token.type in ("(", "[", "{")) - (token.type in (")", "]", "}"))
         tokens.append(token)
         if token.type == "}" and depth == 0:

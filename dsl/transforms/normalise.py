@@ -7,14 +7,15 @@ from dataclasses import replace
 
 from akg.dsl.analysis.dependences import is_injective, overwrites_its_input, reads_of
 from akg.dsl.analysis.loop_nests import is_nest
-from akg.dsl.ir.expression import COMBINE, TRUE, Axis, Constant, Expression, Load, Reduction, Tensor, apply
-from akg.dsl.ir.index import ZERO, Symbol
+from akg.dsl.ir.expression import COMBINE, TRUE, Axis, Constant, Expression, Reduction, Tensor, apply
+from akg.dsl.ir.index import ZERO
 from akg.dsl.ir.program import Assign, Branch, Loop, Program, Statement
 from akg.dsl.ir.ranges import Ranges, is_pure
 from akg.dsl.ir.statements import (
     Block,
     Names,
     cannot_fault,
+    copy_of,
     define,
     is_box,
     map_assigns,
@@ -100,9 +101,7 @@ def read_before_writing(program: Program) -> Program:
         ):
             result = define(names.fresh(f"{tensor.name}.new"), statement.axes, statement.value, statement.origin)
             return [result, replace(statement, value=result.target)]
-        axes = [Axis(Symbol(f"@{n}"), size) for n, size in enumerate(tensor.shape)]
-        whole = Load(tensor, tuple(axis.index for axis in axes))
-        saved = define(names.fresh(f"{tensor.name}.old"), axes, whole, statement.origin)
+        saved = copy_of(tensor, Tensor(names.fresh(f"{tensor.name}.old"), tensor.type, tensor.shape), statement.origin)
         reading = rename(statement, {tensor: saved.target.tensor})
         assert isinstance(reading, Assign)
         return [simplify(saved, ranges), retarget(reading, tensor)]

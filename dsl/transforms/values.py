@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 from dataclasses import replace
 
 from akg.dsl.analysis.loop_nests import has_contraction
@@ -12,11 +12,13 @@ from akg.dsl.ir.index import symbol
 from akg.dsl.ir.program import Assign, Branch, Loop, Program, Statement, assignments
 from akg.dsl.ir.ranges import Ranges
 from akg.dsl.ir.statements import (
+    RECOMPUTED,
     Block,
     Names,
     evaluated,
     is_definition,
     map_blocks,
+    only_writing,
     reads,
     rename,
     retarget,
@@ -199,7 +201,8 @@ def _copied(statement: Statement) -> Tensor | None:
 
 def _computation(statement: Assign) -> Hashable:
     places = {s.atom: symbol(f"@{n}") for n, s in enumerate(statement.target.subscripts) if s.terms}
-    return statement.target.tensor.shape, substitute(statement.value, places)  # type: ignore[arg-type]
+    copy = [call.number for call in statement.origin.calls if call.name == RECOMPUTED]
+    return *copy, statement.target.tensor.shape, substitute(statement.value, places)  # type: ignore[arg-type]
 
 
 def drop_dead_code(program: Program) -> Program:
@@ -222,7 +225,4 @@ def drop_dead_code(program: Program) -> Program:
             live.add(tensor)
             pending += sources.get(tensor, [])
 
-    def keep(block: Block, ranges: Ranges) -> Iterator[Statement]:
-        return (statement for statement in block if not live.isdisjoint(writes(statement)))
-
-    return replace(program, body=map_blocks(program.body, keep, Ranges()))
+    return replace(program, body=only_writing(program.body, live.__contains__))

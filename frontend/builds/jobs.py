@@ -87,7 +87,7 @@ class CompileJob:
             specialisation = (
                 bound_kernel(kernel, arrays, self.settings, target)
                 if arrays
-                else named_specialisation(unit, self.kernel)
+                else named_specialisation(unit, self.kernel, target)
             )
             tiles = tiles_for(self.winners[target.name], specialisation.label)
             options = self.settings.options(fusion_rules_of(unit), tiles)

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import akg
-from akg.cli import backends, bench, build, cache, check, explain, fmt, imports, lsp, new_backend, run, test, tune
+from akg.cli import backends, bench, build, cache, check, explain, fmt, grad, imports, lsp, new_backend, run, test, tune
 from akg.cli.common import reporting_errors
 
 app = typer.Typer(
@@ -17,7 +17,7 @@ app = typer.Typer(
 )
 
 _COMMANDS = (check.check, build.build, run.run, test.test, explain.explain, bench.bench, tune.tune, fmt.fmt)
-for command in (*_COMMANDS, lsp.lsp, backends.backends, new_backend.new_backend, cache.cache):
+for command in (*_COMMANDS, grad.grad, lsp.lsp, backends.backends, new_backend.new_backend, cache.cache):
     app.command()(reporting_errors(command))
 app.command("import")(reporting_errors(imports.import_))
 

@@ -75,7 +75,7 @@ def specialisations_in(scope: "Scope", name: str | None) -> list["Specialisation
     names = [name] if name else scope.index.kernels or [example.operator.name for example in examples_of(scope.unit)]
     if not names:
         raise Error(f"{scope.source} has no kernel or example to give types and sizes; add a `kernel` line")
-    return [named_specialisation(scope.unit, each) for each in dict.fromkeys(names)]
+    return [named_specialisation(scope.unit, each, scope.provider.target) for each in dict.fromkeys(names)]
 
 
 def parse_sizes(flags: Sequence[str] | None) -> dict[str, int]:

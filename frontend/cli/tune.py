@@ -43,7 +43,7 @@ def tune(
         raise Error(f"there is no kernel {missing[0]} under these paths")
     if not names:
         raise Error("there is no kernel under these paths; add a `kernel` line")
-    jobs = [(scope, named_specialisation(scope.unit, name)) for scope, name in names]
+    jobs = [(scope, named_specialisation(scope.unit, name, scope.provider.target)) for scope, name in names]
     sizes, rows = read_sizes(size, [specialisation for _, specialisation in jobs]), []
     with Progress(console=Console(stderr=True), transient=True, disable=as_json or not sys.stderr.isatty()) as bar:
         task, started = bar.add_task("", total=budget), time.monotonic()

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from akg.compiler.lock import compiling
 from akg.compiler.settings import Settings
-from akg.compiler.specialisations import Specialisation, specialisation_of
+from akg.compiler.specialisations import Specialisation, kernel_specialisation
 from akg.dsl.errors import CompileError
 from akg.dsl.ir.dtypes import TYPES
 from akg.dsl.ir.index import Index, Symbol, index, symbol
@@ -67,9 +67,9 @@ def bound_kernel(
 
     def specialise(constants: Collection[str]) -> Specialisation:
         fixed = {
-            name: replace(spec, shape=tuple(shapes[name]), is_constant=name in constants)
+            name: replace(spec, shape=tuple(shapes[name]), is_constant=name in constants and kernel.backward is None)
             for name, spec in specs.items()
         }
-        return specialisation_of(kernel.operator, {**kernel.arguments, **fixed}, name=kernel.name)
+        return kernel_specialisation(replace(kernel, arguments={**kernel.arguments, **fixed}), target)
 
     return with_prepared_weights(specialise, arrays, settings, target)

@@ -30,7 +30,8 @@ def declared_shapes(operator: DeclaredOperator) -> dict[str, list[Dimension]]:
             return Dimension(node.name, [node.name], is_variadic=True)
         return Dimension(nodes.text_of(node), list(nodes.names_in(node)), is_variadic=False)
 
-    return {p.name: list(map(dimension, p.annotation.shape or ())) for p in operator.syntax.parameters if p.annotation}
+    declared = operator.syntax.parameters + operator.syntax.outputs
+    return {p.name: list(map(dimension, p.annotation.shape or ())) for p in declared if p.annotation}
 
 
 def sizes_in(shapes: Iterable[Sequence[Dimension]]) -> set[str]:

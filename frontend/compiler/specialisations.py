@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import json
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+from akg.compiler.gradients import derivative_for
 from akg.compiler.lock import compiling
-from akg.dsl.errors import CompileError, Span, suggestion
+from akg.dsl.errors import CallError, CompileError, Span, suggestion
 from akg.dsl.ir.program import Program
+from akg.dsl.target import Target
 from akg.dsl.weights.recipes import Recipe
 
 if TYPE_CHECKING:
-    from akg.dsl.check import Argument, DeclaredOperator, SourceUnit
+    from akg.dsl.check import Argument, DeclaredOperator, KernelInstance, SourceUnit
 
 
 @dataclass(frozen=True)
@@ -56,13 +59,16 @@ def specialisation_of(
     arguments: Mapping[str, Argument],
     guarded: Collection[str] = (),
     name: str | None = None,
+    marked: bool = False,
 ) -> Specialisation:
     from akg.dsl.check import specialise
 
     log = RewriteLog()
     given = [_spelt(p.name, arguments[p.name]) for p in operator.parameters if arguments.get(p.name) is not None]
     with compiling(name or operator.name):
-        program = specialise(operator, arguments, guarded=guarded, name=name, on_rewrite=log.fired, on_miss=log.missed)
+        program = specialise(
+            operator, arguments, guarded=guarded, name=name, on_rewrite=log.fired, on_miss=log.missed, marked=marked
+        )
         return log.specialisation(program, f"{operator.name}({', '.join(given)})", operator.unit)
 
 
@@ -74,20 +80,48 @@ def _spelt(name: str, argument: Argument) -> str:
     return f"{name} = {json.dumps(argument, ensure_ascii=False, default=str)}"
 
 
-def named_specialisation(unit: SourceUnit, name: str) -> Specialisation:
-    """The kernel of this name; or else the operator, at its first kernel or example, be that in another file."""
-    from akg.dsl.check import examples_of, kernels_of
+def kernel_specialisation(kernel: KernelInstance, target: Target) -> Specialisation:
+    """The target's costs decide what a backward computes again."""
+    is_backward = kernel.backward is not None
+    forward = specialisation_of(kernel.operator, kernel.arguments, name=kernel.name, marked=is_backward)
+    if kernel.backward is None:
+        return forward
+    with compiling(kernel.name):
+        program = derivative_for(forward.program, kernel.backward).program(target)
+    program = replace(program, interface=replace(program.interface, name=kernel.name))
+    return replace(forward, program=program, label=f"{forward.label}.vjp({', '.join(kernel.backward)})")
 
+
+def named_specialisation(unit: SourceUnit, name: str, target: Target) -> Specialisation:
+    """The kernel of this name; or else the operator, at its first kernel or example, be that in another file."""
     with compiling(name):
-        if kernel := next((kernel for kernel in kernels_of(unit) if kernel.name == name), None):
-            return specialisation_of(kernel.operator, kernel.arguments, name=name)
-        if (operator := unit.find(name)) is None:
-            hint = suggestion(name, [*(kernel.name for kernel in kernels_of(unit)), *unit.operators], quote="")
-            raise CompileError.at(None, f"there is no operator or kernel {name} in {unit.name}", hint)
-        for home in (unit, operator.unit):
-            if kernel := next((kernel for kernel in kernels_of(home) if kernel.operator is operator), None):
-                return specialisation_of(operator, kernel.arguments, name=kernel.name)
-            if example := next((example for example in examples_of(home) if example.operator is operator), None):
-                return specialisation_of(operator, example.specs)
+        return kernel_specialisation(_named_instance(unit, name, is_general=False), target)
+
+
+def differentiable_program(unit: SourceUnit, name: str) -> Program:
+    """The kernel or the operator of this name, with its marks. An operator's sizes stay symbolic if they can."""
+    with compiling(name):
+        instance = _named_instance(unit, name, is_general=True)
+        return specialisation_of(instance.operator, instance.arguments, name=name, marked=True).program
+
+
+def _named_instance(unit: SourceUnit, name: str, is_general: bool) -> KernelInstance:
+    from akg.dsl.check import KernelInstance, examples_of, kernels_of, specialise
+    from akg.dsl.check.checker import general_instances
+
+    if kernel := next((kernel for kernel in kernels_of(unit) if kernel.name == name), None):
+        return kernel
+    if (operator := unit.find(name)) is None:
+        hint = suggestion(name, [*(kernel.name for kernel in kernels_of(unit)), *unit.operators], quote="")
+        raise CompileError.at(None, f"there is no operator or kernel {name} in {unit.name}", hint)
+    for arguments in general_instances(operator) if is_general else ():
+        with suppress(CallError, CompileError):
+            specialise(operator, arguments)
+            return KernelInstance(name, operator, arguments, operator.span)
+    for home in (unit, operator.unit):
+        if kernel := next((kernel for kernel in kernels_of(home) if kernel.operator is operator), None):
+            return replace(kernel, name=kernel.name if kernel.backward is None else name, backward=None)
+        if example := next((example for example in examples_of(home) if example.operator is operator), None):
+            return KernelInstance(operator.name, operator, example.specs, example.span)
     fix = f"add a line such as `kernel {name}_f32 = {name}(...)`"
     raise CompileError.at(operator.span, f"no kernel or example gives types and sizes for {name}", fix)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,6 +22,7 @@ from akg.dsl.ir.dtypes import DTYPES
 from akg.dsl.ir.index import evaluate
 from akg.ms.entries import Spec, custom_entry
 from akg.ms.linking import link
+from akg.runtime.call_specs import CallSpec
 from akg.runtime.operators import Operator
 
 _DTYPES = {dtype.name: dtype for dtype in map(np.dtype, DTYPES.values())}
@@ -31,6 +33,7 @@ class CustomLibrary:
     path: Path  # it lasts as long as this process
     function: str
     outputs: list[Spec]
+    inputs: dict[str, Spec]
 
 
 def custom_library(operator: Operator, /, *positional: Any, **named: Any) -> CustomLibrary:
@@ -52,7 +55,22 @@ def custom_library(operator: Operator, /, *positional: Any, **named: Any) -> Cus
         with compiling(operator.name):
             wrapper = custom_entry(function, artifact.symbol, target, scope.threads, specs)
             write_atomically(path, link([code, wrapper], [str(_runtime())]))
-    return CustomLibrary(path, function, [spec for spec, p in zip(specs, parameters, strict=True) if p.role == "out"])
+    inputs = {p.tensor.name: spec for spec, p in zip(specs, parameters, strict=True) if p.role == "in"}
+    return CustomLibrary(path, function, specs[len(inputs) :], inputs)
+
+
+def backward_library(
+    operator: Operator, forward: CustomLibrary, arguments: dict[str, Any]
+) -> tuple[CustomLibrary, list[bool], list[bool]]:
+    """For every float input. Also gives which inputs those are, and which outputs' gradients it takes."""
+    wanted, seeded = (["float" in type for type, _ in specs] for specs in (forward.inputs.values(), forward.outputs))
+    if not any(wanted):
+        raise CallError(f"{operator.name} has no float input, so it has no gradient")
+    values = {name: value for name, value in arguments.items() if name not in forward.inputs}
+    spec = CallSpec(operator, tuple(forward.inputs), values).gradient(wanted, seeded)
+    specs = [*forward.inputs.values(), *itertools.compress(forward.outputs, seeded)]
+    tensors = [np.broadcast_to(np.zeros((), _DTYPES[type]), shape) for type, shape in specs]
+    return custom_library(spec.operator, **spec.arguments(tensors)), wanted, seeded
 
 
 def _stand_in(value: Any) -> Any:

@@ -11,14 +11,11 @@ if TYPE_CHECKING:
 def custom(operator: Operator, /, *positional: Any, **named: Any) -> Any:
     """An `ops.Custom` that runs the operator, compiled for these arguments' types, shapes and attributes.
 
-    It takes the tensors alone, in the order of their declaration, and works in graph mode too.
+    It takes the tensors alone, in the order of their declaration, has a gradient, and works in graph mode too.
     """
-    import mindspore
-
     from akg.ms.libraries import custom_library
 
     library = custom_library(operator, *positional, **named)
-    shapes = tuple(shape for _, shape in library.outputs)
-    types = tuple(getattr(mindspore, type) for type, _ in library.outputs)
-    described = (shapes, types) if len(shapes) > 1 else (shapes[0], types[0])
-    return mindspore.ops.Custom(f"{library.path}:{library.function}", *described, "aot")
+    from akg.ms.primitives import gradient_rule, primitive_of
+
+    return primitive_of(library, gradient_rule(operator, library, operator.named_arguments(positional, named)))

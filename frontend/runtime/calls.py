@@ -17,7 +17,9 @@ from akg.runtime.foreign import (
     announce_writes,
     check_not_narrowed,
     converter_to_kind_of,
+    framework_for,
     import_once,
+    is_in_dynamo,
     is_torch_tensor,
     untraced,
 )
@@ -68,6 +70,7 @@ class Function(ABC):
     """What operators and kernels share. Several threads may call one at once."""
 
     outputs: list[str]  # their names
+    trailing: tuple[str, ...] = ()  # parameters that take the last positional arguments, whatever is left out before
 
     def __init__(self, name: str, slots: Mapping[str, Slot], backend: Backend) -> None:
         self.name = self.__name__ = name
@@ -76,10 +79,14 @@ class Function(ABC):
         self._fast: Callable[..., Any] = _miss  # the native path of the latest call that gave only arrays, by position
 
     def __call__(self, /, *positional: Any, **named: Any) -> Any:
+        if is_in_dynamo():
+            from akg.runtime.torch_operators import call_under_dynamo
+
+            return call_under_dynamo(self, positional, named)
         try:
             if not named and (result := self._fast(*positional)) is not NotImplemented:
                 return result
-            return untraced(Function._call)(self, positional, named)
+            return untraced(Function._dispatch)(self, positional, named)
         except MemoryError as error:
             raise OutOfMemory(f"{self.name}: {str(error) or 'out of memory'}") from None
 
@@ -87,14 +94,15 @@ class Function(ABC):
     def _plan(self, arguments: Arguments) -> Plan:
         """Compiles if need be. Raises CallError if the arguments don't fit."""
 
-    def _call(self, positional: Sequence[Any], named: dict[str, Any]) -> Any:
+    def _dispatch(self, positional: Sequence[Any], named: dict[str, Any]) -> Any:
+        framework = framework_for((*positional, *named.values()))
+        return framework.call(self, positional, named) if framework else self.run(positional, named)
+
+    def run(self, positional: Sequence[Any], named: dict[str, Any]) -> Any:
+        """A call on the arguments' memory, which no framework records."""
         out = None if "out" in self.parameters else named.pop("out", None)
         arguments = self._bind(positional, named)
-        if (plan := self._plans.get(key := arguments.key)) is None:
-            plan = self._plan(arguments)
-            if len(self._plans) >= _MOST_PLANS:
-                self._plans.clear()
-            self._plans[key] = plan
+        plan = self._cached_plan(arguments)
         if plan.fast and not named and not arguments.attributes and len(positional) == len(arguments.tensors):
             self._fast = plan.fast
         outputs = out if isinstance(out, tuple | list) else [] if out is None else [out]
@@ -109,6 +117,14 @@ class Function(ABC):
             outputs = self._foreign_results(plan, inputs, arguments.foreign)
         return outputs[0] if len(outputs) == 1 else tuple(outputs) or None
 
+    def _cached_plan(self, arguments: Arguments) -> Plan:
+        if (plan := self._plans.get(key := arguments.key)) is None:
+            plan = self._plan(arguments)
+            if len(self._plans) >= _MOST_PLANS:
+                self._plans.clear()
+            self._plans[key] = plan
+        return plan
+
     def _foreign_results(self, plan: Plan, inputs: Sequence[Any], model: Any) -> list[Any]:
         """Runs the plan, and gives its outputs as arrays of the model's library."""
         if is_torch_tensor(model) and all(type(array) is np.ndarray for array in inputs):
@@ -120,16 +136,24 @@ class Function(ABC):
             check_not_narrowed(f"{self.name}: {tensor.name}", array, model)
         return list(map(convert, results)) if (convert := converter_to_kind_of(model)) else results
 
-    def _bind(self, positional: Sequence[Any], named: Mapping[str, Any], is_partial: bool = False) -> Arguments:
-        given = dict(zip(self.parameters, positional, strict=False))
-        if len(positional) > len(given):
-            raise CallError(f"{self._usage()} takes at most {len(given)} arguments, but was given {len(positional)}")
+    def named_arguments(self, positional: Sequence[Any], named: Mapping[str, Any]) -> dict[str, Any]:
+        last = [name for name in self.trailing if name not in named]
+        first = [name for name in self.parameters if name not in self.trailing]
+        if len(positional) > (most := len(first) + len(last)):
+            raise CallError(f"{self._usage()} takes at most {most} arguments, but was given {len(positional)}")
+        if len(positional) < len(last):
+            raise CallError(f"{self._usage()} needs a value for {last[-1]}")
+        given = dict(zip(first[: len(positional) - len(last)] + last, positional, strict=False))
         for name, value in named.items():
             if name in given:
                 raise CallError(f"{self._usage()} was given {name} twice")
             if name not in self.parameters:
                 raise CallError(with_suggestion(f"{self._usage()} has no parameter {name}", name, self.parameters))
             given[name] = value
+        return given
+
+    def _bind(self, positional: Sequence[Any], named: Mapping[str, Any], is_partial: bool = False) -> Arguments:
+        given = self.named_arguments(positional, dict.fromkeys(self.trailing) | dict(named) if is_partial else named)
         arguments = Arguments()
         for name, (is_tensor, inout, optional) in self.parameters.items():
             if name not in given or (is_tensor and given[name] is None):

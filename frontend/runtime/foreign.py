@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import importlib
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -22,12 +23,27 @@ def is_torch_tensor(value: Any) -> bool:
     return (torch := sys.modules.get("torch")) is not None and isinstance(value, torch.Tensor)
 
 
+def is_in_dynamo() -> bool:
+    """Whether `torch.compile` is tracing the caller's Python."""
+    return (torch := sys.modules.get("torch")) is not None and torch.compiler.is_dynamo_compiling()
+
+
+def framework_for(values: Sequence[Any]) -> ModuleType | None:
+    """The module that makes a call on these values known to their framework, if that records or traces it."""
+    if (torch := sys.modules.get("torch")) and (tensors := [each for each in values if isinstance(each, torch.Tensor)]):
+        if import_once("akg.runtime.torch_tensors").must_be_recorded(tensors):
+            return import_once("akg.runtime.torch_operators")
+    if (jax := sys.modules.get("jax")) and any(isinstance(each, jax.core.Tracer) for each in values):
+        return import_once("akg.runtime.jax_calls")
+    return None
+
+
 def plain_value(name: str, value: Any, is_written: bool) -> Any:
     """A foreign value whose memory holds all that it means. Raises CallError for one that stands for more."""
     if is_torch_tensor(value):
         return import_once("akg.runtime.torch_tensors").plain_tensor(name, value, is_written)
     if (jax := sys.modules.get("jax")) and isinstance(value, jax.core.Tracer):
-        raise CallError(f"{name} is being traced by JAX, so it has no values; wrap the call in jax.pure_callback")
+        raise CallError(f"{name} is being traced by JAX, so it has no values; call an operator, and without out=")
     if (fx := sys.modules.get("torch.fx")) and isinstance(value, fx.Proxy):
         raise CallError(f"{name} is being traced by torch.fx, so it has no values; wrap the call with torch.fx.wrap")
     return value

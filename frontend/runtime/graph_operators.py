@@ -36,10 +36,15 @@ class GraphOperator(Operator):
             warnings.warn(warning, stacklevel=1)
         super().__init__(scope, graph.name)
 
+    @property
+    def declared(self) -> None:
+        return None
+
     def _describe(self, name: str) -> dict[str, Any]:
         return {
             "slots": [[tensor.name, [True, tensor in self.graph.updates, False]] for tensor in self.graph.inputs],
             "shapes": {tensor.name: list(map(_dimension, tensor.shape)) for tensor in self.graph.inputs},
+            "types": {},
             "outputs": [tensor.name for tensor in self.graph.outputs],
             "signature": format_signature(self.graph),
             "doc": "",
@@ -49,7 +54,7 @@ class GraphOperator(Operator):
         """By default, all that the model leaves symbolic, so that no new shape has to wait for the compiler."""
         return sizes_in(self.dimensions.values()) if self.scope.settings.dynamic is None else super()._dynamic_sizes()
 
-    def _specialise(self, arguments: Arguments, patterns: Sequence[Pattern]) -> Specialisation:
+    def _specialise(self, arguments: Arguments, patterns: Sequence[Pattern], marked: bool = False) -> Specialisation:
         for tensor in self.graph.inputs:
             if tensor.name not in arguments.literals:
                 if (type := element_type(tensor.name, arguments.tensors[tensor.name])) is not tensor.type:

@@ -6,6 +6,7 @@ import functools
 import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from types import SimpleNamespace
 from typing import Any
 
 from akg.compiler.option_warnings import unknown_operators, unknown_sizes
@@ -14,6 +15,7 @@ from akg.compiler.sources import Source, absolute, find_sources
 from akg.compiler.specialisations import named_specialisation
 from akg.dsl.errors import CallError, CompileError, Diagnostic, Error, with_suggestion
 from akg.runtime.calls import Function
+from akg.runtime.foreign import is_in_dynamo
 from akg.runtime.operators import KernelFunction, Operator
 from akg.runtime.scope import Scope
 
@@ -35,7 +37,7 @@ class Operators:
     def __init__(self, find: Callable[[Settings], Makers], settings: Settings) -> None:
         self.__find = functools.cache(find)
         self.__settings = settings
-        self.__made: dict[str, Function] = {}
+        self.__made = SimpleNamespace()  # no dict, since Dynamo would not see what is added to one while it traces
         self.__variants: dict[Settings, Operators] = {}
 
     def __call__(self, **options: Any) -> Operators:
@@ -44,16 +46,22 @@ class Operators:
         return self.__variants[settings]
 
     def __getitem__(self, name: str) -> Any:
-        if name not in self.__made:
+        self.__make__(name)
+        return getattr(self.__made, name)
+
+    def __make__(self, name: str) -> None:
+        if name not in vars(self.__made):
             if name not in (makers := self.__find(self.__settings)):
                 raise UnknownOperator(with_suggestion(f"there is no operator or kernel {name}", str(name), makers))
-            self.__made.setdefault(name, makers[name]())
-        return self.__made[name]
+            vars(self.__made).setdefault(name, makers[name]())
+
+    # What `torch.compiler.assume_constant_result` sets, so that Dynamo runs the method instead of tracing it.
+    __make__._dynamo_marked_constant = True  # type: ignore[attr-defined]
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith(("__", "_Operators__")):  # what tools such as `copy` and `inspect` probe for
             raise AttributeError(name)
-        return self.__dict__.setdefault(name, self[name])
+        return self[name] if is_in_dynamo() else self.__dict__.setdefault(name, self[name])
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.__find(self.__settings))
@@ -96,7 +104,7 @@ def loads(text: str, **options: Any) -> Operators:
 
 
 def scope_kernel(scope: Scope, name: str) -> KernelFunction:
-    instance = scope.instance(name, "kernel", lambda: named_specialisation(scope.unit, name))
+    instance = scope.instance(name, "kernel", lambda: named_specialisation(scope.unit, name, scope.provider.target))
     return KernelFunction(instance, scope.provider.backend, scope.threads)
 
 

@@ -17,6 +17,7 @@ from akg.compiler.shapes import Pattern, Shape
 from akg.compiler.specialisations import Specialisation, specialisation_of
 from akg.dsl.errors import CallError, CompileError
 from akg.dsl.ir.dtypes import DTYPES
+from akg.dsl.ir.types import Type
 from akg.runtime.arrays import element_type
 from akg.runtime.calls import Arguments, Function, Slot
 from akg.runtime.plans import Instance, Plan
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
 
 
 @dataclass
-class _Family:
+class Family:
     """The instances for one choice of element types, ranks and attributes."""
 
     key: str
@@ -42,6 +43,7 @@ class Operator(Function):
     """An `op`. A call compiles it for the arguments' types and sizes, unless that was done before."""
 
     _weights: Mapping[str, Weight] = {}
+    derivation: tuple[tuple[str, ...], ...] = ()  # the steps from the declared operator to this, such as ("vjp", "x")
 
     def __init__(self, scope: Scope, name: str) -> None:
         self.scope = scope
@@ -51,7 +53,14 @@ class Operator(Function):
         self.outputs: list[str] = described["outputs"]
         self.dimensions = {name: [Dimension(*each) for each in shape] for name, shape in described["shapes"].items()}
         self.__doc__ = f"{self.signature}\n\n{described['doc']}".strip()
-        self._families: dict[str, _Family] = {}
+        self.types: dict[str, tuple[str, str] | None] = described["types"]  # as declared, each with its class
+        self._families: dict[str, Family] = {}
+        self._derived: dict[tuple[str, ...], Operator] = {}
+
+    @property
+    def declared(self) -> Operator | None:
+        """The operator of a source that `derivation` starts from. None if that alone would not give this one."""
+        return self
 
     def __repr__(self) -> str:
         return f"<akg operator {self.signature}>"
@@ -82,8 +91,7 @@ class Operator(Function):
         return self.plan_for(*positional, **named).instance
 
     def plan_for(self, /, *positional: Any, **named: Any) -> Plan:
-        arguments = self._bind(positional, named)
-        return self._plans.get(arguments.key) or self._plan(arguments)
+        return self._cached_plan(self._bind(positional, named))
 
     def bind(self, /, **values: Any) -> Operator:
         """The operator without these parameters. Tensors are copied now, and are folded and packed once."""
@@ -98,6 +106,31 @@ class Operator(Function):
             for name, array in given.tensors.items()
         }
         return BoundOperator(self, weights, {name: given.attributes.get(name) for name in values.keys() - weights})
+
+    def vjp(self, /, *inputs: str) -> Operator:
+        """The operator that gives the gradients of these inputs; with no names, of all the required float inputs.
+
+        It takes this operator's arguments, and after them a gradient for each float result, where None stands for 0.
+        """
+        required = [name for name, slot in self.parameters.items() if slot.is_tensor and not slot.optional]
+        return self.derive("vjp", *(inputs or filter(self.may_be_float, required)))
+
+    def derive(self, /, *step: str) -> Operator:
+        """With one more step of `derivation`: "vjp", "train" or "vmap", and the names of the inputs that it is for."""
+        if step not in self._derived:
+            self._derived.setdefault(step, self._new_derived(step[0], step[1:]))
+        return self._derived[step]
+
+    def may_be_float(self, tensor: str) -> bool:
+        declared = self.types.get(tensor)
+        return declared is None or declared[1] not in ("int", "bool")
+
+    def _new_derived(self, kind: str, inputs: Sequence[str]) -> Operator:
+        from akg.runtime.derived import BatchedOperator, GradientOperator, TrainingOperator
+
+        if kind == "vmap":
+            return BatchedOperator(self, inputs)
+        return GradientOperator(self, inputs) if kind == "vjp" else TrainingOperator(GradientOperator(self, inputs))
 
     def with_weights(self, weights: Mapping[str, Weight]) -> Operator:
         """Like `bind`, for arrays that other operators may share."""
@@ -121,7 +154,7 @@ class Operator(Function):
         key = repr((kinds, arguments.literals, arguments.attributes))
         shapes = tuple(tuple(array.shape) for array in tensors.values())
         with compiling(self.name):  # its lock also guards the families
-            family = self._families.setdefault(key, _Family(key))
+            family = self._families.setdefault(key, Family(key))
             if shapes not in family.static:
                 if plan := self._dynamic_plan(family, arguments, shapes):
                     return plan
@@ -130,7 +163,7 @@ class Operator(Function):
                 family.history.append(shapes)
             return Plan(family.static[shapes], shapes, self.scope.threads)
 
-    def _dynamic_plan(self, family: _Family, arguments: Arguments, shapes: tuple[Shape, ...]) -> Plan | None:
+    def _dynamic_plan(self, family: Family, arguments: Arguments, shapes: tuple[Shape, ...]) -> Plan | None:
         for instance in family.dynamic.values():
             if plan := self._try(instance, shapes):
                 return plan
@@ -154,10 +187,12 @@ class Operator(Function):
             return Plan(instance, shapes, self.scope.threads) if instance else None
         return None
 
-    def _instance(self, family: _Family, arguments: Arguments, patterns: Sequence[Pattern]) -> Instance:
-        return self.scope.instance(self.name, f"{family.key} {patterns}", lambda: self._specialise(arguments, patterns))
+    def _instance(self, family: Family, arguments: Arguments, patterns: Sequence[Pattern]) -> Instance:
+        key = f"{family.key} {patterns} {self.derivation}"
+        return self.scope.instance(self.name, key, lambda: self._specialise(arguments, patterns))
 
-    def _specialise(self, arguments: Arguments, patterns: Sequence[Pattern]) -> Specialisation:
+    def _specialise(self, arguments: Arguments, patterns: Sequence[Pattern], marked: bool = False) -> Specialisation:
+        """A `marked` Program is for differentiating: it has `stop_gradient` and the declared backwards."""
         with compiling(self.name):
             from akg.dsl.check import TensorSpec, convert_literals
 
@@ -170,7 +205,7 @@ class Operator(Function):
                 for (name, array), pattern in zip(arrays.items(), patterns, strict=True)
             }
             chosen = dict.fromkeys(size for pattern in patterns for size in pattern if isinstance(size, str))
-            return specialisation_of(operator, specs | arguments.attributes, guarded=tuple(chosen))
+            return specialisation_of(operator, specs | arguments.attributes, guarded=tuple(chosen), marked=marked)
 
 
 class BoundOperator(Operator):
@@ -179,6 +214,7 @@ class BoundOperator(Operator):
     def __init__(self, operator: Operator, weights: Mapping[str, Weight], attributes: Mapping[str, Any]) -> None:
         self._operator, self._weights, self._attributes = operator, dict(weights), dict(attributes)
         super().__init__(operator.scope, operator.name)
+        self.derivation, self.trailing = operator.derivation, operator.trailing
         unit = self.scope.provider.target.matrix
         self._rewrites_weights = self.scope.settings.rewrite_weights and bool(unit and unit.packs)
 
@@ -186,6 +222,15 @@ class BoundOperator(Operator):
         more = super().bind(**values)
         assert isinstance(more, BoundOperator)
         return BoundOperator(self._operator, {**self._weights, **more._weights}, self._attributes | more._attributes)
+
+    @property
+    def declared(self) -> None:
+        return None
+
+    def _new_derived(self, kind: str, inputs: Sequence[str]) -> Operator:
+        if bound := self._weights.keys() & inputs:
+            raise CallError(f"{self.name}: {min(bound)} is bound, so it has no gradient")
+        return BoundOperator(self._operator.derive(kind, *inputs), self._weights, self._attributes)
 
     def _describe(self, name: str) -> dict[str, Any]:
         described, bound = self._operator._describe(name), {**self._weights, **self._attributes}
@@ -200,12 +245,13 @@ class BoundOperator(Operator):
         fixed = {each.sizes[0] for shape in shapes for each in shape if len(each.sizes) == 1 and each.text != "..."}
         return set(self._operator._dynamic_sizes()) - fixed
 
-    def _instance(self, family: _Family, arguments: Arguments, patterns: Sequence[Pattern]) -> Instance:
+    def _instance(self, family: Family, arguments: Arguments, patterns: Sequence[Pattern]) -> Instance:
         bound = [(name, w.array.dtype.name, w.array.shape, w.is_literal) for name, w in sorted(self._weights.items())]
         key = f"{family.key} {patterns} {bound} {sorted(self._attributes.items())} {self._rewrites_weights}"
+        key += f" {self.derivation}"
         return self.scope.instance(self.name, key, lambda: self._specialise(arguments, patterns), self._weights)
 
-    def _specialise(self, arguments: Arguments, patterns: Sequence[Pattern]) -> Specialisation:
+    def _specialise(self, arguments: Arguments, patterns: Sequence[Pattern], marked: bool = False) -> Specialisation:
         from akg.dsl.pipeline import prepare_weights
 
         arrays = arguments.tensors | {name: weight.array for name, weight in self._weights.items()}
@@ -238,10 +284,20 @@ def _description(operator: Declaration) -> dict[str, Any]:
     return {
         "slots": [[p.name, [p.kind == "tensor", p.inout, p.optional]] for p in operator.parameters],
         "shapes": declared_shapes(operator),
+        "types": _declared_types(operator),
         "outputs": [output.name for output in operator.outputs],
         "signature": operator.signature,
         "doc": operator.doc,
     }
+
+
+def _declared_types(operator: Declaration) -> dict[str, tuple[str, str]]:
+    """For each tensor that has one, its type or type variable, and the class of that, such as "float"."""
+    classes = {type.value: "float" if type.is_float else "int" if type.is_integer else "bool" for type in Type}
+    classes |= {generic.name: generic.kind for generic in operator.syntax.generics}
+    tensors = {each.name for each in operator.parameters + operator.outputs if each.kind == "tensor"}
+    declared = [each for each in operator.syntax.parameters + operator.syntax.outputs if each.name in tensors]
+    return {each.name: (each.annotation.name, classes[each.annotation.name]) for each in declared if each.annotation}
 
 
 class KernelFunction(Function):

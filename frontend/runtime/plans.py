@@ -20,12 +20,14 @@ from akg.runtime.weights import WeightedExecutable
 class Instance:
     """A loaded Artifact. Its first inputs may be given here, as `weights`, and then its interface lacks them."""
 
+    backward: Any = None  # of a training step's forward: the KernelFunction that goes with it
+
     def __init__(self, artifact: Artifact, backend: Backend, weights: Sequence[Any] = ()) -> None:
         self.artifact, self.weights = artifact, weights
         self.interface = replace(artifact.interface, parameters=artifact.interface.parameters[len(weights) :])
         with compiling(artifact.interface.name):
-            executable = backend.load(artifact)
-        self.executable = WeightedExecutable(executable, weights) if weights else executable
+            self.loaded = backend.load(artifact)
+        self.executable = WeightedExecutable(self.loaded, weights) if weights else self.loaded
 
 
 class Plan:
@@ -116,6 +118,9 @@ class Failure:
         self.sites = interface.sites
 
     def __call__(self, number: int, index: int, size: int) -> NoReturn:
+        raise BoundsError(self.message(number, index, size))
+
+    def message(self, number: int, index: int | str, size: int | str) -> str:
         site = self.sites[number]
         cause = f"index {index} is out of range for dimension {site.dimension} of {site.tensor}, whose size is {size}"
-        raise BoundsError(str(Diagnostic(site.span, cause if site.dimension >= 0 else site.tensor)))
+        return str(Diagnostic(site.span, cause if site.dimension >= 0 else site.tensor))

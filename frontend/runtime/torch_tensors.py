@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import torch
 from torch.autograd import forward_ad
@@ -35,9 +35,16 @@ _TRACING_MODES = list(torch._C._TorchDispatchModeKey.__members__.values())  # fa
 _plain_key_sets: set[int] = set()
 
 
+def must_be_recorded(tensors: Sequence[torch.Tensor]) -> bool:
+    """Whether autograd, a tracer, a transform or autocast has to see an operation on these tensors."""
+    if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors):
+        return True
+    return bool(torch._C._are_functorch_transforms_active() or torch._C._is_any_autocast_enabled() or is_traced())
+
+
 def plain_tensor(name: str, tensor: torch.Tensor, is_written: bool) -> torch.Tensor:
     """The tensor itself if its memory holds its values, or else a copy whose memory does, if one can be made."""
-    if _is_traced():
+    if is_traced():
         raise CallError(
             f"{name} is passed while PyTorch traces a graph, which would record the result as a constant; "
             + _AS_CUSTOM_OPERATOR
@@ -72,7 +79,7 @@ def is_observed() -> bool:
     )
 
 
-def _is_traced() -> bool:
+def is_traced() -> bool:
     if torch._C._is_tracing():
         return True
     if torch._C._len_torch_dispatch_stack() and any(map(torch._C._get_dispatch_mode, _TRACING_MODES)):

@@ -20,7 +20,7 @@ from akg.runtime.operators import Operator
 from akg.runtime.scope import Scope
 
 if TYPE_CHECKING:
-    from akg.dsl.check import ExampleInstance
+    from akg.dsl.check import Argument, DeclaredOperator, ExampleInstance
 
 # Relative to an element's size plus the mean size: room for a reordered sum, or a few roundings to a half-width type.
 TOLERANCES = {Type.F64: 1e-10, Type.F32: 1e-4, Type.F16: 1e-2, Type.BF16: 6e-2}
@@ -34,6 +34,7 @@ class Mismatch(Error):
 def checks_of(scope: Scope, seed: int) -> Iterator[tuple[str, Callable[[], None]]]:
     """Each check's name, and a function that raises an Error if it fails."""
     from akg.dsl.check import examples_of
+    from akg.runtime.backward_checks import declared_backwards
 
     operator = functools.cache(lambda name: Operator(scope, name))
     for example in examples_of(scope.unit):
@@ -41,6 +42,11 @@ def checks_of(scope: Scope, seed: int) -> Iterator[tuple[str, Callable[[], None]
     reference = Scope(scope.source, dataclasses.replace(scope.settings, target="reference"))
     for name in scope.index.kernels:
         yield f"kernel {name} in {scope.source}", functools.partial(_compare_kernel, scope, reference, name, seed)
+    for declared, arguments in declared_backwards(scope.unit):
+        yield (
+            f"backward of {declared.name} at {declared.span}",
+            functools.partial(_compare_backward, declared, arguments, seed),
+        )
 
 
 def named_results(function: Function, arguments: Mapping[str, Any]) -> dict[str, NDArray[Any]]:
@@ -104,3 +110,18 @@ def _compare_kernel(scope: Scope, reference: Scope, name: str, seed: int) -> Non
         except Mismatch as mismatch:
             shapes = ", ".join(f"{key}{list(array.shape)}" for key, array in arguments.items())
             raise Mismatch(f"{mismatch}, for random {shapes}") from None
+
+
+def _compare_backward(operator: DeclaredOperator, arguments: Mapping[str, Argument], seed: int) -> None:
+    from akg.runtime.backward_checks import both_gradients
+
+    given, declared, derived = both_gradients(operator, arguments, seed)
+    # Random inputs may lie outside the operator's domain.
+    wanted = [np.where(np.isfinite(each), each, declared[name]) for name, each in derived.items()]
+    try:
+        compare_all(declared, wanted, given)
+    except Mismatch as mismatch:
+        advice = (
+            "if the block differs from the body's gradient on purpose, put `stop_gradient` around the body's result"
+        )
+        raise Mismatch(f"{mismatch}, for random inputs\n  note: {advice}") from None

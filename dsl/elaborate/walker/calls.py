@@ -15,6 +15,7 @@ from akg.dsl.elaborate.laziness import deferred
 from akg.dsl.elaborate.lifting import lifted
 from akg.dsl.elaborate.walker import expressions, rewrites, signature, statements
 from akg.dsl.errors import CompileError, Diagnostic, Span
+from akg.dsl.ir import marks
 from akg.dsl.ir.expression import cast
 from akg.dsl.ir.index import Symbol
 from akg.dsl.ir.program import Statement
@@ -302,9 +303,17 @@ def _builtin(
     wanted = 3 if name == "where" else ELEMENTWISE.get(name, 1)
     if named or len(positional) != wanted:
         raise SourceError(f"`{name}` takes {wanted} argument{'s' * (wanted > 1)}, by position")
+    if name == marks.STOP_GRADIENT:
+        return elementwise(frame, name, partial(_stopped, builder.is_marked), *positional)
     if isinstance(callee, Type):
         return elementwise(frame, "cast", partial(casted, type=callee), *positional, callee=callee)
     return apply_operator(frame, name, *positional)
+
+
+def _stopped(is_marked: bool, value: SourceValue) -> SourceValue:
+    if is_marked and isinstance(value, Element):
+        return Element(marks.marked(marks.STOP_GRADIENT, value.expression), value.type)
+    return value
 
 
 def _number_types(operator: nodes.Operator, arguments: Mapping[str, SourceValue]) -> dict[str, Type]:

@@ -7,13 +7,14 @@ from dataclasses import replace
 
 from akg.dsl.elaborate.builder import SourceStatement
 from akg.dsl.elaborate.frame import FAILED, CallFrame
-from akg.dsl.elaborate.walker import assignments, calls, control, exits, expressions, signature
+from akg.dsl.elaborate.walker import assignments, backwards, calls, control, exits, expressions, signature
 from akg.dsl.errors import CompileError
 from akg.dsl.ir.expression import Expression, Load
+from akg.dsl.ir.types import Type
 from akg.dsl.sema.diagnostics import AlreadyReported, ArgumentMismatch, FailedPrecondition, SourceError
 from akg.dsl.sema.names import read_only
 from akg.dsl.sema.numbers import table_of
-from akg.dsl.sema.values import Array, TensorVariable, describe, expression_of
+from akg.dsl.sema.values import Array, Shape, TensorVariable, describe, expression_of
 from akg.dsl.syntax import nodes
 
 
@@ -30,13 +31,23 @@ def run_operator(frame: CallFrame, operator: nodes.Operator) -> list[Array]:
         if output.annotation:
             with builder.setting(span=output.span):
                 expressions.located(output, declare, frame, output.name, output.annotation)
-    run_block(frame, [statement for statement in operator.body if statement not in early])
-    return [] if len(builder.diagnostics) > known else [_result(frame, output) for output in operator.outputs]
+    backward = nodes.backward_of(operator)
+    run_block(frame, [statement for statement in operator.body if statement not in early and statement is not backward])
+    if len(builder.diagnostics) > known:
+        return []
+    results = [result_of(frame, output) for output in operator.outputs]
+    return (
+        backwards.with_own_backward(frame, operator, backward, results) if backward and builder.is_marked else results
+    )
 
 
 def declare(frame: CallFrame, name: str, annotation: nodes.Annotation) -> None:
     type = signature.element_type(frame, annotation)
     shape = signature.declared_shape(frame, annotation, lambda size: frame.builder.dimension(size, f"`{name}`"))
+    declare_tensor(frame, name, type, shape)
+
+
+def declare_tensor(frame: CallFrame, name: str, type: Type, shape: Shape) -> None:
     if frame.is_inlined and shape:
         raise ArgumentMismatch(f"`{name}` is no single element, so this operator cannot be applied to single elements")
 
@@ -111,6 +122,8 @@ def _run(frame: CallFrame, node: nodes.Node) -> None:
             exits.leave_loop(frame)
         case nodes.Branch():
             control.branch(frame, node)
+        case nodes.Backward():
+            raise SourceError("`backward` must be the last statement of an operator's body")
         case nodes.Require(condition=condition, message=message):
             shown = [(name, frame.names.get(name)) for name in nodes.names_in(condition)]
             values = [
@@ -125,7 +138,7 @@ def _run(frame: CallFrame, node: nodes.Node) -> None:
             raise SourceError("this value is never used", "assign it: `y = ...`")
 
 
-def _result(frame: CallFrame, output: nodes.Parameter) -> Array:
+def result_of(frame: CallFrame, output: nodes.Parameter) -> Array:
     builder = frame.builder
     if not isinstance(variable := frame.names.get(output.name), TensorVariable):
         raise CompileError.at(output.span, f"the output `{output.name}` is never written")

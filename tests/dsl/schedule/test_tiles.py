@@ -80,7 +80,7 @@ def test_a_sum_has_the_same_bits_on_any_number_of_threads():
 def test_weights_are_packed_once_for_many_rows_of_a_dynamic_batch():
     source = "op g(a: f32[M, K], b: f32[K, N]) -> (c) { c = a @ b }\nkernel f = g(a: f32[M, 512], b: f32[512, 2048])"
     scope = Scope(Source(text=source), Settings())
-    module, _ = scope.compilation(named_specialisation(scope.unit, "f")).scheduled()
+    module, _ = scope.compilation(named_specialisation(scope.unit, "f", scope.provider.target)).scheduled()
     (kernel,) = module.steps
     tasks = volume(axis.extent for axis in kernel.grid)
     assert evaluate(tasks, {Symbol("M"): 1000}) == evaluate(tasks, {Symbol("M"): 1})

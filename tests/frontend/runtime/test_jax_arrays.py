@@ -2,6 +2,7 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import pytest
 
 import akg
@@ -36,10 +37,9 @@ def test_a_result_is_cut_to_32_bits_only_if_that_changes_no_value(ops, name):
         assert ops[name](jnp.array([2.0**32], jnp.float32)).tolist() == [2**32 + 1]
 
 
-@pytest.mark.parametrize("transform", [jax.jit, jax.vmap, jax.jacfwd, jax.jacrev])
-def test_a_tracer_is_refused(ops, transform):
+def test_a_tracer_is_refused_in_a_call_with_out(ops):
     with pytest.raises(akg.CallError, match="x is being traced by JAX"):
-        transform(lambda x: ops.twice(x))(jnp.ones(2))
+        jax.jit(lambda x: ops.twice(x, out=np.ones(2, np.float32)))(jnp.ones(2))
 
 
 def test_a_callback_can_be_compiled(ops):

@@ -83,7 +83,6 @@ REFUSED = {
     "quantised": lambda: torch.quantize_per_tensor(torch.ones(2), 0.5, 0, torch.qint8),
     "complex64": lambda: torch.ones(2, dtype=torch.complex64).conj(),
     "float8": lambda: torch.ones(2, dtype=torch.float8_e5m2),
-    "requires a gradient": lambda: torch.nn.Parameter(torch.ones(2)),
     "uninitialized": lambda: torch.nn.UninitializedBuffer(),
     "freed": lambda: with_storage_of(0),
     "too small": lambda: with_storage_of(19),
@@ -109,12 +108,32 @@ def test_a_tensor_that_is_not_its_memory_is_refused(ops, cause, use):
         USES[use](ops, REFUSED[cause]())
 
 
-@pytest.mark.parametrize("use", USES)
 @pytest.mark.parametrize("name", TRANSFORMS)
-def test_a_transform_that_would_miss_the_call_is_refused(ops, name, use):
+def test_a_transform_that_would_miss_a_call_with_out_is_refused(ops, name):
     cause, transform = TRANSFORMS[name]
     with pytest.raises(akg.CallError, match=cause):
-        transform(lambda x: USES[use](ops, x), torch.ones(2))
+        transform(lambda x: USES["out"](ops, x), torch.ones(2))
+
+
+def test_out_takes_no_tensor_that_requires_a_gradient(ops):
+    with pytest.raises(akg.CallError, match="requires a gradient"):
+        USES["out"](ops, torch.nn.Parameter(torch.ones(2)))
+
+
+@pytest.mark.parametrize("name", ["make_fx", "symbolic make_fx", "early make_fx", "jit.trace", "export"])
+def test_a_tracer_records_the_call_and_its_update(ops, name):
+    def function(x):
+        ops.bump(y := ops.twice(x))
+        return y
+
+    traced = TRANSFORMS[name][1](function, torch.ones(2))
+    assert (traced.module() if name == "export" else traced)(torch.tensor([3.0, 4.0])).tolist() == [7, 9]
+
+
+def test_a_call_can_be_functionalised_but_takes_no_tangent(ops):
+    assert torch.func.functionalize(ops.twice)(torch.ones(2)).tolist() == [2, 2]
+    with pytest.raises(akg.CallError, match="only reverse mode"):
+        torch.func.jvp(ops.twice, (torch.ones(2),), (torch.ones(2),))
 
 
 @pytest.mark.parametrize("use", USES)

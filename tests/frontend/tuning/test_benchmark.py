@@ -11,7 +11,7 @@ def test_a_measurement_relates_the_work_to_the_clock():
     text = "op f(x: f32[N], inout y: f32[N]) { y = y + 2 * x }"
     scope = Scope(Source(text=text), Settings(threads=1))
     row = Benchmark(scope, clock=itertools.count(step=0.5).__next__).measure(
-        named_specialisation(scope.unit, "f"), {"N": 2048}
+        named_specialisation(scope.unit, "f", scope.provider.target), {"N": 2048}
     )
     assert (row.sizes, row.seconds, row.unfused_seconds, row.operations) == ({"N": 2048}, 0.5, 0.5, 2 * 2048)
     assert row.bytes == 3 * 4 * 2048 < row.unfused_bytes

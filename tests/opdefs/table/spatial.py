@@ -3,8 +3,9 @@
 import numpy as np
 import torch.nn.functional as F
 
-from .rows import X, choice, normal, row, same
+from .rows import X, choice, floats, normal, row, same
 
+POOLED = floats([[[[1, 3, 0, 0], [3, 2, 0, 0]]]]), floats([[[[3, 0]]]])
 LINES, IMAGES, VOLUMES = normal(3, 9, 17), normal(3, 9, 11, 13), normal(1, 9, 5, 7, 9)
 
 
@@ -42,6 +43,7 @@ POOLING = [
     row("max_pool2d", padded_at_end(F.max_pool2d, -np.inf), IMAGES, 3, 2, **ASYMMETRIC),
     same(F, "max_pool3d", VOLUMES, (2, 3, 3), (2, 1, 4), (0, 1, 1), (1, 2, 1), True),
     same(F, "max_pool2d_with_indices", choice([-np.inf, 1, 2, 3, 3, 4, 5, np.nan], 3, 3, 7, 9), 3, 2, 1, (1, 2), True),
+    row("pooled_places", lambda x, y, size: F.max_pool2d_with_indices(x, size)[1], *POOLED, 2),
     same(F, "avg_pool1d", LINES, 4, 3, 2, False, False),
     same(F, "avg_pool2d", IMAGES, 3, 2, 1),
     *(same(F, "avg_pool2d", IMAGES, (4, 3), (3, 4), (2, 1), True, counts) for counts in [False, True]),

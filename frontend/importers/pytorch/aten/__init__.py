@@ -16,6 +16,7 @@ from akg.dsl.graph.builder import Value
 from akg.importers.pytorch.aten import (  # noqa: F401
     attention,
     indexing,
+    own_calls,
     pointwise,
     products,
     quantised,

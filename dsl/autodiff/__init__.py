@@ -1,0 +1,1 @@
+"""Reverse-mode differentiation, from Program to Program."""
