@@ -45,6 +45,7 @@ ROWS = [
     row("radix_order", order, integers(1 << 62, 2, 301, low=-1 << 62)),
     row("bitonic_order", order, integers(40, 2, 301)),
     row("argsort", order, TIES, 1),
+    same(torch, "sort", X, axis=1),
     row("sort", lambda x, **named: x.sort(stable=True, **named), LONG_TIES, axis=-1, descending=True),
     row("top_order", lambda x, k, _, largest: top(x, k, largest)[1], LONG_TIES, 70, 80, False),
     same(torch, "topk", X, 3, axis=1),
