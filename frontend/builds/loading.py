@@ -51,9 +51,9 @@ def _find(root: Path, manifest: Manifest, settings: Settings) -> Makers:
         raise Error(f"{root} was built for {built}, not for {settings.target}; choose one with target=")
     oldest, *newer = map(find_provider, levels_of(settings.target))
     backend, threads, built_target = oldest.backend, settings.thread_count(), manifest.targets[settings.target]
-    # `cpu` there may have been a better machine than `cpu` here.
-    check_runs_here(backend, oldest.target.model_copy(update={"features": tuple(built_target.features)}))
     best = next((level.target.name for level in reversed(newer) if not backend.lacks(level.target).to_run), "")
+    if not best:  # `cpu` there may have been a better machine than `cpu` here
+        check_runs_here(backend, oldest.target.model_copy(update={"features": tuple(built_target.features)}))
 
     def make(kernel: BuiltKernel) -> KernelFunction:
         if kernel.outdated:

@@ -12,6 +12,7 @@ weights. This code must run on any processor of its family, since it is what fin
 
 from __future__ import annotations
 
+import sys
 from enum import IntEnum
 
 from akg.backends.cpu.abi import Status
@@ -24,7 +25,7 @@ from akg.dsl.ir.types import Type
 from akg.dsl.target import Target
 
 OPEN, RUN, CLOSE, CALL = EXPORTS = "akgrt_open", "akgrt_run", "akgrt_close", "akgrt_call"
-IMPORTS = (LAUNCH, "open", "lseek", "mmap", "munmap", "close", "malloc", "free")
+IMPORTS = (LAUNCH, "open", "lseek", "mmap", "munmap", "close", "malloc", "free", *processor.IMPORTS)
 
 # These have the same values on Linux and macOS.
 _O_RDONLY, _SEEK_END, _PROT_READ, _MAP_PRIVATE, _MAP_FAILED = 0, 2, 1, 2, -1
@@ -54,7 +55,7 @@ class _ModelField(IntEnum):
 
 def models_unit(target: Target) -> Unit:
     unit = Unit(frozenset(target.features))
-    processor.emit_features(unit)
+    processor.emit_features(unit, is_linux=target.name != "cpu" or sys.platform == "linux")
     _emit_open(unit)
     _emit_run(unit)
     _emit_close(unit)

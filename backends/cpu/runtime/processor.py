@@ -15,6 +15,7 @@ from akg.backends.cpu.runtime.words import define_global, observe, publish
 from akg.dsl.ir.types import Type
 
 FEATURES = "features"
+IMPORTS = ("getauxval",)
 
 _EAX, _EBX, _ECX, _EDX = range(4)
 _EXTENDED = 1 << 31  # the leaves from here on are numbered apart
@@ -50,7 +51,10 @@ _CPUID = (
     _Bits(7, 1, _EDX, _YMM, {"avxvnniint8": 4, "avxneconvert": 5, "avxvnniint16": 10}),
     _Bits(_EXTENDED + 1, 0, _ECX, 0, {"sahf": 0, "lzcnt": 5, "sse4a": 6}),
 )
-_MASKS = {name: 1 << number for number, name in enumerate(name for row in _CPUID for name in row.features)}
+# For AArch64, from Linux's <asm/hwcap.h>: the bits of the auxiliary vector's entries AT_HWCAP and AT_HWCAP2.
+_HWCAP = {16: {"fullfp16": 10, "dotprod": 20}, 26: {"i8mm": 13, "bf16": 14}}
+_NAMES = [name for features in (*(row.features for row in _CPUID), *_HWCAP.values()) for name in features]
+_MASKS = {name: 1 << number for number, name in enumerate(_NAMES)}
 
 # void cpuid(leaf, subleaf, uint32_t registers[4]). LLVM has no intrinsic for the instruction, and llvmlite can assemble
 # only for the machine that it runs on, so this is machine code.
@@ -73,17 +77,18 @@ def mask_of(features: Iterable[str]) -> int:
     return sum(_MASKS.get(feature, 0) for feature in features)
 
 
-def emit_features(unit: Unit) -> None:
+def emit_features(unit: Unit, is_linux: bool) -> None:
+    """An AArch64 library for another system is taken to run on the machine that built it."""
     function = Function(unit, FEATURES, "i64", [], attributes='noinline "target-features"="+xsave"' * _is_x86(unit))
     if not _is_x86(unit):
-        function.leave(function.constant(0, Type.I64))
+        function.leave(_ask_linux(function) if is_linux else function.constant(-1, Type.I64))
         return
     _emit_cpuid(unit)
     # Under a hypervisor, CPUID takes microseconds.
     memo = define_global(function, "features.memo", 8)
     found = Variable(observe(memo))
     with function.when(found.get().equals(0), rare=True):
-        found.set(_ask(function) | _ASKED)
+        found.set(_ask_cpuid(function) | _ASKED)
         publish(memo, found.get())
     function.leave(found.get())
 
@@ -97,7 +102,16 @@ def _emit_cpuid(unit: Unit) -> None:
     Function(unit, "cpuid", "void", [Type.U32, Type.U32, POINTER], attributes=f"naked noinline prologue {code}").leave()
 
 
-def _ask(function: Function) -> LlvmValue:
+def _ask_linux(function: Function) -> LlvmValue:
+    found = function.constant(0, Type.I64)
+    for entry, features in _HWCAP.items():
+        bits = function.call("getauxval", Type.I64, 1, function.constant(entry, Type.I64))
+        for name, bit in features.items():
+            found |= (bits >> bit & 1) * _MASKS[name]
+    return found
+
+
+def _ask_cpuid(function: Function) -> LlvmValue:
     registers, zero = function.allocate("[4 x i32]"), function.constant(0, Type.I64)
 
     def cpuid(leaf: int, subleaf: int, register: int) -> LlvmValue:

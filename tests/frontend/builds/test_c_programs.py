@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from commands import command
-from shipping import save_encoder
+from shipping import build_in_process, save_encoder, save_onnx
 
 import akg
 
@@ -93,6 +93,19 @@ def test_a_model_runs_on_aarch64(built):
     folder = compiled(built[0] / "cpu-aarch64", "aarch64-linux-gnu-gcc", "-static", "main.c", "libakg.a")
     assert output_of(folder, "qemu-aarch64", "a.out", "none", "scale.weights", "minilm.weights") == f"5 7 {PRINTED}"
     result_in(folder, built[1])
+
+
+@pytest.mark.parametrize("level", ["dotprod", "bf16"])
+def test_an_older_aarch64_processor_gets_a_status(level, tmp_path, monkeypatch):
+    build_in_process(monkeypatch)
+    save_onnx(tmp_path / "net.onnx", "(float[2] x) => (float[2] y) { y = Neg(x) }")
+    command("build", tmp_path / "net.onnx", "-t", f"cpu:aarch64-{level}", "-o", tmp_path)
+    folder = tmp_path / f"cpu-aarch64-{level}"
+    opening = 'akgrt_model *model; printf("%d", open_akg_net("net.weights", &model));'
+    (folder / "main.c").write_text(f'#include <stdio.h>\n#include "akg.h"\nint main(void) {{ {opening} }}')
+    output_of(folder, "aarch64-linux-gnu-gcc", "-static", "main.c", "libakg.a", "-pthread")
+    statuses = [output_of(folder, "qemu-aarch64", "-cpu", cpu, "a.out") for cpu in ("cortex-a53", "cortex-a76", "max")]
+    assert statuses == ["9", "0" if level == "dotprod" else "9", "0"]
 
 
 @on_x86

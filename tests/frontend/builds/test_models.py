@@ -10,6 +10,7 @@ from commands import akg as run
 from shipping import build_in_process, save_onnx
 
 import akg
+from akg.backends.cpu import targets
 
 SCALE = '(float[n, 2] "input.1") => (float[n, 2] "out/put") { "out/put" = Mul("input.1", w) }'
 LAYER = """op layer(x: f32[B, K], w: f32[K, N], bias: f32[N], inout calls: i64) -> (y: f32[B, N]) {
@@ -134,6 +135,13 @@ def test_weights_that_do_not_fit_are_refused(weights, message):
 def test_the_first_version_of_the_weights_file_still_opens():
     """`version1_model/` is a build as the first release with models wrote it. Never regenerate it."""
     shutil.copytree(Path(__file__).parent / "version1_model", "out")
+    assert scaled() == [[3, 4], [6, 8]]
+
+
+@pytest.mark.skipif(bool(targets.missing_features(("avx512vl",))), reason="missing hardware: AVX-512")
+def test_a_level_runs_though_an_earlier_one_cannot(monkeypatch):
+    run("build My-Net.onnx -t cpu:x86-64-v3-vnni+v4")
+    monkeypatch.setitem(targets.host_features(), "avxvnni", False)
     assert scaled() == [[3, 4], [6, 8]]
 
 
