@@ -159,7 +159,9 @@ def _prove(operator: DeclaredOperator) -> list[Diagnostic]:
         kind_of(diagnostic) is Counterexample or diagnostic.cause == TOO_LARGE for diagnostic in errors
     ):
         return errors
-    for arguments in attempts:
+    misnamed = {diagnostic.span for diagnostic in names.errors_in(operator.unit, operator.syntax)}
+    # No other rank or type mends a wrong name, which is what an editor sees most of the time.
+    for arguments in attempts if misnamed.isdisjoint(diagnostic.span for diagnostic in errors) else ():
         other = _errors(_elaborate_whole, operator, arguments)
         if all(kind_of(diagnostic) is Counterexample for diagnostic in other):
             return other
