@@ -17,8 +17,9 @@ from akg.dsl.ir.statements import Block
 from akg.dsl.ir.verifier import verify_module, verify_program
 from akg.dsl.options import Options
 from akg.dsl.quantised.narrowing import narrow_products
+from akg.dsl.schedule.batched_loops import lower_batched_loop
 from akg.dsl.schedule.control import lower_control
-from akg.dsl.schedule.grouping import group_statements
+from akg.dsl.schedule.grouping import Item, group_statements
 from akg.dsl.schedule.lowering import lower_plan
 from akg.dsl.schedule.memory import plan_workspace
 from akg.dsl.schedule.planner import Plan, Planner
@@ -122,9 +123,16 @@ def group_and_lower(program: Program, policy: Policy, planner: Planner) -> Modul
 
 
 def _schedule(block: Block, ranges: Ranges, usage: Usage, policy: Policy, planner: Planner) -> Iterator[Step]:
-    """Groups and recurrences are tiled, nests go to isl whole, and any other loop stays around its own kernels."""
-    units = list(find_recurrences(block, policy, planner))
-    for item in progress.track(group_statements(units, ranges, usage, policy, planner), "tiling"):
+    return _lower(_group(block, ranges, usage, policy, planner), ranges, usage, policy, planner)
+
+
+def _group(block: Block, ranges: Ranges, usage: Usage, policy: Policy, planner: Planner) -> list[Plan | Item]:
+    return group_statements(list(find_recurrences(block, policy, planner)), ranges, usage, policy, planner)
+
+
+def _lower(items: list[Plan | Item], ranges: Ranges, usage: Usage, policy: Policy, planner: Planner) -> Iterator[Step]:
+    """Groups and recurrences are tiled, and nests go to isl whole. Other loops stay around their bodies' operations."""
+    for item in progress.track(items, "tiling"):
         match item:
             case Recurrence():
                 yield lower_recurrence(item, usage, planner, ranges, policy.trace)
@@ -133,7 +141,9 @@ def _schedule(block: Block, ranges: Ranges, usage: Usage, policy: Policy, planne
             case Loop() if kernels := lower_control(item, usage, planner, ranges, policy.trace):
                 yield from kernels
             case Loop(axis, body) if not is_nest(item):
-                yield For(axis, tuple(_schedule(body, ranges.inside([axis]), usage, policy, planner)))
+                groups = _group(body, inside := ranges.inside([axis]), usage, policy, planner)
+                kernel = lower_batched_loop(item, groups, planner, ranges, policy.trace)
+                yield kernel or For(axis, tuple(_lower(groups, inside, usage, policy, planner)))
             case Branch(condition, then, otherwise):
                 yield If(
                     condition, *(tuple(_schedule(arm, ranges, usage, policy, planner)) for arm in (then, otherwise))

@@ -40,8 +40,11 @@ from akg.dsl.trace import Scheduled, Trace
 
 
 def lower_plan(plan: Plan, planner: Planner, ranges: Ranges, trace: Trace) -> Iterator[Kernel]:
+    return lower_tiling(planner.retiled(plan), planner, ranges, trace)
+
+
+def lower_tiling(plan: Plan, planner: Planner, ranges: Ranges, trace: Trace) -> Iterator[Kernel]:
     """The region's kernel, and one more for the final step of each split reduction."""
-    plan = planner.retiled(plan)
     tiling, region = plan.tiling, plan.tiling.region
     check_tiling(tiling, planner.checked)
     looped = [tile_split for tile_split in tiling.tile_splits if tile_split.tiles_per_task > 1]

@@ -105,6 +105,17 @@ class Planner:
                 return replace(tuned, members=plan.members) if tuned else plan
         return plan
 
+    def with_split(self, plan: Plan, split: TileSplit) -> Plan | None:
+        """The plan with this split of one dimension, if that keeps the limit."""
+        region, (sizes, runs) = plan.tiling.region, map(list, (plan.space.chosen.sizes, plan.space.chosen.runs))
+        n = region.tiled_dimensions.index(split.tiled)
+        sizes[n], runs[n] = split.size, split.tiles_per_task
+        model, tile = CostModel(region, self.sizes, self.target), Tile(tuple(sizes), tuple(runs))
+        if (found := self._with_tile(region, model, list(plan.space.alignments), tile, model(tile))) is None:
+            return None
+        splits = [split if each.tiled is split.tiled else each for each in found.tiling.tile_splits]
+        return replace(found, tiling=Tiling(region, splits, self.target), members=plan.members)
+
     def _with_tile(
         self, region: Region, model: CostModel, alignments: list[int], tile: Tile, cost: Cost
     ) -> Plan | None:
