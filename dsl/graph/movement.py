@@ -20,6 +20,15 @@ def replaced(items: Sequence[_Item], axis: int, *new: _Item) -> tuple[_Item, ...
     return (*items[:axis], *new, *items[axis + 1 :])
 
 
+def coordinate(flat: Term, shape: Sequence[Size], axis: Term) -> Term:
+    """The subscript along an axis of the element at a position of the flattened tensor."""
+    chosen = flat
+    for number in reversed(range(len(shape))):
+        chosen = where(axis == number, flat % shape[number] if number else flat, chosen)
+        flat = flat // shape[number]
+    return chosen
+
+
 def full(graph: GraphBuilder, shape: Sequence[Size], number: TermLike, type: Type) -> Value:
     return graph.view(shape, lambda *at: number, type)
 

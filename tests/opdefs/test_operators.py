@@ -7,12 +7,12 @@ import torch
 import akg
 from akg.dsl.check import load_library
 
-from .table import backward, layers, moving, ordering, pointwise, quantised, reducing, signals, spatial
+from .table import backward, layers, moving, ordering, pointwise, quantised, recurrent, reducing, signals, spatial
 from .table.rows import Random
 
 ROWS = [
     row
-    for family in (ordering, signals, pointwise, quantised, reducing, moving, spatial, layers, backward)
+    for family in (ordering, signals, pointwise, quantised, reducing, moving, spatial, layers, backward, recurrent)
     for row in family.ROWS
 ]
 TORCH_NAMES = {"axis": "dim", "keepdims": "keepdim"}

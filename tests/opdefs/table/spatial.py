@@ -74,6 +74,10 @@ RESIZING = [
     row("upsample_nearest2d", lambda x, scale: F.interpolate(x, scale_factor=scale), IMAGES, (2, 3)),
     row("upsample_bilinear2d", lambda x, size: F.interpolate(x, size, mode="bilinear"), IMAGES, (23, 5)),
     *(same(F, "grid_sample", IMAGES, normal(3, 5, 7, 2), align_corners=align) for align in [False, True]),
+    same(F, "grid_sample", IMAGES, normal(3, 5, 7, 2), align_corners=False, mode="bicubic", padding_mode="border"),
+    row("grid_sample3d", lambda *a: F.grid_sample(*a[:2], align_corners=True), VOLUMES, normal(1, 3, 5, 7, 3), True),
+    row("grid_taps", lambda *_: ([[-1, 2], [0, 3]], [[0.5, 0.25], [0.5, 0.75]]), floats([-1, 0.625]), 4),
+    row("padded_position", lambda *_: floats([0, 1, 2, 1]), floats([-1, -2, 5, 9]), 4, False, "reflection"),
 ]
 
 ROWS = CONVOLUTIONS + POOLING + RESIZING
