@@ -17,6 +17,7 @@ from torch.fx import GraphModule
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from akg.dsl.errors import CallError, Error
+from akg.importers.pytorch import random
 from akg.importers.pytorch.decompositions import decompositions
 from akg.importers.pytorch.graphs import compile_graph
 from akg.importers.pytorch.options import read_options
@@ -27,7 +28,7 @@ _log = logging.getLogger("akg.pytorch")
 
 
 def backend(module: GraphModule, examples: Any, options: Mapping[str, Any] | None = None, mode: Any = None) -> Any:
-    """What `torch.compile` calls for each graph. Its options are `freeze`, `strict`, `report` and `akg.load`'s."""
+    """What `torch.compile` calls for each graph. It takes `BackendOptions` and the options of `akg.load`."""
     if mode:
         raise CallError(f"the akg backend has no modes, so leave out mode={mode!r}")
     options = dict(options or {})
@@ -59,7 +60,7 @@ def backend(module: GraphModule, examples: Any, options: Mapping[str, Any] | Non
             bw_compiler=compile_one,
             inference_compiler=partial(compile_one, freeze=chosen.freeze),
             partition_fn=min_cut_rematerialization_partition,
-            decompositions=decompositions(),
+            decompositions=decompositions() | (random.DECOMPOSITIONS if chosen.own_random else {}),
             keep_inference_input_mutations=not needs_gradients,
         )(module, examples)
     except (Error, TorchDynamoException, *exceptions_allowed_to_be_fallback):
@@ -72,6 +73,17 @@ def _gpus_of(values: Any) -> list[int]:
     return sorted({each.device.index for each in tree_leaves(values) if torch.is_tensor(each) and each.is_cuda})
 
 
+def _compiled(model: Any, dynamic: Any, options: dict[str, Any] | None) -> Any:
+    modules = model.modules() if isinstance(model, torch.nn.Module) else ()
+    layers = [each for each in modules if isinstance(each, torch.nn.RNNBase)]
+    if not layers or any(layer.proj_size or not layer.weight_hh_l0.is_cpu for layer in layers):
+        return torch.compile(model, backend=backend, dynamic=dynamic, options=options)
+    # Dynamo leaves recurrent layers to PyTorch unless this setting is on, and `torch.compile` has no place for it.
+    compiler: Any = torch._TorchCompileWrapper(backend, None, options, dynamic)
+    compiler.backend_ctx_ctor = partial(torch._dynamo.config.patch, allow_rnn=True)
+    return torch._dynamo.optimize(compiler, dynamic=dynamic)(model)
+
+
 def optimize(model: Any, /, *example_inputs: Any, **options: Any) -> Any:
     """A module that shares the model's weights and runs in our kernels.
 
@@ -79,8 +91,7 @@ def optimize(model: Any, /, *example_inputs: Any, **options: Any) -> Any:
     """
     if not callable(model):
         raise CallError(f"optimize takes a torch.nn.Module or a function, not {type(model).__name__}")
-    dynamic = read_options(options).settings.dynamic
-    optimized = torch.compile(model, backend=backend, dynamic=dynamic, options=options or None)
+    optimized = _compiled(model, read_options(options).settings.dynamic, options or None)
     if example_inputs:
         buffers = [(each, each.clone()) for each in model.buffers()] if isinstance(model, torch.nn.Module) else []
         with torch.random.fork_rng(devices=_gpus_of(example_inputs)):

@@ -73,6 +73,10 @@ class Context:
     def types(self) -> list[Type]:
         return [TYPES[tensor.dtype] for tensor in tensors_of(self.node)]
 
+    @property
+    def results(self) -> list[tuple[Type, Shape]]:
+        return [(TYPES[tensor.dtype], self.shape_of(tensor)) for tensor in tensors_of(self.node)]
+
     def shape_of(self, tensor: torch.Tensor) -> Shape:
         return tuple(map(self.number, tensor.shape))
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -16,9 +17,9 @@ from akg.importers.pytorch.nodes import aten
 from akg.importers.pytorch.sizes import inverse, order_of
 
 _BEYOND_CORE = """
-_adaptive_avg_pool2d _native_batch_norm_legit _native_batch_norm_legit_functional native_batch_norm_backward
+_native_batch_norm_legit _native_batch_norm_legit_functional native_batch_norm_backward
 native_group_norm native_group_norm_backward elu arange linalg_vector_norm reflection_pad1d reflection_pad2d
-replication_pad1d replication_pad2d upsample_nearest2d upsample_bilinear2d
+replication_pad1d replication_pad2d upsample_nearest2d upsample_bilinear2d addmv copysign dist
 """
 _PADDING_MASK = 1  # the kind of mask that has a row for each sequence
 
@@ -28,12 +29,17 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
     table = dict(core_aten_decompositions()) | get_decompositions([getattr(aten, n) for n in _BEYOND_CORE.split()])
     return {target: function for target, function in table.items() if target not in LOWERINGS} | {
         aten._native_batch_norm_legit_no_training.default: _batch_norm,
-        aten._adaptive_avg_pool2d_backward.default: _adaptive_pool_backward,
+        aten._adaptive_avg_pool2d.default: functools.partial(_even_pool, aten.avg_pool2d),
+        aten._adaptive_avg_pool3d.default: functools.partial(_even_pool, aten.avg_pool3d),
         aten._transformer_encoder_layer_fwd.default: _encoder_layer,
         aten.convolution_backward.default: _convolution_backward,
         aten.eye.default: _eye,
         aten.eye.m: _eye,
-        aten.max_pool2d_with_indices_backward.default: _max_pool_backward,
+        aten.index_put.default: _masked_put,
+        aten.adaptive_max_pool2d_backward.default: functools.partial(_max_pool_backward, 2),
+        aten.adaptive_max_pool3d_backward.default: functools.partial(_max_pool_backward, 3),
+        aten.max_pool2d_with_indices_backward.default: functools.partial(_max_pool_backward, 2),
+        aten.max_pool3d_with_indices_backward.default: functools.partial(_max_pool_backward, 3),
         aten.native_dropout.default: _dropout,
     }
 
@@ -86,17 +92,26 @@ def _eye(rows: int, columns: int | None = None, **options: Any) -> Any:
     return (down[:, None] == across).to(options.get("dtype") or torch.get_default_dtype())
 
 
-def _max_pool_backward(gradient: Tensor, x: Tensor, *options: Any) -> Tensor:
-    zeros = gradient.new_zeros(*x.shape[:-2], x.shape[-2] * x.shape[-1])
-    return zeros.scatter_add(-1, options[-1].flatten(-2), gradient.flatten(-2)).view(x.shape)
-
-
-def _adaptive_pool_backward(gradient: Tensor, x: Tensor) -> Any:
-    sides = list(zip(x.shape[-2:], gradient.shape[-2:], strict=True))
-    if any(size % count for size, count in sides):
+def _masked_put(x: Tensor, keys: Sequence[Tensor | None], source: Tensor, accumulate: bool = False) -> Any:
+    """`x[mask] = number` needs no positions."""
+    *skipped, mask = keys
+    if any(key is not None for key in skipped) or mask is None or mask.dtype != torch.bool or source.dim():
         return NotImplemented
-    kernel = [int(size // count) for size, count in sides]
-    return aten.avg_pool2d_backward(gradient, x, kernel, kernel, [0, 0], False, True, None)
+    shown = mask.reshape(*mask.shape, *[1] * (x.dim() - len(skipped) - mask.dim()))
+    return aten.copy(x, torch.where(shown, x + source if accumulate else source, x))
+
+
+def _max_pool_backward(rank: int, gradient: Tensor, x: Tensor, *options: Any) -> Tensor:
+    zeros = gradient.new_zeros(*x.shape[:-rank], math.prod(x.shape[-rank:]))
+    return zeros.scatter_add(-1, options[-1].flatten(-rank), gradient.flatten(-rank)).view(x.shape)
+
+
+def _even_pool(pool: Any, x: Tensor, counts: Sequence[int]) -> Any:
+    """Adaptive windows of one size slide."""
+    sides = list(zip(x.shape[-len(counts) :], counts, strict=True))
+    if not all(type(size) is type(count) is int and size and count and size % count == 0 for size, count in sides):
+        return NotImplemented
+    return pool(x, [size // count for size, count in sides])
 
 
 def _encoder_layer(x: Tensor, width: int, heads: int, *rest: Any) -> Tensor:

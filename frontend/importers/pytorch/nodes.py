@@ -47,9 +47,12 @@ def tensors_of(node: Node) -> list[torch.Tensor]:
 
 
 def computes(node: Node) -> bool:
-    """Whether it does work, unlike a view, an allocation, arithmetic on sizes or the store into a mutated input."""
+    """Whether it does work, unlike a view, an allocation, a seed, arithmetic on sizes or a store into an input."""
     allocations = (aten.empty, aten.empty_strided, aten.empty_permuted, aten.new_empty_strided)
     is_idle = node.target is operator.getitem or getattr(node.target, "overloadpacket", None) in allocations
+    is_idle |= node.target is aten.randint.default and {str(user.target) for user in node.users} == {
+        "akg.random.default"
+    }
     return node.op == "call_function" and not (is_idle or is_view(node) or is_mutation(node)) and bool(tensors_of(node))
 
 

@@ -19,6 +19,7 @@ class BackendOptions:
     report: Report
     freeze: bool  # parameters and buffers are constants, where no gradient is needed
     strict: bool  # a failure to compile is an error, instead of a reason to let PyTorch run the nodes
+    own_random: bool  # our kernels draw the random numbers, which then differ from eager PyTorch's
 
 
 def read_options(options: Mapping[str, Any]) -> BackendOptions:
@@ -26,7 +27,7 @@ def read_options(options: Mapping[str, Any]) -> BackendOptions:
     rest = dict(options)
     if not isinstance(report := rest.pop("report", None) or Report(), Report):
         raise CallError(f"the option report must be an akg.pytorch.Report, not {type(report).__name__}")
-    flags = {name: rest.pop(name, None) for name in ("freeze", "strict")}
+    flags = {name: rest.pop(name, None) for name in ("freeze", "strict", "own_random")}
     for name, value in flags.items():
         if not isinstance(value, bool | None):
             raise CallError(f"the option {name} must be True or False, not {value!r}")
@@ -39,4 +40,4 @@ def read_options(options: Mapping[str, Any]) -> BackendOptions:
     if isinstance(settings.dynamic, tuple):
         raise CallError("a PyTorch model has no named sizes: give dynamic=True, or use torch._dynamo.mark_dynamic")
     Scope(Source(rules=tuple(map(absolute, settings.rules))), settings)  # finds the target and reads the rules
-    return BackendOptions(settings, report, bool(flags["freeze"]), bool(flags["strict"]))
+    return BackendOptions(settings, report, **{name: bool(value) for name, value in flags.items()})

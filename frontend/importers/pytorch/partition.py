@@ -12,6 +12,7 @@ from torch._prims_common import is_non_overlapping_and_dense_or_false
 from torch.fx import Graph, Node
 
 from akg.importers.pytorch.aten import check
+from akg.importers.pytorch.counting import count_first
 from akg.importers.pytorch.nodes import aten, find_symbols, is_mutation, is_view, symbols_of, tensors_of
 from akg.importers.pytorch.sizes import Unsupported
 
@@ -40,7 +41,7 @@ class Partition:
     """
 
     def __init__(self, graph: Graph, device_type: str) -> None:
-        self.graph, self.symbols = graph, find_symbols(graph)
+        self.graph, self.symbols = graph, count_first(graph) | find_symbols(graph)
         devices = (tensor.device for node in graph.nodes for tensor in tensors_of(node))
         self.device = next((device for device in devices if device.type == device_type), torch.device("cpu"))
         self.supported: set[Node] = set()
@@ -112,14 +113,17 @@ class Partition:
     def _find_stages(self) -> dict[Node, int]:
         """Each node goes as early as it can, but PyTorch's that have effects, as random ones do, keep their order."""
         stages: dict[Node, int] = {}
+        views: dict[Node, int] = {}  # the stages from which they can be taken
         latest = 0
         for node in self.graph.nodes:
-            ours = node in self.supported
+            ours, needed = node in self.supported, node.all_input_nodes
+            if ours:  # our operators work sizes out for themselves, from the symbols
+                symbols = [self.symbols.get(symbol) for each in (node, *needed) for symbol in symbols_of(each)]
+                needed = [*filter(tensors_of, needed), *filter(None, symbols)]
+            stage = max((stages.get(each, views.get(each, 0)) for each in needed), default=0)
             if ours and is_view(node):
+                views[node] = stage
                 continue
-            # Our operators work sizes out for themselves.
-            needed = [self.base(each) for each in node.all_input_nodes if tensors_of(each) or not ours]
-            stage = max((stages.get(each, 0) for each in needed), default=0)
             stages[node] = stage + (stage % 2 != ours)
             if not ours and node.op != "placeholder" and node.is_impure():
                 stages[node] = latest = max(latest, stages[node])

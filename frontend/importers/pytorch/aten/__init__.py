@@ -15,11 +15,14 @@ from akg.dsl.graph import movement
 from akg.dsl.graph.builder import Value
 from akg.importers.pytorch.aten import (  # noqa: F401
     attention,
+    bags,
+    distances,
     indexing,
     own_calls,
     pointwise,
     products,
     quantised,
+    recurrent,
     reductions,
     sorting,
     views,

@@ -2,20 +2,30 @@
 
 from __future__ import annotations
 
+import math
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from akg.dsl.graph import movement
 from akg.dsl.graph.builder import Value
 from akg.dsl.graph.movement import replaced
-from akg.dsl.graph.sizes import Shape
-from akg.dsl.graph.terms import Term, term, where
+from akg.dsl.graph.sizes import Shape, Size
+from akg.dsl.graph.terms import Term, function, term, where
 from akg.dsl.ir.types import Type
 from akg.importers.pytorch.aten.table import lowers
 from akg.importers.pytorch.context import Context
 from akg.importers.pytorch.sizes import Unsupported
 
 Subscripts = Callable[..., Sequence[Term]]  # from a point of the selection to a point of the tensor
+
+# How a scatter combines numbers, and how it combines booleans.
+_COMBINATIONS = {
+    **dict.fromkeys(("add", "sum"), ("add", "or")),
+    **dict.fromkeys(("multiply", "prod"), ("mul", "and")),
+    "amax": ("max", "or"),
+    "amin": ("min", "and"),
+}
 
 
 @lowers("embedding")
@@ -25,34 +35,89 @@ def _embedding(context: Context, weight: Value, index: Value, *_: Any) -> Value:
 
 @lowers("index_select")
 def _index_select(context: Context, x: Value, axis: int, index: Value) -> Value:
-    axis = _axis(axis, x)
-    return context.graph.define(context.shape, lambda *at: x[replaced(at, axis, index[[at[axis]] * index.rank])])
+    x, index = _with_axis(x), _with_axis(index)
+    axis %= x.rank
+    picked = context.graph.define(
+        replaced(x.shape, axis, *index.shape), lambda *at: x[replaced(at, axis, index[at[axis]])]
+    )
+    return movement.reshape(picked, context.shape)
 
 
 @lowers("gather")
 def _gather(context: Context, x: Value, axis: int, index: Value, *_: Any) -> Value:
+    x, index = _with_axis(x), _with_axis(index)
     subscripts = _along(context, x, axis, index)
-    return context.graph.define(index.shape, lambda *at: x[subscripts(*at)])
+    return movement.reshape(context.graph.define(index.shape, lambda *at: x[subscripts(*at)]), context.shape)
 
 
-@lowers("scatter.src scatter.value")
-def _scatter(context: Context, x: Value, axis: int, index: Value, source: Any, accumulate: bool = False) -> Value:
+@lowers("scatter.src scatter.value scatter.reduce scatter.value_reduce")
+def _scatter(context: Context, x: Value, axis: int, index: Value, source: Any, reduction: str | None = None) -> Value:
+    if 0 in index.shape:
+        return x
+    base, index = _with_axis(x), _with_axis(index)
     if isinstance(source, Value):
-        _axis(axis, source)
+        source = _with_axis(source)
         for used, size in zip(index.shape, source.shape, strict=True):
             context.graph.require(term(used) <= size, "the index is larger than the source")
-    return context.graph.scatter(
-        x,
+    updated = context.graph.scatter(
+        base,
         index.shape,
-        _along(context, x, axis, index),
+        _along(context, base, axis, index),
         lambda *at: source[at] if isinstance(source, Value) else term(source),
-        _sum_of(x.type) if accumulate else None,
+        reduction and _combination(reduction, x.type),
     )
+    return movement.reshape(updated, x.shape)
 
 
 @lowers("scatter_add")
 def _scatter_add(context: Context, x: Value, axis: int, index: Value, source: Value) -> Value:
-    return _scatter(context, x, axis, index, source, accumulate=True)
+    return _scatter(context, x, axis, index, source, "sum")
+
+
+@lowers("scatter_reduce.two")
+def _scatter_reduce(
+    context: Context, x: Value, axis: int, index: Value, source: Value, reduction: str, include_self: bool
+) -> Value:
+    identity = {"prod": 1, "amax": x.type.lowest, "amin": x.type.highest}.get(reduction, 0)
+    base = x if include_self else _scatter(context, x, axis, index, identity)
+    combined = _scatter(context, base, axis, index, source, "sum" if reduction == "mean" else reduction)
+    if reduction != "mean":
+        return combined
+    own = movement.full(context.graph, x.shape, int(include_self), Type.I64)
+    divide = operator.truediv if x.type.is_float else operator.floordiv
+    counts = _scatter(context, own, axis, index, 1, "sum")
+    return context.graph.map(lambda total, n: divide(total, function("max", n, 1)), combined, counts, type=x.type)
+
+
+@lowers("masked_scatter")
+def _masked_scatter(context: Context, x: Value, mask: Value, source: Value) -> Value:
+    graph, shape, flat = context.graph, context.shape, _flat(source)
+    x, mask = context.broadcast(x, shape), context.broadcast(mask, shape)
+    places = movement.reshape(_counts_so_far(mask), shape)
+    return graph.define(shape, lambda *at: where(mask[at], flat[places[at] - 1], x[at]), x.type)
+
+
+@lowers("nonzero_static")
+def _nonzero(context: Context, x: Value, count: Size, fill: int) -> Value:
+    graph, flat, places = context.graph, _flat(x), _counts_so_far(x)
+
+    def place(i: Term) -> list[Term]:
+        """The zeros, and what does not fit, all go to one place behind the last."""
+        return [where(flat[i].to(Type.BOOL), function("min", places[i] - 1, count), count)]
+
+    found = graph.scatter(movement.full(graph, [count + 1], -1, Type.I64), flat.shape, place, lambda i: i)
+    return graph.define(
+        context.shape, lambda n, axis: where(found[n] < 0, fill, movement.coordinate(found[n], x.shape, axis)), Type.I64
+    )
+
+
+def _flat(x: Value) -> Value:
+    return movement.reshape(x, [math.prod(x.shape)])
+
+
+def _counts_so_far(x: Value) -> Value:
+    """Of the elements that are not zero, in the flattened tensor."""
+    return x.graph.call("cumsum", x.graph.map(lambda element: element.to(Type.BOOL), _flat(x), type=Type.I64), 0)
 
 
 @lowers("index.Tensor _unsafe_index.Tensor")
@@ -67,21 +132,21 @@ def _index_put(context: Context, x: Value, keys: Sequence[Value | None], source:
     if source.rank > len(shape):  # the extra axes have one element each
         source = movement.reshape(source, source.shape[source.rank - len(shape) :])
     source = context.broadcast(source, shape)
-    return context.graph.scatter(x, shape, subscripts, lambda *at: source[at], _sum_of(x.type) if accumulate else None)
+    combination = _combination("sum", x.type) if accumulate else None
+    return context.graph.scatter(x, shape, subscripts, lambda *at: source[at], combination)
 
 
-def _sum_of(type: Type) -> str:
-    return "or" if type is Type.BOOL else "add"
+def _combination(reduction: str, type: Type) -> str:
+    return _COMBINATIONS[reduction][type is Type.BOOL]
 
 
-def _axis(axis: int, *tensors: Value) -> int:
-    if not all(tensor.rank for tensor in tensors):
-        raise Unsupported("it indexes with a tensor of rank 0")
-    return axis % tensors[0].rank
+def _with_axis(x: Value) -> Value:
+    """PyTorch indexes a tensor of rank 0 as one of one element."""
+    return movement.reshape(x, x.shape or [1])
 
 
 def _along(context: Context, x: Value, axis: int, index: Value) -> Subscripts:
-    axis = _axis(axis, x, index)
+    axis %= x.rank
     for used, size in zip(replaced(index.shape, axis), replaced(x.shape, axis), strict=True):
         context.graph.require(term(used) <= size, "the index is larger than the tensor along another axis")
     return lambda *at: replaced(at, axis, index[at])

@@ -19,8 +19,9 @@ from akg.dsl.graph.builder import Value
 from akg.dsl.graph.sizes import decide
 from akg.dsl.graph.terms import Term, TermLike, function, term, where
 from akg.dsl.ir.types import Type
-from akg.importers.pytorch.aten.table import LOWERINGS, lowers
+from akg.importers.pytorch.aten.table import LOWERINGS, lowers, lowers_own
 from akg.importers.pytorch.context import TYPES, Context, compute_type
+from akg.importers.pytorch.random import draw
 from akg.importers.pytorch.sizes import Unsupported
 
 Formula = Callable[..., TermLike]
@@ -204,6 +205,12 @@ def _full(context: Context, like: Any, number: Any, *_: Any) -> Value:
 @lowers("scalar_tensor")
 def _scalar(context: Context, number: Any, *_: Any) -> Value:
     return _map(context, lambda element: element, [number])
+
+
+@lowers_own(draw)
+def _draw(context: Context, kind: str, seed: Value, shape: Sequence[Any]) -> Value:
+    extent = shape[0] if kind == "permutation" else shape
+    return context.graph.call(f"random_{kind}", seed, extent, shape=context.shape, type=context.type)
 
 
 @lowers("arange.start_step")

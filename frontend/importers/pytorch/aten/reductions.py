@@ -105,6 +105,16 @@ for _name in ("_softmax", "_safe_softmax", "_log_softmax", "cumsum", "cumprod", 
     lowers(_name)(partial(_library_along, _name.lstrip("_")))
 
 
+def _running_best(name: str, context: Context, x: Value, axis: int) -> list[Value]:
+    operand = movement.reshape(movement.convert(x, Type.U8 if x.type is Type.BOOL else x.type), x.shape or [1])
+    results = context.graph.call_for([(operand.type, operand.shape), (Type.I64, operand.shape)], name, operand, axis)
+    return [movement.reshape(each, x.shape) for each in results]
+
+
+for _name in ("cummax", "cummin"):
+    lowers(_name)(partial(_running_best, _name))
+
+
 @lowers("native_layer_norm")
 def _layer_norm(
     context: Context, x: Value, row: Shape, weight: Value | None, bias: Value | None, eps: float

@@ -23,3 +23,13 @@ def lowers(names: str) -> Callable[[_Function], _Function]:
         return function
 
     return enter
+
+
+def lowers_own(operator: Any) -> Callable[[_Function], _Function]:
+    """The same for an operator that akg adds to PyTorch's."""
+
+    def enter(function: _Function) -> _Function:
+        LOWERINGS[operator._opoverload] = function
+        return function
+
+    return enter

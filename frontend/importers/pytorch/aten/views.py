@@ -78,6 +78,19 @@ def _select(context: Context, x: Value, axis: int, index: Size) -> Value:
     return context.graph.view(replaced(x.shape, axis), lambda *at: x[(*at[:axis], position, *at[axis:])], x.type)
 
 
+@lowers("diagonal")
+def _diagonal(context: Context, x: Value, offset: int, first: int, second: int) -> Value:
+    starts = {first % x.rank: max(-offset, 0), second % x.rank: max(offset, 0)}
+    for axis, start in starts.items():
+        _require_within(context, x.shape[axis], start, context.shape[-1], 1)
+
+    def element(*at: Term) -> Term:
+        rest = iter(at)
+        return x[[at[-1] + starts[axis] if axis in starts else next(rest) for axis in range(x.rank)]]
+
+    return context.graph.view(context.shape, element, x.type)
+
+
 @lowers("split_with_sizes")
 def _split(context: Context, x: Value, lengths: Sequence[Size], axis: int) -> list[Value]:
     return [_narrow(context, x, axis, sum(lengths[:n]), length) for n, length in enumerate(lengths)]

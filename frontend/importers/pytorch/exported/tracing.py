@@ -18,6 +18,7 @@ from akg.importers.pytorch.decompositions import decompositions
 from akg.importers.pytorch.exported.archive import Archive, tagged
 from akg.importers.pytorch.exported.examples import fake_inputs
 from akg.importers.pytorch.exported.replay import Replay
+from akg.importers.pytorch.recurrent import whole_layers
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ def trace(archive: Archive, file: str) -> Trace:
 
     examples = list(fake_inputs(archive.program, names, environment).values())
     # Choosing among PyTorch's own convolutions would put guards on the sizes.
-    with torch.no_grad(), _ignore_backend_decomps(), traceback.preserve_node_meta():
+    with torch.no_grad(), _ignore_backend_decomps(), whole_layers(), traceback.preserve_node_meta():
         module, signature = aot_export_module(Model(), examples, trace_joint=False, decompositions=decompositions())
     by_placeholder = dict(zip(signature.user_inputs, names, strict=True))
     updated = [by_placeholder[placeholder] for placeholder in signature.user_inputs_to_mutate.values()]

@@ -3,9 +3,12 @@
 import pytest
 import torch
 import torch.nn.functional as F
-from networks import agrees, normal
+from networks import agrees, compiled, normal, step
 
 import akg
+from akg.importers.pytorch.aten import LOWERINGS
+from akg.importers.pytorch.decompositions import decompositions
+from akg.importers.pytorch.random import DECOMPOSITIONS
 from akg.runtime.graph_operators import GraphOperator
 
 
@@ -28,6 +31,7 @@ def reduced(x):
         x.var(1, correction=0),
         x.transpose(0, 2).log_softmax(1),
         x.cumsum(1),
+        *x.cummax(-2),
         x.mT.argmin(),
     )
 
@@ -57,6 +61,48 @@ def pooled(x):
     return *largest, F.avg_pool2d(x, 3, 2, 1, count_include_pad=False), F.adaptive_avg_pool2d(x, (2, 1))
 
 
+def pooled_otherwise(x):
+    """As sequences, as one volume, and over adaptive windows that overlap."""
+    lines = F.max_pool1d(x[0], 3, 2, 1), F.avg_pool1d(x[0], 2), F.adaptive_avg_pool1d(x[0], 3)
+    volumes = *F.max_pool3d(x, (2, 3, 2), 2, 1, (2, 1, 1), True, True), F.avg_pool3d(x, 3, 2, 1, True, False)
+    adaptive = F.adaptive_avg_pool3d(x, (3, 2, 9)), *F.adaptive_max_pool2d(x, (4, 3), True), F.adaptive_max_pool3d(x, 3)
+    return *lines, *volumes, *adaptive
+
+
+def scattered(x, index):
+    at, mask = index.expand(2, 3, 3), x > 0
+    reductions = [x.scatter_reduce(2, at, x + 1, kind, include_self=False) for kind in ("sum", "prod", "mean", "amax")]
+    masked = x.masked_scatter(mask, x.flip(0)), x.index_put([mask[..., 0]], x[0, 0, 0], True)
+    return (
+        *reductions,
+        *masked,
+        x.diagonal(-1, 2, 0) * 2,
+        x[0, 0].gather(0, index[0]),
+        x.sum().index_select(0, index[1]),
+    )
+
+
+def selected(x):
+    mask = x > 0
+    return x.nonzero(), mask[0].nonzero() + 1, (x[:, mask[1]] * 2).sum(1), x[x > 9]
+
+
+def bagged(table, index, starts):
+    weighted = F.embedding_bag(index, table, starts, mode="sum", per_sample_weights=index / table[0, 0])
+    others = [F.embedding_bag(index, table, starts, mode=mode, padding_idx=1) for mode in ("mean", "max")]
+    return weighted, *others, F.embedding_bag(index, table, starts, include_last_offset=True)
+
+
+def measured(x, y):
+    return *(torch.cdist(x, y, p) for p in (0, 1, 2, 3, torch.inf)), F.pdist(y), F.pdist(x[0], 1.5)
+
+
+def sampled(x, grid):
+    modes = [("bilinear", "reflection", False), ("nearest", "border", True), ("bicubic", "reflection", True)]
+    images = [F.grid_sample(x, grid[..., 0, :2], *each) for each in modes]
+    return *images, F.grid_sample(x[:, None], grid, align_corners=False)
+
+
 def convolved(x, w):
     transposed = F.conv_transpose2d(x, w, None, 2, 1, 1, 2)
     return F.conv2d(x, w, w[:, 0, 0, 0], 2, 1, (1, 2), 2), transposed, F.conv1d(x[:, :2, 0], w[:, :, 0])
@@ -80,6 +126,12 @@ CASES = {
     reduced: [BLOCK],
     mixed: [normal(5), torch.arange(-3, 2)],
     pooled: [IMAGES],
+    pooled_otherwise: [IMAGES],
+    scattered: [normal(2, 3, 4), torch.tensor([2, 0, 2])],
+    selected: [normal(2, 3, 4).round()],
+    bagged: [normal(4, 3), torch.tensor([0, 1, 3, 1, 2, 0]), torch.tensor([0, 3, 3, 4, 6])],
+    measured: [normal(2, 3, 4), normal(5, 4)],
+    sampled: [normal(2, 4, 6, 7), normal(2, 3, 5, 2, 3)],
     convolved: [IMAGES, normal(4, 2, 3, 2, grad=True)],
     # The mask hides all of the first row.
     attended: [normal(2, 4, 3, 8, grad=True), normal(2, 2, 5, 8, grad=True), torch.ones(3, 3).tril(-1).bool()],
@@ -112,6 +164,34 @@ def test_results_and_gradients_match_pytorch(function, runs):
     report = agrees(function, CASES[function], target="reference")
     assert report.ours and not report.left
     assert_sources_compute_the_same(report, runs)
+
+
+def test_every_core_operator_that_computes_on_real_tensors_is_ours():
+    names = [name[6:].partition(".") for name in torch._C._dispatch_get_all_op_names() if name.startswith("aten::")]
+    operators = {getattr(getattr(torch.ops.aten, packet), overload or "default") for packet, _, overload in names}
+    core = {each for each in operators if torch.Tag.core in each.tags and not each._can_decompose()}
+    others = core - LOWERINGS.keys() - decompositions().keys() - DECOMPOSITIONS.keys()
+    assert {str(each).removeprefix("aten.").removesuffix(".default") for each in others} == {
+        *("_fft_c2r", "_fft_r2c"),  # complex
+        *("_local_scalar_dense", "as_strided", "empty.memory_format", "empty_strided", "resize_"),  # compute nothing
+        *("atan2.out", "nonzero"),  # reach the table as `atan2` and `nonzero_static`
+    }
+
+
+def test_own_random_numbers_have_their_distributions_and_follow_the_seed():
+    def draw(x):
+        return torch.rand(4000), torch.rand_like(x), torch.randn(4000), torch.randperm(50), F.dropout(x, 0.25)
+
+    function, report = compiled(draw, own_random=True, target="reference")
+    ones = torch.ones(4000, dtype=torch.bfloat16)
+    first, again = (step(function, None, [ones])[0] for _ in range(2))
+    torch.testing.assert_close(first, again, rtol=0, atol=0)
+    assert not report.left and not torch.equal(function(ones)[0], first[0])
+    uniform, short, gaussian, order, dropped = first
+    figures = [uniform.mean(), short.float().mean(), gaussian.mean(), gaussian.std(), (dropped == 0).float().mean()]
+    assert figures == pytest.approx([0.5, 0.5, 0, 1, 0.25], abs=0.05)
+    assert short.max() < 1 and (uniform - short).abs().mean() > 0.3
+    assert sorted(order.tolist()) == list(range(50)) != order.tolist()
 
 
 def test_a_source_keeps_roundings_and_symbolic_sizes(runs):
