@@ -27,10 +27,15 @@ _LONGEST_SHAPE = 64  # a known tensor that is no larger is taken for shape arith
 
 
 class Unknown(Exception):
-    """Translating needs the values of these inputs or sizes of the graph."""
+    """Translating needs the values of these inputs or sizes of the graph, or else just the elements of `value`."""
 
-    def __init__(self, inputs: Iterable[str] = (), sizes: Iterable[str] = ()) -> None:
-        self.inputs, self.sizes = sorted(inputs), sorted(sizes)
+    def __init__(self, inputs: Iterable[str] = (), sizes: Iterable[str] = (), value: Value | None = None) -> None:
+        self.inputs, self.sizes, self.value = sorted(inputs), sorted(sizes), value
+        self.name = ""  # under which a later part of the model expects the value
+
+
+class NeedsHost(Exception):
+    """A branch or a loop cannot become part of the Graph."""
 
 
 @dataclass(eq=False)
@@ -48,6 +53,10 @@ class OnnxBuilder(GraphBuilder):
     def __init__(self, widens_bf16: bool = False) -> None:
         super().__init__("model")
         self.kind, self.opset, self.output_count = "", 0, 0  # of the node that is being translated
+        self.path = ""  # names that node, also where it is part of a definition or of an unrolled loop
+        self.has_host = False  # whether Python may run that node, if it is a branch or a loop
+        self.scope: dict[str, Value] = {}  # the network's own tensors, and those that an earlier part handed on
+        self.whole_numbers: dict[Value, Value] = {}  # floats that were cast from symbolic sizes, and those sizes
         self.bound_weights: dict[str, Weight] = {}
         # Whether a node may have failed only because of what was assumed about the symbolic sizes.
         self.is_inconclusive = False
@@ -101,13 +110,23 @@ class OnnxBuilder(GraphBuilder):
     def integers(self, operand: Any) -> list[int]:
         return [concrete(size) for size in self.elements(operand)]
 
+    def size_from(self, count: Value, label: str = "count") -> Size:
+        """A size that the node computes. If that takes data, the model is split, and the node translated again."""
+        name = f"{self.path}:{label}"
+        try:
+            (size,) = self.elements(self.scope.get(name, count))
+        except Unknown as unknown:
+            unknown.name = name
+            raise
+        return size  # type: ignore[no-any-return]
+
     def _evaluate(self, value: Value) -> Any:
         """Runs the nodes behind a value on the reference, so that any operator gives what it would give at a call."""
         if value not in self._evaluated:
             graph = self.subgraph(value)
             inputs = [tensor.name for tensor in graph.inputs if tensor.name not in self.weights]
             if inputs or graph.sizes:
-                raise Unknown(inputs) if inputs else Unknown(sizes=[size.name for size in graph.sizes])
+                raise Unknown(inputs, [] if inputs else [size.name for size in graph.sizes], value)
             operator = GraphOperator(graph, Settings(target="reference"))
             self._evaluated[value] = operator(*(self.weights[tensor.name] for tensor in graph.inputs))
         return self._evaluated[value]

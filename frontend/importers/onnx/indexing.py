@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import operator
+from collections.abc import Callable, Sequence
+
 from akg.dsl.graph.builder import SourceError, Value
-from akg.dsl.graph.movement import replaced
+from akg.dsl.graph.movement import convert, full, replaced
 from akg.dsl.graph.sizes import Size
 from akg.dsl.graph.terms import Term, all_of, where
 from akg.dsl.ir.types import Type
 from akg.dsl.sema.diagnostics import listed
+from akg.dsl.sema.values import compute_type
 from akg.importers.onnx.builder import Converter, Known, OnnxBuilder, axis_in, concrete
-from akg.importers.onnx.tensors import Unsupported
 
 # For each reduction of ScatterElements, the library's name for it, and what it is on bools.
 _REDUCTIONS = {"add": ("sum", "or"), "mul": ("prod", "and"), "max": ("amax", "or"), "min": ("amin", "and")}
@@ -83,27 +86,92 @@ def _gather_nd(graph: OnnxBuilder, x: Value, index: Value, *, batch_dims: int = 
 def _scatter(
     graph: OnnxBuilder, x: Value, index: Value, updates: Value, *, axis: int, reduction: str = "none"
 ) -> Value:
-    if reduction != "none" and reduction not in _REDUCTIONS:
-        raise Unsupported(f"the reduction {reduction} is not supported")
     positions = _element_positions(graph, x, index, axis := axis_in(x.rank, axis))
     message = f"the indices have the shape {listed(index.shape)}, but the updates {listed(updates.shape)}"
     if updates.rank != index.rank:
         raise SourceError(message)
     for first, second in zip(index.shape, updates.shape, strict=True):
         graph.require_equal(first, second, message)
-    if replaced(index.shape, axis) == replaced(x.shape, axis) and x.type is not Type.BOOL:
+    if replaced(index.shape, axis) == replaced(x.shape, axis) and x.type is not Type.BOOL and reduction != "mean":
         if reduction == "none":
             return graph.call("scatter", x, axis, positions, updates)
         return graph.call("scatter_reduce", x, axis, positions, updates, _REDUCTIONS[reduction][0])
+    return _updated(graph, x, updates, lambda *at: replaced(at, axis, positions[at]), reduction)
+
+
+def _updated(
+    graph: OnnxBuilder, x: Value, updates: Value, subscripts: Callable[..., Sequence[Term]], reduction: str
+) -> Value:
+    if reduction == "mean":  # of an element and its updates
+        wide = compute_type(x.type) if x.type.is_float else Type.I64 if x.type.is_signed else Type.U64
+        totals = _updated(graph, convert(x, wide), updates, subscripts, "add")
+        counts = graph.scatter(full(graph, x.shape, 1, wide), updates.shape, subscripts, lambda *at: 1, "add")
+        return graph.map(operator.truediv if x.type.is_float else operator.floordiv, totals, counts, type=x.type)
     combine = None if reduction == "none" else _REDUCTIONS[reduction][1] if x.type is Type.BOOL else reduction
-    return graph.scatter(
-        x, index.shape, lambda *at: replaced(at, axis, positions[at]), lambda *at: updates[at], combine
-    )
+    return graph.scatter(x, updates.shape, subscripts, lambda *at: updates[at], combine)
+
+
+def _scatter_nd(graph: OnnxBuilder, x: Value, index: Value, updates: Value, *, reduction: str = "none") -> Value:
+    message = f"indices {listed(index.shape)} and updates {listed(updates.shape)} do not fit {listed(x.shape)}"
+    if not index.rank or (depth := concrete(index.shape[-1])) > x.rank:
+        raise SourceError(message)
+    if updates.rank != len(shape := index.shape[:-1] + x.shape[depth:]):
+        raise SourceError(message)
+    for first, second in zip(updates.shape, shape, strict=True):
+        graph.require_equal(first, second, message)
+    lead = index.rank - 1
+
+    def subscripts(*at: Term) -> list[Term]:
+        return [*(_wrapped(index[(*at[:lead], n)], x.shape[n]) for n in range(depth)), *at[lead:]]
+
+    return _updated(graph, x, updates, subscripts, reduction)
+
+
+def _tensor_scatter(
+    graph: OnnxBuilder, cache: Value, update: Value, starts: Value | None = None, *, axis: int, mode: str
+) -> Value:
+    axis, message = axis_in(cache.rank, axis), f"{listed(update.shape)} cannot be written into {listed(cache.shape)}"
+    for first, second in zip(replaced(cache.shape, axis), replaced(update.shape, axis), strict=True):
+        graph.require_equal(first, second, message)
+    graph.require(update.shape[axis] <= cache.shape[axis], message)
+
+    def subscripts(*at: Term) -> Sequence[Term]:
+        position = at[axis] + starts[at[0]] if starts else at[axis]
+        return replaced(at, axis, {"linear": position, "circular": position % cache.shape[axis]}[mode])
+
+    return _updated(graph, cache, update, subscripts, "none")
+
+
+def _one_hot(graph: OnnxBuilder, index: Value, depth: Value, values: Value, *, axis: int) -> Value:
+    (count,), axis = graph.elements(depth), axis_in(index.rank + 1, axis)
+    count = int(count) if isinstance(count, float) else count
+    if values.shape != (2,):
+        raise SourceError(f"it needs two values, not {listed(values.shape)}")
+
+    def element(*at: Term) -> Term:
+        return where(_wrapped(index[replaced(at, axis)], count) == at[axis], values[1], values[0])
+
+    return graph.define((*index.shape[:axis], count, *index.shape[axis:]), element, values.type)
+
+
+def _reverse_sequence(graph: OnnxBuilder, x: Value, lengths: Value, *, batch_axis: int, time_axis: int) -> Value:
+    graph.require_equal(lengths.shape[0], x.shape[batch_axis], "it needs a length for each sequence")
+
+    def element(*at: Term) -> Term:
+        step, length = at[time_axis], lengths[at[batch_axis]]
+        return x[replaced(at, time_axis, where(step < length, length - 1 - step, step))]
+
+    return graph.define(x.shape, element, x.type)
 
 
 CONVERTERS: dict[str, Converter] = {
     "Gather": _gather,
     "GatherElements": _gather_elements,
     "GatherND": _gather_nd,
+    "OneHot": _one_hot,
+    "ReverseSequence": _reverse_sequence,
+    "Scatter": _scatter,
     "ScatterElements": _scatter,
+    "ScatterND": _scatter_nd,
+    "TensorScatter": _tensor_scatter,
 }

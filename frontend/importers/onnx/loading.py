@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import os
+import secrets
 import threading
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from akg.compiler import cache
 from akg.compiler.background import in_background
@@ -33,6 +37,7 @@ class Model:
         reading = in_background(lambda: _contents_of(source))
         scope = library_scope(settings, "onnx")
         self._contents, checksum = reading()  # as they are now: the file may change before they are needed
+        self._entropy, self._calls = secrets.randbits(62), itertools.count()  # the state of the random operators
         self._translated: Variants | None = None
         self._cached: KernelFunction | None = None
         self._key: str | None = None  # where the first instance that serves a call is to be stored
@@ -42,15 +47,19 @@ class Model:
             if (stored := cache.get(self._key)) and (instance := load_instance(stored["instance"], scope.provider)):
                 self._cached = KernelFunction(instance, scope.provider.backend, scope.threads)
                 self.inputs, self.outputs = stored["inputs"], stored["outputs"]
+                self._is_random = len(self._cached.parameters) > len(self.inputs)
                 return
         network = self._variants().network
-        self.inputs, self.outputs = [each.name for each in network.inputs], list(network.outputs)
+        self.inputs, self.outputs = [each.name for each in network.given_inputs], list(network.outputs)
+        self._is_random = len(network.inputs) > len(self.inputs)
 
     def __repr__(self) -> str:
         return f"<akg model ({', '.join(self.inputs)}) -> ({', '.join(self.outputs)})>"
 
     def __call__(self, /, *positional: Any, **named: Any) -> Any:
         arguments = self._in_order(positional, named)
+        if self._is_random:
+            arguments.append(np.array([self._entropy, next(self._calls)], np.int64))
         if self._cached:
             with contextlib.suppress(CallError):  # another variant may take the call, or else say what is wrong
                 result = self._cached(*arguments)

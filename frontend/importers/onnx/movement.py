@@ -12,10 +12,11 @@ from akg.dsl.graph import movement
 from akg.dsl.graph.builder import SourceError, Value
 from akg.dsl.graph.movement import replaced
 from akg.dsl.graph.sizes import Size, SymbolicSize, ceil_divide, decide, exact_quotient, greatest
-from akg.dsl.graph.terms import Term, term, where
+from akg.dsl.graph.terms import Term, function, term, where
 from akg.dsl.ir.types import Type
 from akg.dsl.sema.diagnostics import listed
 from akg.importers.onnx.builder import Converter, Known, OnnxBuilder, axes_in, axis_in, concrete, is_small
+from akg.importers.onnx.tensors import type_of
 
 
 def reshape(graph: OnnxBuilder, x: Value, shape: Sequence[Size]) -> Value:
@@ -115,13 +116,29 @@ def _constant_of_shape(graph: OnnxBuilder, shape: Value, *, value: Value | None 
     return _expand(graph, reshape(graph, value or graph.known(0, Type.F32), ()), shape)
 
 
+def _float_range(graph: OnnxBuilder, start: Value, limit: Value, delta: Value) -> Value:
+    first, last, step = (reshape(graph, each, ())[()].to(Type.F64) for each in (start, limit, delta))
+    if isinstance(delta, Known) and graph.elements(delta) == [0]:
+        raise SourceError("the step must not be 0")
+    is_plain = all(isinstance(x, Known) and graph.elements(x) == [n] for x, n in ((start, 0), (delta, 1)))
+    if is_plain and limit in graph.whole_numbers:
+        (length,) = graph.elements(graph.whole_numbers[limit])
+        graph.assume(length <= 2**24, f"{length} is exact as a float")
+    else:
+        steps = graph.define(
+            (), lambda: where(step == 0, -1, function("max", function("ceil", (last - first) / step), 0)), Type.I64
+        )
+        length = graph.size_from(steps)
+        graph.require(length >= 0, "the step must not be 0")
+    return graph.define([greatest(length, 0)], lambda i: i.to(Type.F64) * step + first, start.type)
+
+
 def _range(graph: OnnxBuilder, start: Value, limit: Value, delta: Value, *, stash_type: int = 1) -> Value:
+    if start.type.is_float:
+        return _float_range(graph, start, limit, delta)
     (first,), (last,), (step,) = map(graph.elements, (start, limit, delta))
     if (step := concrete(step)) == 0:
         raise SourceError("the step must not be 0")
-    if start.type.is_float:
-        length = max(math.ceil((last - first) / step), 0)
-        return graph.view([length], lambda i: i.to(Type.F64) * step + first, start.type)
     count = ceil_divide(greatest(last - first if step > 0 else first - last, 0), abs(step))
     if is_small((count,)):
         return graph.known(np.array([first + step * n for n in range(concrete(count))], object), start.type)
@@ -155,6 +172,12 @@ def _triangle(graph: OnnxBuilder, x: Value, k: Value | None = None, *, upper: in
     return graph.define(x.shape, element, x.type)
 
 
+def _eye_like(graph: OnnxBuilder, x: Value, *, k: int, dtype: int | None = None) -> Value:
+    if x.rank != 2:
+        raise SourceError(f"the input must have rank 2, not {x.rank}")
+    return graph.define(x.shape, lambda i, j: j - i == k, type_of(dtype) if dtype else x.type)
+
+
 def _blocks(graph: OnnxBuilder, size: Size, block: int) -> Size:
     graph.require(term(size % block) == 0, f"{size} is not a multiple of {block}")
     return exact_quotient(size, block)
@@ -181,6 +204,7 @@ CONVERTERS: dict[str, Converter] = {
     "ConstantOfShape": _constant_of_shape,
     "DepthToSpace": _depth_to_space,
     "Expand": _expand,
+    "EyeLike": _eye_like,
     "Flatten": flatten,
     "Range": _range,
     "Reshape": _reshape,

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable, Iterator, Mapping
+import itertools
+from collections import ChainMap
+from collections.abc import Iterable, Iterator, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,11 +15,14 @@ from akg.dsl.graph.builder import SourceError, Value
 from akg.dsl.graph.movement import convert
 from akg.dsl.ir.dtypes import TYPES
 from akg.dsl.ir.types import Type
-from akg.importers.onnx.builder import OnnxBuilder, widened
+from akg.importers.onnx.builder import OnnxBuilder, Unknown, widened
+from akg.importers.onnx.inlining import CONTROL_FLOW
+from akg.importers.onnx.subgraphs import kind_of_node
 from akg.importers.onnx.table import CONTRIBUTED, CONVERTERS, EXPANDED
 from akg.importers.onnx.tensors import CODES, Unsupported, array_of
 
 Attributes = Mapping[str, onnx.AttributeProto]
+Scope = MutableMapping[str, Value]
 
 
 @dataclass(frozen=True)
@@ -29,36 +34,67 @@ class _Signature:
 
 @functools.cache
 def _signature(kind: str, opset: int) -> _Signature:
+    if kind in CONTRIBUTED:  # ONNX has no schema, so the converter has the defaults
+        return _Signature({}, ["(any)"], [])
     schema = onnx.defs.get_schema(kind, opset)
     defaults = {name: each.default_value for name, each in schema.attributes.items() if each.default_value.type}
-    return _Signature(defaults, [each.type_str for each in schema.inputs], [each.type_str for each in schema.outputs])
+    inputs = [each.type_str if each.is_homogeneous else "(any)" for each in schema.inputs]
+    return _Signature(defaults, inputs, [each.type_str for each in schema.outputs])
 
 
-def add_node(graph: OnnxBuilder, node: onnx.NodeProto, opset: int, scope: dict[str, Value]) -> None:
-    """Finds the node's inputs in the scope, and puts its outputs there."""
-    kind, names = node.op_type, list(node.input)
+def add_node(graph: OnnxBuilder, node: onnx.NodeProto, opset: int, scope: Scope, path: str) -> None:
+    """Finds the node's inputs in the scope, and puts its outputs there. No other node has this `path`."""
+    names = list(node.input)
     while names and not names[-1]:
         names.pop()
-    operands = [scope[name] if name else None for name in names]
-    contributed = CONTRIBUTED.get(f"{node.domain}.{kind}")
-    signature = _Signature({}, [], []) if contributed else _signature(kind, opset)
-    attributes = {**signature.defaults, **{each.name: each for each in node.attribute}}
-    if kind in EXPANDED:
-        types = _type_variables(signature, operands)
-        wide = _expand(graph, node, opset, [x and widened(x) for x in operands], attributes)
-        results = [
-            y and convert(y, types.get(name, y.type)) for y, name in zip(wide, signature.output_types, strict=False)
-        ]
-    elif converter := contributed or CONVERTERS.get(kind):
-        _type_variables(signature, [] if contributed else operands)
-        graph.kind, graph.opset, graph.output_count = kind, opset, len(node.output)
-        given = converter(graph, *operands, **{k: _decoded(graph, v) for k, v in attributes.items()})
-        results = given if isinstance(given, list) else [given]
-    else:
-        raise Unsupported(f"its definition uses {kind}, which is not supported")
-    if any(node.output[len(results) :]):
-        raise Unsupported(f"only {len(results)} of its outputs are supported")
+    operands = [graph.scope.get(f"{path}:{n}", scope[name]) if name else None for n, name in enumerate(names)]
+    try:
+        results = _results(graph, node, opset, operands, scope, path)
+    except Unknown as unknown:
+        if not unknown.name and unknown.value is not None and unknown.value in operands:
+            unknown.name = f"{path}:{operands.index(unknown.value)}"
+        raise
+    for number, (name, result) in enumerate(itertools.zip_longest(node.output, results)):
+        if name and not result:
+            raise Unsupported(f"its output {number} is not supported")
     scope.update((name, result) for name, result in zip(node.output, results, strict=False) if name and result)
+
+
+def _results(
+    graph: OnnxBuilder, node: onnx.NodeProto, opset: int, operands: list[Value | None], scope: Scope, path: str
+) -> Sequence[Value | None]:
+    kind = kind_of_node(node)
+    graph.kind, graph.opset, graph.output_count, graph.path = kind, opset, len(node.output), path
+    if kind in CONTROL_FLOW:
+        paths = (f"{path}{number}/" for number in itertools.count())
+        return CONTROL_FLOW[kind](
+            graph, node, lambda body, given: _inline(graph, body, opset, given, scope, next(paths)), *operands
+        )
+    signature = _signature(kind, opset)
+    attributes = {**signature.defaults, **{each.name: each for each in node.attribute}}
+    types = _type_variables(signature, operands)
+    if kind in EXPANDED:
+        wide = _expand(graph, node, opset, [x and widened(x) for x in operands], attributes)
+        usual = operands[0].type if kind == "LinearAttention" and operands[0] else None  # of a state that is new
+        return [
+            y and convert(y, types.get(name, usual or y.type))
+            for y, name in zip(wide, signature.output_types, strict=False)
+        ]
+    if not (converter := CONVERTERS.get(kind) or CONTRIBUTED.get(kind)):
+        raise Unsupported(f"its definition uses {kind}, which is not supported")
+    given = converter(graph, *operands, **{k: _decoded(graph, v) for k, v in attributes.items()})
+    return given if isinstance(given, list) else [given]
+
+
+def _inline(
+    graph: OnnxBuilder, body: onnx.GraphProto, opset: int, arguments: Sequence[Value], outer: Scope, path: str
+) -> list[Value]:
+    scope = ChainMap(dict(zip((each.name for each in body.input), arguments, strict=True)), outer)
+    for tensor in body.initializer:
+        scope[tensor.name] = graph.known(array := array_of(tensor), TYPES[array.dtype])
+    for number, node in enumerate(body.node):
+        add_node(graph, node, opset, scope, f"{path}{number}/")
+    return [scope[each.name] for each in body.output]
 
 
 def _type_variables(signature: _Signature, operands: list[Value | None]) -> dict[str, Type]:
@@ -75,6 +111,8 @@ def _decoded(graph: OnnxBuilder, attribute: onnx.AttributeProto) -> Any:
     if isinstance(value, onnx.TensorProto):
         array = array_of(value)
         return graph.known(array, TYPES[array.dtype])
+    if attribute.type == onnx.AttributeProto.STRINGS:
+        return [each.decode() for each in value]
     return value.decode() if isinstance(value, bytes) else value
 
 
@@ -84,11 +122,13 @@ def _expand(
     function = _definition(node, opset, operands)
     scope = {name: operand for name, operand in zip(function.input, operands, strict=False) if operand}
     inner_opset = next(each.version for each in function.opset_import if not each.domain)
-    for inner in function.node:
+    path, had_host, graph.has_host = graph.path, graph.has_host, False
+    for number, inner in enumerate(function.node):
         bound = list(_bound(inner.attribute, attributes))
         step = onnx.NodeProto(op_type=inner.op_type, output=inner.output, attribute=bound)
         step.input.extend(name if name in scope else "" for name in inner.input)
-        add_node(graph, step, inner_opset, scope)
+        add_node(graph, step, inner_opset, scope, f"{path}{number}/")
+    graph.has_host = had_host
     return [scope[formal] if actual else None for formal, actual in zip(function.output, node.output, strict=False)]
 
 

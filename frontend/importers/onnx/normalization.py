@@ -60,7 +60,7 @@ def _layer_norm(
     return [convert(y, x.type), convert(centre, type_of(stash_type)), convert(factor, type_of(stash_type))]
 
 
-def _rms_norm(graph: OnnxBuilder, x: Value, scale: Value, *, axis: int, epsilon: float, stash_type: int) -> Value:
+def rms_norm(graph: OnnxBuilder, x: Value, scale: Value, *, axis: int, epsilon: float, stash_type: int) -> Value:
     broadcast_to(scale, x.shape)  # x may not stretch
     factor = _reciprocal_rms(graph, x, list(range(axis_in(x.rank, axis), x.rank)), epsilon)
     return graph.apply("*", graph.apply("*", x, factor), scale, type=scale.type)
@@ -74,16 +74,26 @@ def _batch_norm(
     momentum: float,
     training_mode: int = 0,
     spatial: int = 1,
-) -> Value:
-    if training_mode or not spatial:
-        raise Unsupported("only inference, with statistics for each channel, is supported")
+) -> list[Value]:
+    if not spatial:
+        raise Unsupported("only statistics for each channel are supported")
     types = {each.type for each in (x, *parts)}
     common = x.type if len(types) == 1 else Type.F64 if Type.F64 in types else Type.F32
     scale, bias, mean, variance = (convert(part, common) for part in parts)
     channels = convert(x if x.rank > 1 else reshape(graph, x, (*x.shape, 1)), common)
-    return reshape(
-        graph, graph.call("batch_norm", channels, mean, variance, scale, bias, epsilon, type=x.type), x.shape
-    )
+    running = []
+    if training_mode:
+        axes = [0, *range(2, channels.rank)]
+        centre = reduce_axes(graph, "reduce_mean", channels, axes)
+        spread = reduce_axes(graph, "reduce_mean", graph.apply("**", graph.apply("-", channels, centre), 2), axes)
+        own = [reshape(graph, each, mean.shape) for each in (centre, spread)]
+        running = [
+            graph.map(lambda old, new: old * momentum + new * (1 - momentum), old, new, type=old.type)
+            for old, new in zip(parts[2:], own, strict=True)
+        ]
+        mean, variance = (convert(each, common) for each in own)
+    y = graph.call("batch_norm", channels, mean, variance, scale, bias, epsilon, type=x.type)
+    return [reshape(graph, y, x.shape), *running]
 
 
 def _group_norm(
@@ -112,6 +122,6 @@ CONVERTERS: dict[str, Converter] = {
     "LayerNormalization": _layer_norm,
     "LogSoftmax": functools.partial(_softmax, _log_softmax),
     "LpNormalization": _lp_norm,
-    "RMSNormalization": _rms_norm,
+    "RMSNormalization": rms_norm,
     "Softmax": functools.partial(_softmax, _plain_softmax),
 }

@@ -11,6 +11,7 @@ from akg.dsl.graph.builder import SourceError, Value
 from akg.dsl.graph.movement import broadcast_to, convert, full
 from akg.dsl.graph.terms import Term, all_of, any_of, where
 from akg.dsl.ir.types import Type
+from akg.dsl.sema.numbers import reinterpreted
 from akg.importers.onnx.builder import Converter, Known, OnnxBuilder
 from akg.importers.onnx.movement import reshape
 from akg.importers.onnx.size_arithmetic import fold_elementwise
@@ -148,7 +149,10 @@ def cast(graph: OnnxBuilder, x: Value, type: Type) -> Value:
     if isinstance(x, Known) and x.rank == 0 and x.type.is_float and type in (Type.F32, Type.F64):
         if type.bits > x.type.bits:  # exact, and it leaves a number for `literal`
             return graph.known(x.data, type)
-    return fold_elementwise(graph, "Cast", type, x) or graph.call_elementwise(str(type), x, type=type)
+    result = fold_elementwise(graph, "Cast", type, x) or graph.call_elementwise(str(type), x, type=type)
+    if isinstance(x, Known) and x.is_symbolic and type in (Type.F32, Type.F64):
+        graph.whole_numbers[result] = x
+    return result
 
 
 def _cast(graph: OnnxBuilder, x: Value, *, to: int, saturate: int = 1, round_mode: str = "") -> Value:
@@ -158,6 +162,15 @@ def _cast(graph: OnnxBuilder, x: Value, *, to: int, saturate: int = 1, round_mod
 
 def _cast_like(graph: OnnxBuilder, x: Value, like: Value, *, saturate: int = 1, round_mode: str = "") -> Value:
     return cast(graph, x, like.type)
+
+
+def _bitcast(graph: OnnxBuilder, x: Value, *, to: int) -> Value:
+    type = type_of(to)
+    if Type.BOOL in (x.type, type):
+        if {x.type, type} - {Type.BOOL, Type.I8, Type.U8}:
+            raise SourceError(f"{x.type} and {type} differ in width")
+        return cast(graph, x, type)
+    return graph.map(lambda element: Term(reinterpreted(element.value, type)), x, type=type)
 
 
 def _dropout(graph: OnnxBuilder, x: Value, ratio: Any = None, training: Any = None, *, seed: int = 0) -> list[Value]:
@@ -180,6 +193,7 @@ def _constant(graph: OnnxBuilder, **attributes: Any) -> Value:
 CONVERTERS: dict[str, Converter] = {
     **{name: functools.partial(_call, callee) for name, callee in (_CALLEES | _COMPARISONS).items()},
     **{name: functools.partial(_variadic, callee) for name, callee in _VARIADIC.items()},
+    "BitCast": _bitcast,
     "BitShift": _shift,
     "Cast": _cast,
     "CastLike": _cast_like,

@@ -37,7 +37,7 @@ def _gemm(
     transB: int,
 ) -> Value:
     if b.rank != 2 or (transA and a.rank != 2):
-        raise Unsupported("B, and A if it is transposed, must be matrices")
+        raise Unsupported("only matrices are supported as B, and as A if it is transposed")
     type, c = a.type, c if beta else None
     a, b = (transpose(x, [1, 0]) if is_transposed else x for x, is_transposed in ((a, transA), (b, transB)))
     if alpha == 1 and c is None:

@@ -17,11 +17,11 @@ from akg.compiler.shapes import Pattern
 from akg.dsl.errors import CallError, CompileError, Span
 from akg.dsl.graph.builder import SourceError
 from akg.dsl.ir.types import Type
+from akg.importers.onnx.subgraphs import RANDOM_OPERATORS, RANDOM_STATE, STANDARD_DOMAINS, all_nodes, kind_of_node
 from akg.importers.onnx.table import CONTRIBUTED, OPERATORS
 from akg.importers.onnx.tensors import NIBBLE_TYPES, Unsupported, array_of, nibbles_of, type_of
 from akg.runtime.weights import Weight
 
-_STANDARD = ("", "ai.onnx")
 _OLDEST_OPSET = 7  # the first with NumPy's broadcasting
 _PLACEHOLDERS = ("none", "null", "unk", "unknown", "dynamic")  # what exporters write for a dimension without a name
 
@@ -31,6 +31,8 @@ class Input:
     name: str
     type: Type
     shape: Pattern
+    # If this is given, the input is an array of sizes that has this shape, and `shape` describes its elements.
+    array_of_sizes: tuple[int, ...] | None = None
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,20 @@ class Network:
     nodes: Sequence[onnx.NodeProto]
     outputs: Sequence[str]
     has_external_data: bool
+    sizes_from_inputs: bool = False  # whether an input's elements may become dynamic sizes, rather than constants
+    numbers: Sequence[int] | None = None  # of the nodes, if they are not all of a graph's
+
+    @property
+    def given_inputs(self) -> list[Input]:
+        """Those that the user passes."""
+        return [each for each in self.inputs if each.name != RANDOM_STATE]
+
+    def numbered_nodes(self) -> Iterator[tuple[int, onnx.NodeProto]]:
+        return zip(self.numbers or range(len(self.nodes)), self.nodes, strict=True)
+
+
+def place_of(network: Network, number: int, node: onnx.NodeProto) -> str:
+    return f"{network.file}: node {node.name or number} ({node.op_type})"
 
 
 def read(source: str | os.PathLike[str] | onnx.ModelProto, contents: bytes | None = None) -> Network:
@@ -56,7 +72,8 @@ def read(source: str | os.PathLike[str] | onnx.ModelProto, contents: bytes | Non
         whole = onnx.ModelProto.FromString(contents or path.read_bytes()) if path else source
         model, tensors = _separate_weights(whole)
         model = onnx.inliner.inline_local_functions(model) if model.functions else model
-        if lacking := Counter(_unsupported(model.graph)):
+        kinds = Counter(map(kind_of_node, all_nodes(model.graph.node)))
+        if lacking := {kind: count for kind, count in kinds.items() if kind not in (*OPERATORS, *CONTRIBUTED)}:
             names = ", ".join(f"{name} ({count})" for name, count in sorted(lacking.items()))
             raise CompileError.at(None, f"{file}: these operators are not supported: {names}")
         onnx.checker.check_model(model)
@@ -65,7 +82,7 @@ def read(source: str | os.PathLike[str] | onnx.ModelProto, contents: bytes | Non
     except (DecodeError, RuntimeError, ValueError, onnx.checker.ValidationError) as error:
         raise CompileError.at(None, f"{file} is not a valid ONNX model: {error}") from None
     newest = onnx.defs.onnx_opset_version()
-    opset = next((each.version for each in model.opset_import if each.domain in _STANDARD), newest)
+    opset = next((each.version for each in model.opset_import if each.domain in STANDARD_DOMAINS), newest)
     if not _OLDEST_OPSET <= opset <= newest:
         raise CompileError.at(None, f"{file}: opset {opset} is not supported, only {_OLDEST_OPSET} to {newest}")
     inputs, weights = [], {}
@@ -73,6 +90,8 @@ def read(source: str | os.PathLike[str] | onnx.ModelProto, contents: bytes | Non
         if info.name not in tensors:
             with _at(f"{file}: input {info.name}"):
                 inputs.append(_input(info))
+    if not kinds.keys().isdisjoint(RANDOM_OPERATORS):
+        inputs.append(Input(RANDOM_STATE, Type.I64, (2,)))
     # Only DequantizeLinear means the same when its 4-bit operands have 8 bits.
     exact = {name for node in model.graph.node if node.op_type != "DequantizeLinear" for name in node.input}
     exact.update(each.name for each in model.graph.output)
@@ -108,13 +127,17 @@ def _separate_weights(whole: onnx.ModelProto) -> tuple[onnx.ModelProto, dict[str
     model.graph.input.extend(onnx.helper.make_tensor_value_info(k, v.data_type, v.dims) for k, v in tensors.items())
     model.graph.output.extend(graph.output)
     for node in graph.node:
-        is_constant = node.op_type == "Constant" and node.domain in _STANDARD and len(node.output) == 1
+        is_constant = node.op_type == "Constant" and node.domain in STANDARD_DOMAINS and len(node.output) == 1
         if is_constant and [each.name for each in node.attribute] == ["value"]:
             tensors[node.output[0]] = node.attribute[0].t
             # The node stays, with a small tensor, so that the nodes keep their numbers.
             node = onnx.NodeProto(op_type="Constant", name=node.name, input=node.input, output=node.output)
             node.attribute.append(_SMALL_VALUE)
         model.graph.node.append(node)
+        if kind_of_node(node) == "SimplifiedLayerNormalization":  # ONNX Runtime writes its own into ONNX's domain
+            model.graph.node[-1].domain = "com.microsoft"
+            if all(each.domain != "com.microsoft" for each in model.opset_import):
+                model.opset_import.add(domain="com.microsoft", version=1)
     return model, tensors
 
 
@@ -139,14 +162,3 @@ def _input(info: onnx.ValueInfoProto) -> Input:
 def own_name(input: str, axis: int) -> str:
     """For a dimension that is not known to equal any other."""
     return f"{input}:{axis}"
-
-
-def _unsupported(graph: onnx.GraphProto) -> Iterator[str]:
-    for node in graph.node:
-        if node.domain not in _STANDARD:
-            if (name := f"{node.domain}.{node.op_type}") not in CONTRIBUTED:
-                yield name
-        elif node.op_type not in OPERATORS:
-            yield node.op_type
-        for attribute in node.attribute:
-            yield from _unsupported(attribute.g)

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from akg.dsl.graph.builder import SourceError, Value
-from akg.dsl.graph.movement import convert, replaced
+from akg.dsl.graph.movement import convert, narrow, pad, replaced
 from akg.dsl.graph.sizes import Shape, greatest
 from akg.dsl.graph.terms import Term, all_of, term
 from akg.dsl.ir.types import Type
 from akg.dsl.sema.values import compute_type
 from akg.importers.onnx.builder import Converter, OnnxBuilder, axes_in, axis_in
-from akg.importers.onnx.movement import reshape
+from akg.importers.onnx.movement import flatten, reshape
 from akg.importers.onnx.pointwise import truncated_quotient
 from akg.importers.onnx.size_arithmetic import fold_integers
 
@@ -106,18 +106,50 @@ def _top(graph: OnnxBuilder, x: Value, k: Any, *, axis: int, largest: int = 1, s
     return graph.call_for([(x.type, shape), (Type.I64, shape)], "topk", x, count, axis, bool(largest))
 
 
-def _cumsum(graph: OnnxBuilder, x: Value, axis: Value, *, exclusive: int, reverse: int) -> Value:
+def _only_axis(graph: OnnxBuilder, x: Value, axis: Value) -> int:
     if len(axes := axes_in(x.rank, graph.integers(axis))) != 1:
         raise SourceError(f"it takes one axis, not {len(axes)}")
-    return graph.call("cumsum", x, axes[0], bool(exclusive), bool(reverse))
+    return axes[0]
+
+
+def _cumsum(graph: OnnxBuilder, x: Value, axis: Value, *, exclusive: int, reverse: int) -> Value:
+    return graph.call("cumsum", x, _only_axis(graph, x, axis), bool(exclusive), bool(reverse))
+
+
+def _running(
+    callee: str, identity: float, graph: OnnxBuilder, x: Value, axis: Value, *, exclusive: int = 0, reverse: int = 0
+) -> Value:
+    along = _only_axis(graph, x, axis)
+
+    def in_order(y: Value) -> Value:
+        return narrow(y, along, y.shape[along] - 1, y.shape[along], -1) if reverse else y
+
+    totals = graph.call(callee, in_order(x), along)
+    return in_order(pad(totals, replaced([(0, 0)] * x.rank, along, (exclusive, -exclusive)), identity))
+
+
+def _hardmax(graph: OnnxBuilder, x: Value, *, axis: int) -> Value:
+    axis = axis_in(x.rank, axis)
+    rows, axis = (flatten(graph, x, axis=axis), 1) if graph.opset < 13 else (x, axis)
+    best = _best("argmax", graph, rows, axis=axis, keepdims=0)
+    return reshape(graph, graph.define(rows.shape, lambda *at: best[replaced(at, axis)] == at[axis], x.type), x.shape)
+
+
+def _global_norm(graph: OnnxBuilder, x: Value, *, p: int) -> Value:
+    axes = list(range(2, x.rank))
+    return graph.call("vector_norm", x, p, axes, True, shape=_reduced(x.shape, axes, True))
 
 
 CONVERTERS: dict[str, Converter] = {
     **{kind: functools.partial(_reduce, kind) for kind in _REDUCTIONS},
     "ArgMax": functools.partial(_best, "argmax"),
     "ArgMin": functools.partial(_best, "argmin"),
+    "CumProd": functools.partial(_running, "cumprod", 1),
     "CumSum": _cumsum,
     "GlobalAveragePool": functools.partial(_global_pool, "ReduceMean"),
     "GlobalMaxPool": functools.partial(_global_pool, "ReduceMax"),
+    "GlobalLpPool": _global_norm,
+    "Hardmax": _hardmax,
+    "LogCumSumExp": functools.partial(_running, "logcumsumexp", -math.inf),
     "TopK": _top,
 }

@@ -8,7 +8,7 @@ from typing import Any
 from akg.dsl.graph.builder import SourceError, Value
 from akg.dsl.graph.movement import concatenate, convert, full, narrow, reshape, transpose
 from akg.dsl.ir.types import Type
-from akg.importers.onnx import reductions, windows
+from akg.importers.onnx import pooling, reductions
 from akg.importers.onnx.builder import Converter, OnnxBuilder, axis_in, widened
 from akg.importers.onnx.quantization import (
     dequantize,
@@ -146,7 +146,7 @@ _BY_NAME: dict[str, Converter] = {
     "MatMulNBits": _matmul_n_bits,
     "QGemm": _gemm,
     "QLinearAdd": _between_pairs(_elementwise("+"), 2),
-    "QLinearAveragePool": _between_pairs(windows.CONVERTERS["AveragePool"], count_include_pad=0),
+    "QLinearAveragePool": _between_pairs(pooling.CONVERTERS["AveragePool"], count_include_pad=0),
     "QLinearConcat": _concat,
     "QLinearGlobalAveragePool": _between_pairs(reductions.CONVERTERS["GlobalAveragePool"]),
     "QLinearLeakyRelu": _between_pairs(_elementwise("leaky_relu"), alpha=0.01),

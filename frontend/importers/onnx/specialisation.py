@@ -14,6 +14,8 @@ from akg.dsl.sema.diagnostics import listed
 from akg.importers.onnx.reading import Network
 from akg.importers.onnx.translation import Dimension
 
+_LARGEST_DYNAMIC = 2**31 - 1  # among sizes from data, such a number stands for "to the end", as -1 does for "the rest"
+
 
 def check_shapes(network: Network, shapes: Sequence[Shape]) -> None:
     """Only ranks and numbers bind a call: files use one name for sizes that differ, and runtimes allow that."""
@@ -51,7 +53,12 @@ def _patterns(
     for number, (each, shape) in enumerate(zip(network.inputs, shapes, strict=True)):
         pattern: list[int | str] = list(shape)
         for axis, (name, size) in enumerate(zip(each.shape, shape, strict=True)):
-            if isinstance(name, str) and size not in numbers and (number, axis) not in fixed:
+            if (
+                isinstance(name, str)
+                and 0 <= size < _LARGEST_DYNAMIC
+                and size not in numbers
+                and (number, axis) not in fixed
+            ):
                 sizes = sizes_by_name.setdefault(name, [])
                 sizes += [] if size in sizes else [size]
                 pattern[axis] = name + "'" * sizes.index(size)

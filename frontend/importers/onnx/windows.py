@@ -1,4 +1,4 @@
-"""Convolution and pooling."""
+"""Convolution, and the windows that it shares with pooling."""
 
 from __future__ import annotations
 
@@ -88,10 +88,17 @@ def _conv_transpose(
     output_padding: Any = None,
     output_shape: Any = None,
 ) -> Value:
-    if auto_pad.startswith("SAME") or output_shape:
-        raise Unsupported("padding that follows from the result's shape is not supported")
     rank = _image_rank(x)
     strides, dilations, pads = strides or [1] * rank, dilations or [1] * rank, pads or [0] * 2 * rank
+    if auto_pad.startswith("SAME") or output_shape:
+        wanted = (
+            output_shape[-rank:] if output_shape else [size * n for size, n in zip(x.shape[2:], strides, strict=True)]
+        )
+        reaches = [gap * (taps - 1) + 1 for gap, taps in zip(dilations, weight.shape[2:], strict=True)]
+        sides = zip(x.shape[2:], strides, output_padding or [0] * rank, reaches, wanted, strict=True)
+        totals = [concrete((size - 1) * stride + more + reach - result) for size, stride, more, reach, result in sides]
+        before = [max(total // 2 if auto_pad == "SAME_UPPER" else total - total // 2, 0) for total in totals]
+        pads = before + [total - first for total, first in zip(totals, before, strict=True)]
     extra = [more + pads[axis] - pads[rank + axis] for axis, more in enumerate(output_padding or [0] * rank)]
     image = [
         (size - 1) * strides[axis] + dilations[axis] * (weight.shape[2 + axis] - 1) + 1 - 2 * pads[axis] + extra[axis]
@@ -102,24 +109,4 @@ def _conv_transpose(
     return graph.call(f"conv_transpose{rank}d", x, weight, bias=bias, groups=group, shape=shape, **layout)
 
 
-def _max_pool(graph: OnnxBuilder, x: Value, *, kernel_shape: list[int], storage_order: int = 0, **layout: Any) -> Value:
-    window = window_of(x, kernel_shape, **layout)
-    return graph.call(f"max_pool{x.rank - 2}d", x, kernel_shape, shape=x.shape[:2] + window.image, **window.arguments)
-
-
-def _average_pool(
-    graph: OnnxBuilder, x: Value, *, kernel_shape: list[int], count_include_pad: int, **layout: Any
-) -> Value:
-    window = window_of(x, kernel_shape, **layout)
-    if window.arguments["dilation"]:
-        raise Unsupported("dilations are not supported")
-    arguments: dict[str, Any] = window.arguments | {"count_include_pad": bool(count_include_pad)}
-    return graph.call(f"avg_pool{x.rank - 2}d", x, kernel_shape, shape=x.shape[:2] + window.image, **arguments)
-
-
-CONVERTERS: dict[str, Converter] = {
-    "AveragePool": _average_pool,
-    "Conv": _conv,
-    "ConvTranspose": _conv_transpose,
-    "MaxPool": _max_pool,
-}
+CONVERTERS: dict[str, Converter] = {"Conv": _conv, "ConvTranspose": _conv_transpose}

@@ -90,7 +90,10 @@ def test_softmax_of_older_opsets_spans_the_remaining_axes():
 @pytest.mark.parametrize(
     ("body", "message"),
     [
-        ("a = Det(x) b = other.Odd(a) c = Det(b) y = NonZero(c)", r"supported: Det \(2\), NonZero \(1\), other.Odd"),
+        (
+            "a = Det(x) b = other.Odd(a) c = Det(b) y = Optional(c)",
+            r"supported: Det \(2\), Optional \(1\), other.Odd",
+        ),
         ("y = Softmax<axis = 2>(x)", r"node 0 \(Softmax\): error: there is no axis 2"),
         ("t = Transpose(x) y = Add(x, t)", r"\[2, 3\] and \[3, 2\] do not broadcast"),
         ("i = Cast<to = 6>(x) y = Add(x, i)", r"node 1 \(Add\): error: its inputs must have one type, not f32 and i32"),

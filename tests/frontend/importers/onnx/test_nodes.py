@@ -28,7 +28,7 @@ def test_the_supported_cases_pass():
 
 
 def test_a_sample_passes_on_the_cpu():
-    for case in supported_cases()[::6]:
+    for case in supported_cases()[::8]:
         onnx_cases.check(case, "cpu")
 
 

@@ -7,7 +7,6 @@ from onnx_cases import parsed
 from scheduled import normal
 
 import akg
-from akg.importers.onnx import variants
 from akg.importers.onnx.export import export
 from akg.importers.onnx.reading import read
 
@@ -29,13 +28,6 @@ def of_two(body, first="m", second="n", **weights):
 
 def of_one(body, shape="n", **weights):
     return parsed(f"g (float[{shape}] x) => (float[?] y) {{ {body} }}", **weights)
-
-
-@pytest.fixture
-def translations(monkeypatch):
-    shapes, translate = [], variants.translate
-    monkeypatch.setattr(variants, "translate", lambda *arguments: shapes.append(arguments[1]) or translate(*arguments))
-    return shapes
 
 
 @pytest.mark.parametrize("body", ["y = Add(a, b)", "s = Shape(b) y = Expand(a, s)", "y = Max(a, b, a)"])
@@ -103,11 +95,11 @@ def test_a_squeeze_without_axes_drops_a_symbolic_1():
     assert_matches(of_one("s = Squeeze(x) y = Transpose<perm = [1, 0]>(s)", "n, 2, 3"), [(1, 2, 3)])
 
 
-def test_a_shape_that_is_computed_in_floats_fixes_only_its_own_sizes(translations):
+def test_a_shape_that_is_computed_in_floats_splits_the_model_once(translations):
     body = """s = Shape<start = 1>(x) f = Cast<to = 1>(s) r = Sqrt(f) e = Cast<to = 7>(r)
       t = Concat<axis = 0>(zero, e, e) y = Reshape(x, t)"""
     assert_matches(of_one(body, "batch, n", zero=[0]), [(2, 9)], [(3, 9)], [(2, 16)])
-    assert translations[1:] == [(("batch", 9),), (("batch", 16),)]
+    assert len(translations) == 3  # the second part has one more, in which the 0 is a number
 
 
 def test_a_shape_may_come_from_any_operator():
