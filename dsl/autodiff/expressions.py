@@ -26,8 +26,10 @@ from akg.dsl.ir.expression import (
     cast,
 )
 from akg.dsl.ir.program import Origin
-from akg.dsl.ir.traversal import Replacement, walk
+from akg.dsl.ir.traversal import Replacement, tree_size, walk
 from akg.dsl.sema.values import compute_type
+
+_LARGEST_REPEATED = 12  # nodes
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,7 @@ class ChainRule:
     active: Collection[Tensor]
     store: Store
     origin: Origin
+    shared_axes: tuple[Axis, ...] | None = None  # over which a long gradient is stored if it is needed several times
 
     def contributions(
         self, root: Expression, gradient: Guarded, axes: tuple[Axis, ...], result: Expression | None = None
@@ -67,8 +70,14 @@ class ChainRule:
             elif isinstance(node, Reduction):
                 yield from self.contributions(node.value, self._of_terms(node, here, axes), axes + node.axes)
             else:
+                if axes == self.shared_axes and self._forks(node) and tree_size(here.value) > _LARGEST_REPEATED:
+                    here = replace(here, value=self.store("shared", axes, here))
                 for operand, part in _of_operands(node, here, result if result and node is root else node):
                     arrived.setdefault(operand, []).append(part)
+
+    def _forks(self, node: Expression) -> bool:
+        """Whether its operands pass the gradient on to different tensors, so that several statements need it."""
+        return len({reached for each in carriers(node) if (reached := sources(each).intersection(self.active))}) > 1
 
     def _of_terms(self, reduction: Reduction, gradient: Guarded, axes: tuple[Axis, ...]) -> Guarded:
         """The gradient of each term."""

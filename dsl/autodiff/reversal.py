@@ -279,7 +279,7 @@ class Reversal:
             backward.append(Assign(axes, held, amount.or_zero, statement.origin))
             return held
 
-        return ChainRule(self.analysis.active, store, statement.origin)
+        return ChainRule(self.analysis.active, store, statement.origin, None if place.is_nested else statement.axes)
 
     def _contribute(self, contributions: Iterable[Contribution], place: _Place, backward: list[Statement]) -> None:
         """What the recurrence does not need is left until after its loop, where it is summed over all iterations."""

@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from akg.dsl.autodiff.formulas import Formula
 from akg.dsl.ir.expression import ROUNDING, Constant, both, select
+from akg.dsl.ir.types import Type
 
 Rule = Callable[..., tuple[Formula, ...]]
 """From the result's gradient `g`, the result `y` and the operands, to the operands' gradients."""
@@ -14,11 +15,18 @@ Rule = Callable[..., tuple[Formula, ...]]
 STEP_FUNCTIONS = (*ROUNDING, "sign", "floordiv")  # their derivative is 0 wherever there is one
 
 _LOG_2, _ERF_SLOPE = math.log(2), 2 / math.sqrt(math.pi)
+_LAST_SQUARE = {Type.F32: 75, Type.F64: 690}  # `exp` of their negatives is about 3e-33 and 2e-300
 
 
 def _times_exponential(g: Formula, exponential: Formula) -> Formula:
     """An exponential that overflows in a denominator, as in `1 / (1 + exp(-x))`, gets a gradient of 0, not of NaN."""
     return g * exponential.unless(both(exponential.test("eq", math.inf), g.test("eq", 0)))
+
+
+def _gaussian(x: Formula) -> Formula:
+    """`exp(-x²)`, but 0 from a little above the subnormal numbers, which slow the products downstream many times over."""
+    limit, square = _LAST_SQUARE[x.value.type], x * x
+    return (-square.apply("min", limit)).apply("exp").unless(Formula(x.operand(limit)).test("lt", square))
 
 
 def _power(g: Formula, y: Formula, base: Formula, exponent: Formula) -> tuple[Formula, Formula]:
@@ -50,7 +58,7 @@ RULES: dict[str, Rule] = {
     "sub": lambda g, y, a, b: (g, -g),
     "mul": lambda g, y, a, b: (g * b, g * a),
     "fma": lambda g, y, a, b, c: (g * b, g * a, g),
-    "div": lambda g, y, a, b: (g / b, -(g * y / b)),
+    "div": lambda g, y, a, b: (g / b, -(g / b * y)),
     "mod": lambda g, y, a, b: (g, -(g * a.apply("floordiv", b))),
     "fmod": lambda g, y, a, b: (g, -(g * (a / b).apply("trunc"))),
     "pow": _power,
@@ -64,8 +72,8 @@ RULES: dict[str, Rule] = {
     "log": lambda g, y, x: (g / x,),
     "log2": lambda g, y, x: (g / (x * _LOG_2),),
     "log1p": lambda g, y, x: (g / (x + 1),),
-    "erf": lambda g, y, x: (g * ((-(x * x)).apply("exp") * _ERF_SLOPE),),
-    "erfc": lambda g, y, x: (g * ((-(x * x)).apply("exp") * -_ERF_SLOPE),),
+    "erf": lambda g, y, x: (g * (_gaussian(x) * _ERF_SLOPE),),
+    "erfc": lambda g, y, x: (g * (_gaussian(x) * -_ERF_SLOPE),),
     "sin": lambda g, y, x: (g * x.apply("cos"),),
     "cos": lambda g, y, x: (-(g * x.apply("sin")),),
     "tan": lambda g, y, x: (g * (y * y + 1),),

@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
+import importlib.util
+import sys
+from itertools import compress, count
 from typing import Any
 
 import mindspore
 
+from akg.compiler.files import write_atomically
 from akg.dsl.errors import CallError, CompileError
 from akg.ms.libraries import CustomLibrary, backward_library
 from akg.runtime.operators import Operator
+
+_numbers = count()
 
 
 def primitive_of(library: CustomLibrary, bprop: Any = None) -> Any:
@@ -19,26 +25,30 @@ def primitive_of(library: CustomLibrary, bprop: Any = None) -> Any:
 
 
 def gradient_rule(operator: Operator, forward: CustomLibrary, arguments: dict[str, Any]) -> Any:
-    """MindSpore compiles this function itself, so it is written in the Python that graph mode reads."""
+    """Graph mode compiles this function from its source, and counts its parameters. So it is written to a file."""
+    inputs = [f"x{position}" for position in range(len(forward.inputs))]
     try:
         library, wanted, seeded = backward_library(operator, forward, arguments)
     except (CallError, CompileError) as error:
-        reason = str(error)
+        backward, body = None, [f"raise RuntimeError({str(error)!r})"]
+    else:
+        seeds, found = compress(_items("arrived", len(seeded)), seeded), iter(_items("found", sum(wanted)))
+        gradients = [
+            next(found) if is_wanted else f"zeros_like({x})" for x, is_wanted in zip(inputs, wanted, strict=True)
+        ]
+        backward = primitive_of(library)
+        body = [f"found = backward({', '.join([*inputs, *seeds])})", f"return ({', '.join(gradients)},)"]
+    # Two operators may have one forward, and yet declare different backwards.
+    path = forward.path.with_name(f"gradients_{next(_numbers)}.py")
+    write_atomically(path, "\n    ".join([f"def gradients({', '.join(inputs)}, outputs, arrived):", *body]).encode())
+    spec = importlib.util.spec_from_file_location(f"akg_{path.stem}", path)
+    assert spec and spec.loader
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    vars(module).update(backward=backward, zeros_like=mindspore.ops.zeros_like)
+    spec.loader.exec_module(module)
+    return module.gradients
 
-        def refuse(*given: Any) -> Any:
-            raise RuntimeError(reason)
 
-        return refuse
-    backward, has_one_output, has_one_gradient = primitive_of(library), len(seeded) == 1, sum(wanted) == 1
-    places = tuple(sum(wanted[:position]) if is_wanted else -1 for position, is_wanted in enumerate(wanted))
-    seeds = tuple(position for position, is_seeded in enumerate(seeded) if is_seeded)
-    zeros_like = mindspore.ops.zeros_like
-
-    def gradients(*given):  # type: ignore[no-untyped-def]
-        """It takes the inputs, the outputs and the outputs' gradients."""
-        arrived = (given[-1],) if has_one_output else given[-1]
-        found = backward(*(given[:-2] + tuple([arrived[position] for position in seeds])))
-        found = (found,) if has_one_gradient else found
-        return tuple([found[places[n]] if places[n] >= 0 else zeros_like(given[n]) for n in range(len(places))])
-
-    return gradients
+def _items(name: str, length: int) -> list[str]:
+    """MindSpore makes a tuple only of several tensors."""
+    return [f"{name}[{position}]" for position in range(length)] if length > 1 else [name]

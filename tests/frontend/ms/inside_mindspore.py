@@ -79,3 +79,21 @@ def test_an_operator_is_callable_on_tensors(mode):
     y, norm = Network()(x, gain)
     np.testing.assert_allclose(y.asnumpy(), [[3, 0], [0, 0]], rtol=1e-6)
     np.testing.assert_allclose(norm.asnumpy(), [13, 12], rtol=1e-6)
+
+
+@pytest.mark.parametrize("mode", [mindspore.GRAPH_MODE, mindspore.PYNATIVE_MODE])
+def test_a_custom_operator_has_a_gradient(mode):
+    mindspore.set_context(mode=mode)
+    source = "op pick(x: f32[N], at: i32[M], gain: f32) -> (y, same) { y[m] = gain * x[at[m]] ** 2; same = at }"
+    x, at, gain = (Tensor([-1.0, 1.0, 2.0]), Tensor([2, 2, 0], mindspore.int32), Tensor(5.0))
+
+    class Network(nn.Cell):
+        def __init__(self):
+            super().__init__()
+            self.pick, self.relu = akg.ms.custom(akg.loads(source).pick, x, at, gain), akg.ms.custom(akg.ops.relu, x)
+
+        def construct(self, x, at, gain):
+            return self.pick(self.relu(x), at, gain)[0].sum()
+
+    grad_x, grad_gain = mindspore.grad(Network(), (0, 2))(x, at, gain)
+    assert (grad_x.asnumpy().tolist(), float(grad_gain)) == ([0, 0, 40], 8)
