@@ -6,6 +6,7 @@ import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
+from akg.dsl.analysis.contractions import contractions_in
 from akg.dsl.ir.expression import Apply, Axis, Cast, Expression, Load, Reduction, Select, Tensor
 from akg.dsl.ir.index import Checked, Index, Symbol
 from akg.dsl.ir.program import Assign, Branch, Loop, Program, Statement, assignments
@@ -28,6 +29,7 @@ from akg.dsl.transforms.values import Usage, drop_dead_code
 _MOST_POINTS = 1 << 28  # of one folded statement; the reference takes some seconds for this many
 _SMALL_TABLE = 256 << 10  # bytes; a result this small is stored even if its weights are smaller
 _LARGEST_TRANSFORM = 4  # times the size of its weight
+_MANY_USES = 16  # of one element of a weight
 _LARGEST_OPERAND = 40  # nodes of an expression that is moved into a product
 
 
@@ -163,7 +165,8 @@ def _inline_into_reductions(program: Program, constants: Collection[Tensor], uns
                     return Branch(condition, block(then, dict(cheap), ranges), block(otherwise, dict(cheap), ranges))
             tensor, value = statement.target.tensor, Replacement(expand)(statement.value)
             if reduction_of(statement):
-                return statement if value is statement.value else simplify(replace(statement, value=value), ranges)
+                inlined = statement if value is statement.value else simplify(replace(statement, value=value), ranges)
+                return statement if _repeats_dequantising(statement, inlined, cheap) else inlined
             nodes, copied = list(walk(value)), _without_widening(value)
             is_slice = isinstance(copied, Load) and copied.tensor in constants and all(map(is_pure, copied.subscripts))
             if tensor in unstored or (ranges.axes and is_slice and usage.defines_value(statement)):
@@ -174,6 +177,17 @@ def _inline_into_reductions(program: Program, constants: Collection[Tensor], uns
         return tuple(map(inline, statements))
 
     return replace(program, body=block(program.body, {}, Ranges()))
+
+
+def _repeats_dequantising(before: Assign, after: Assign, cheap: dict[Tensor, Assign]) -> bool:
+    """Whether each of many points would convert the weight anew, as in a depthwise convolution, which packs nothing."""
+    if (reduction := reduction_of(after)) is None or any(contractions_in(after.axes, reduction)):
+        return False
+    return any(
+        math.prod(axis.extent.known or 1 for axis in before.axes if axis.symbol not in load.symbols) >= _MANY_USES
+        for load in loads(before.value)
+        if load.tensor in cheap and not isinstance(cheap[load.tensor].value, Load)
+    )
 
 
 def _ancestry(tensor: Tensor, constants: dict[Tensor, Assign | None]) -> tuple[Assign, ...]:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from akg.backends.cpu.builder import LlvmValue
-from akg.backends.cpu.codegen import dots, loops, polling
+from akg.backends.cpu.codegen import dots, loops, polling, traffic
 from akg.backends.cpu.codegen.accumulators import Accumulator, PositionAccumulator, SharedBest
 from akg.backends.cpu.codegen.addresses import unchecked
 from akg.backends.cpu.codegen.maps import emit_stores
@@ -267,15 +267,25 @@ def emit_reduce(scope: LoopScope, operation: Reduce) -> None:
         results = fold_in_registers(inner, together, _width_along(inner, across, together))
         inner.store_all(zip((fold.target for fold in folds), results, strict=True))
 
+    def several_panels(inner: LoopScope, folds: Sequence[Fold]) -> None:
+        together = Folding.of(reduced, folds)
+
+        def finish_all(lanes: LoopScope) -> None:
+            lanes.store_all(zip((fold.target for fold in folds), fold_in_registers(lanes, together), strict=True))
+
+        loops.strip_mine(inner, across, _width_along(inner, across, together), finish_all)
+
+    def side_by_side(height: int, emit: Callable[[LoopScope, Sequence[Fold]], None]) -> None:
+        loops.nest(scope, kept[:-1], roots, lambda inner: jam(inner, kept[-1], height, operation.folds[0], emit))
+
     # Rows that are read side by side share what they have in common, and keep several streams from memory going.
-    light = vectorised and across in reduced and not operation.stores and len(targets) == 1 and loops.weight(roots) <= 4
-    if light and kept and loops.length(kept[-1], scope.ranges) >= _SIDE_BY_SIDE:
-        loops.nest(
-            scope,
-            kept[:-1],
-            roots,
-            lambda inner: jam(inner, kept[-1], _SIDE_BY_SIDE, operation.folds[0], several_rows),
-        )
+    # So do the panels of a weight that one row meets.
+    count = loops.length(kept[-1], scope.ranges) if kept and vectorised and not operation.stores and len(targets) == 1 else 0
+    if count >= _SIDE_BY_SIDE and across in reduced and loops.weight(roots) <= 4:
+        side_by_side(_SIDE_BY_SIDE, several_rows)
+    elif count > 1 and (unit := scope.frame.target.matrix) and traffic.streams_panels(scope, operation, kept[-1], across):
+        tallest = min(_SIDE_BY_SIDE, dots.most_rows(operation.folds[0].value, unit))
+        side_by_side(-(-count // -(-count // tallest)), several_panels)
     else:
         loops.nest(scope, kept, roots, each)
 

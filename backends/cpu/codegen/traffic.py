@@ -10,9 +10,9 @@ from akg.backends.cpu.codegen import loops
 from akg.backends.cpu.codegen.access import LINE
 from akg.backends.cpu.codegen.addresses import flat, stride
 from akg.backends.cpu.codegen.scope import LoopScope
-from akg.dsl.ir.expression import FALSE, Axis, Load, Tensor, both, compare
+from akg.dsl.ir.expression import FALSE, TRUE, Axis, Load, Tensor, both, compare
 from akg.dsl.ir.index import ZERO, ceiling, greatest, total, volume
-from akg.dsl.ir.kernel import Contract, Kernel, Map, Operation, box_of, expressions_of, steps_in
+from akg.dsl.ir.kernel import Contract, Kernel, Map, Operation, Reduce, box_of, expressions_of, steps_in
 from akg.dsl.ir.ranges import is_pure
 from akg.dsl.ir.traversal import Substitution, loads
 from akg.dsl.ir.types import Type
@@ -81,6 +81,20 @@ def _points(scope: LoopScope, operation: Operation) -> int:
 def _comes_from_afar(scope: LoopScope, load: Load) -> bool:
     large = scope.ranges.highest(load.tensor.bytes) > near_bytes(scope) * scope.frame.target.units
     return large and is_pure(load.subscripts[0])
+
+
+def streams_panels(scope: LoopScope, operation: Reduce, panels: Axis, columns: Axis) -> bool:
+    """Whether it reads a large weight once, where each point of `panels` has a long panel of `columns`."""
+    unit, [fold, *_] = scope.frame.target.matrix, operation.folds
+    if not (unit and columns in operation.axes and columns.extent.known == unit.columns and fold.where is TRUE):
+        return False
+    return any(
+        _comes_from_afar(scope, load)
+        and loops.step_along(load, columns) == 1
+        and (loops.step_along(load, panels) or 0) * load.type.bytes >= _FAR
+        and all(axis.symbol in load.symbols for axis in operation.reduced)
+        for load in loads(fold.value)
+    )
 
 
 def emit_fetches(scope: LoopScope) -> None:
