@@ -10,13 +10,17 @@ from akg.backends.cpu.math.floats import shifter
 from akg.dsl.ir.expression import Apply, Cast, Constant, Expression, cast, constant
 from akg.dsl.ir.types import Type
 
+_SHIFTER_BITS = 0x4B400000  # those of `shifter(Type.F32)`
 _LARGEST_SCALE = (
     2.0**60
 )  # and its reciprocal the smallest; within these, no step of the division leaves the normal range
 
 
 def quantised(node: Cast, evaluate: Callable[[Expression], LlvmValue]) -> LlvmValue | None:
-    """None if the cast has another form."""
+    """None if the cast has another form. It may widen the result again, as one does that is about to dequantise it."""
+    result = node.type
+    if result is Type.I32 and isinstance(node.value, Cast):
+        node = node.value
     type = node.type
     if not (type.is_integer and type.bits < 32 and node.value.type is Type.F32):
         return None
@@ -36,8 +40,8 @@ def quantised(node: Cast, evaluate: Callable[[Expression], LlvmValue]) -> LlvmVa
             real, scale = (value, divisor) if zero.function.unit.has_fma else (real, scale)
     ends = (type.lowest - zero) * scale, (type.highest - zero) * scale
     x = clamped(evaluate(real), *ends, -zero * scale if type.is_signed else None)
-    rounded = (_divided(x, scale) + shifter(Type.F32)).bits_as(Type.I32)
-    return (rounded + evaluate(cast(zero_point, Type.I32))).resize(type)
+    rounded = (_divided(x, scale) + shifter(Type.F32)).bits_as(Type.I32) - _SHIFTER_BITS
+    return (rounded + evaluate(cast(zero_point, Type.I32))).resize(result)
 
 
 def _divided(x: LlvmValue, divisor: float) -> LlvmValue:

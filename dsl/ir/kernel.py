@@ -59,6 +59,9 @@ class Contract:
     `left` does not vary along the axis `columns`, nor `right` along `rows`; both are among `axes`. If the Target's
     MatrixUnit `packs`, both are Loads, and `right` and the target are contiguous along `columns` for its `width`.
     The fold has no condition, unless the MatrixUnit `filters`.
+
+    Only a sum of dot products has an `epilogue`: stores for each point of `axes`, which may be repeated. Nothing else
+    reads the fold's target, and they read it at their own point, so it need never leave the registers.
     """
 
     axes: tuple[Axis, ...]
@@ -68,6 +71,7 @@ class Contract:
     right: Expression
     rows: Axis
     columns: Axis
+    epilogue: tuple[Store, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -163,7 +167,7 @@ def parts_of_operation(operation: Operation) -> tuple[tuple[Axis, ...], tuple[Fo
             return (), (), stores
         case Reduce(_, reduced, folds, stores):
             return reduced, folds, stores
-    return operation.reduced, (operation.fold,), ()
+    return operation.reduced, (operation.fold,), operation.epilogue
 
 
 def box_of(operation: Operation) -> tuple[Axis, ...]:

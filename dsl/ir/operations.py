@@ -39,10 +39,11 @@ def rewrite_operation(operation: Operation, rewriter: Rewriter) -> Operation:
     reduced, folds, stores = parts_of_operation(operation)
     axes, reduced = tuple(map(axis, operation.axes)), tuple(map(axis, reduced))
     folds = tuple(rewrite_fold(fold, rewriter) for fold in folds)
+    stores = tuple(Store(_target(store.target, rewriter), rewriter(store.value)) for store in stores)
     if isinstance(operation, Contract):
         operands = rewriter(operation.left), rewriter(operation.right)
-        return Contract(axes, reduced, folds[0], *operands, axis(operation.rows), axis(operation.columns))
-    return assemble(axes, reduced, folds, [Store(_target(s.target, rewriter), rewriter(s.value)) for s in stores])
+        return Contract(axes, reduced, folds[0], *operands, axis(operation.rows), axis(operation.columns), stores)
+    return assemble(axes, reduced, folds, stores)
 
 
 def rewrite_fold(fold: Fold, rewriter: Rewriter) -> Fold:

@@ -137,6 +137,8 @@ def format_steps(steps: Iterable[tile.Step]) -> Iterator[str]:
                 lines += [
                     f"{f.target} = {f.kind}({f.value}{'' if f.where is TRUE else f' if {f.where}'})" for f in folds
                 ]
+                if isinstance(step, tile.Contract):  # its stores come after its fold
+                    lines.insert(0, lines.pop())
                 yield from _block(f"{head} over({format_axes(reduced)})" if folds else head, lines)
 
 

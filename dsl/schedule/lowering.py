@@ -30,6 +30,7 @@ from akg.dsl.ir.statements import define, reduction_of
 from akg.dsl.ir.traversal import Replacement, Substitution, loads
 from akg.dsl.polyhedra import Polyhedra
 from akg.dsl.schedule import loops
+from akg.dsl.schedule.epilogues import with_epilogues
 from akg.dsl.schedule.legality import check_tiling
 from akg.dsl.schedule.memory import place, tensors_in
 from akg.dsl.schedule.operations import merge_neighbours, simplify_operation
@@ -79,7 +80,8 @@ def lower_tiling(plan: Plan, planner: Planner, ranges: Ranges, trace: Trace) -> 
         levels[-1] += merged(last)
 
     buffers = set(tiling.buffers.values())
-    grid, body, schedule = _loop_over_tiles(tiling, _without_unread(levels, buffers), ranges)
+    levels = with_epilogues(_without_unread(levels, buffers), buffers)
+    grid, body, schedule = _loop_over_tiles(tiling, levels, ranges)
     placed, scratch = place(
         body, {tensor for step in body for tensor in tensors_in(step)} - buffers, per_iteration=True
     )

@@ -90,7 +90,7 @@ class _Inliner:
         tensor, sizes = producer.target.tensor, self.sizes
         around = {host: axes for host, axes in assignments_within(readers) if tensor in reads(host)}
         hosts = list(around)
-        if any(dots_in(host.value) for host in hosts):
+        if any(dots_in(host.value) for host in hosts) and not _copies_rows(producer):
             return False  # they read words as they lie in memory
         places = {
             (host.target, load): axes + inner
@@ -197,6 +197,14 @@ def _reads_within(host: Assign, producer: Assign, ranges: Ranges) -> bool:
         if load.tensor is producer.target.tensor
         for symbol, position in axes_at(producer, load.subscripts).items()
     )
+
+
+def _copies_rows(statement: Assign) -> bool:
+    """Whether it only copies, and neighbours in a row of its target were neighbours in its source."""
+    source, last = statement.value, statement.target.subscripts[-1:]
+    if not (isinstance(source, Load) and last and source.subscripts[-1:] == last):
+        return False
+    return all(at.is_pure and at.symbols.isdisjoint(last[0].symbols) for at in source.subscripts[:-1])
 
 
 def _takes_producers(statement: Statement) -> bool:

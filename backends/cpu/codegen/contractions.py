@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from akg.backends.cpu import arithmetic
 from akg.backends.cpu.codegen import dots, loops, traffic
+from akg.backends.cpu.codegen.maps import emit_map, emit_stores
 from akg.backends.cpu.codegen.reductions import Folding, fold_in_registers, jam
 from akg.backends.cpu.codegen.scope import LoopScope
 from akg.backends.layout import power_of_two
 from akg.dsl.ir.expression import COMBINE, Axis, Expression, compare, identity, select
 from akg.dsl.ir.index import Symbol, ceiling, greatest, least
-from akg.dsl.ir.kernel import Contract, Fold
-from akg.dsl.ir.operations import rewrite_fold
+from akg.dsl.ir.kernel import Contract, Map, parts_of_operation
+from akg.dsl.ir.operations import rewrite_fold, rewrite_operation
 from akg.dsl.ir.ranges import Simplifier
 from akg.dsl.ir.traversal import Substitution, loads
 from akg.dsl.ir.words import dots_in
@@ -28,9 +29,19 @@ _SHORTEST_K_BLOCK = 128  # steps; with fewer, loading and storing the register t
 
 def emit_contract(scope: LoopScope, operation: Contract) -> None:
     batch = [axis for axis in operation.axes if axis not in (operation.rows, operation.columns)]
-    prefetch = traffic.prefetch_next_panels(scope, operation, _block_height(scope, operation))
-    if depth := _k_block_depth(scope, operation):
-        loops.nest(scope, batch, [], lambda inner: _emit_k_blocks(inner, operation, depth, prefetch))
+    far = traffic.prefetch_next_panels(scope, operation, _block_height(scope, operation))
+    depth = _k_block_depth(scope, operation)
+    near = None if depth else traffic.prefetch_next_steps(scope, operation)
+
+    def prefetch(step: LoopScope) -> None:
+        for emit in filter(None, (far, near)):
+            emit(step)
+
+    if depth:
+        plain = replace(operation, epilogue=())
+        loops.nest(scope, batch, [], lambda inner: _emit_k_blocks(inner, plain, depth, prefetch))
+        if operation.epilogue:
+            emit_map(scope.child(), Map(operation.axes, operation.epilogue))
     else:
         loops.nest(scope, batch, [], lambda inner: _emit_tiles(inner, operation, prefetch))
 
@@ -60,7 +71,7 @@ def _k_block_depth(scope: LoopScope, operation: Contract) -> int | None:
     return depth if length >= 2 * depth else None
 
 
-def _emit_k_blocks(scope: LoopScope, operation: Contract, depth: int, prefetch: Callable[[], None] | None) -> None:
+def _emit_k_blocks(scope: LoopScope, operation: Contract, depth: int, prefetch: loops.Body) -> None:
     """Each K block of the reduction is folded into what the ones before it left in the target."""
     [steps] = operation.reduced
     k_block = Axis(Symbol(f"k_block.{steps.symbol.name}"), greatest(ceiling(steps.extent, depth), 1))
@@ -71,13 +82,12 @@ def _emit_k_blocks(scope: LoopScope, operation: Contract, depth: int, prefetch: 
     loops.nest(scope, [k_block], [], lambda inner: _emit_tiles(inner, part, prefetch, compare("lt", 0, k_block.index)))
 
 
-def _emit_tiles(
-    scope: LoopScope, operation: Contract, prefetch: Callable[[], None] | None, resumes: Expression | None = None
-) -> None:
+def _emit_tiles(scope: LoopScope, operation: Contract, prefetch: loops.Body, resumes: Expression | None = None) -> None:
     unit, kind, type = scope.frame.target.matrix, operation.fold.kind, operation.fold.value.type
     assert unit
 
-    def tiles(block: LoopScope, folds: Sequence[Fold]) -> None:
+    def tiles(block: LoopScope, places: Sequence[Substitution]) -> None:
+        folds = [rewrite_fold(operation.fold, place) for place in places]
         folding = replace(Folding.of(operation.reduced, folds, block=_BLOCK, unroll=True), at_each_step=prefetch)
         targets = [fold.target for fold in folds]
         if operation.rows.extent.terms:  # the rows are clamped, so they lie no constant distance apart
@@ -89,11 +99,17 @@ def _emit_tiles(
             if resumes is not None:
                 before = lanes.values(select(resumes, target, identity(kind, type)) for target in targets)
                 results = [arithmetic.apply(COMBINE[kind], *pair) for pair in zip(before, results, strict=True)]
-            lanes.store_all(zip(targets, results, strict=True))
+            if not operation.epilogue:
+                lanes.store_all(zip(targets, results, strict=True))
+                return
+            lanes.known.update(zip(targets, results, strict=True))
+            for place in places:
+                stores = rewrite_operation(Map((), operation.epilogue), place)
+                emit_stores(lanes, parts_of_operation(stores)[2])
 
         loops.strip_mine(block, operation.columns, unit.width(type), tile)
 
     # Each row of a quantised product reads several tensors, and clamped rows would need a pointer into each.
     height = _block_height(scope, operation)
     tail_height = max(2, height // 3) if dots_in(operation.fold.value) and height > 2 else None
-    jam(scope, operation.rows, height, operation.fold, tiles, tail_height)
+    jam(scope, operation.rows, height, tiles, tail_height)

@@ -41,7 +41,7 @@ class Folding:
     stores: tuple[Store, ...] = ()
     block: int = _BLOCK
     unroll: bool = False
-    at_each_step: Callable[[], None] | None = None  # emits further code for each point of the reduced axes
+    at_each_step: loops.Body | None = None  # emits further code for each point of the reduced axes
 
     @classmethod
     def of(
@@ -110,7 +110,7 @@ class _Run:
                 accumulator.add(scope, position, tail, offset)
         emit_stores(scope, self.folding.stores)
         if self.folding.at_each_step:
-            self.folding.at_each_step()
+            self.folding.at_each_step(scope)
 
     def loop(self, scope: LoopScope, visit: loops.Body, flush: Callable[[], None], depth: int = 0) -> None:
         function = scope.function
@@ -276,14 +276,23 @@ def emit_reduce(scope: LoopScope, operation: Reduce) -> None:
         loops.strip_mine(inner, across, _width_along(inner, across, together), finish_all)
 
     def side_by_side(height: int, emit: Callable[[LoopScope, Sequence[Fold]], None]) -> None:
-        loops.nest(scope, kept[:-1], roots, lambda inner: jam(inner, kept[-1], height, operation.folds[0], emit))
+        def block(inner: LoopScope, rows: Sequence[Substitution]) -> None:
+            emit(inner, [rewrite_fold(operation.folds[0], row) for row in rows])
+
+        loops.nest(scope, kept[:-1], roots, lambda inner: jam(inner, kept[-1], height, block))
 
     # Rows that are read side by side share what they have in common, and keep several streams from memory going.
     # So do the panels of a weight that one row meets.
-    count = loops.length(kept[-1], scope.ranges) if kept and vectorised and not operation.stores and len(targets) == 1 else 0
+    count = (
+        loops.length(kept[-1], scope.ranges)
+        if kept and vectorised and not operation.stores and len(targets) == 1
+        else 0
+    )
     if count >= _SIDE_BY_SIDE and across in reduced and loops.weight(roots) <= 4:
         side_by_side(_SIDE_BY_SIDE, several_rows)
-    elif count > 1 and (unit := scope.frame.target.matrix) and traffic.streams_panels(scope, operation, kept[-1], across):
+    elif (
+        count > 1 and (unit := scope.frame.target.matrix) and traffic.streams_panels(scope, operation, kept[-1], across)
+    ):
         tallest = min(_SIDE_BY_SIDE, dots.most_rows(operation.folds[0].value, unit))
         side_by_side(-(-count // -(-count // tallest)), several_panels)
     else:
@@ -294,11 +303,10 @@ def jam(
     scope: LoopScope,
     rows: Axis,
     height: int,
-    fold: Fold,
-    emit: Callable[[LoopScope, Sequence[Fold]], None],
+    emit: Callable[[LoopScope, Sequence[Substitution]], None],
     tail_height: int | None = None,
 ) -> None:
-    """Loops over blocks of rows, with a copy of the fold for each row of a block.
+    """Loops over blocks of rows, and gives `emit` the substitution for each row of a block.
 
     Where the extent is dynamic, rows past the end repeat the last one, so that one piece of code serves every block.
     With `tail_height`, only the rows after the whole blocks are treated so, in blocks of that height.
@@ -311,7 +319,7 @@ def jam(
         inner = scope.at(rows, top)
         for place in places:
             inner.index(place)
-        emit(inner, [rewrite_fold(fold, Substitution({rows.symbol: place})) for place in places])
+        emit(inner, [Substitution({rows.symbol: place}) for place in places])
 
     has_tail = not extent.terms or (tail_height and not is_multiple(extent, height))
     whole = scope.index(greatest(extent, 0) // height * height if has_tail else extent)

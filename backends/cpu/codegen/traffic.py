@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from akg.backends.cpu.builder import LlvmValue, Variable
 from akg.backends.cpu.codegen import loops
@@ -16,11 +16,13 @@ from akg.dsl.ir.kernel import Contract, Kernel, Map, Operation, Reduce, box_of, 
 from akg.dsl.ir.ranges import is_pure
 from akg.dsl.ir.traversal import Substitution, loads
 from akg.dsl.ir.types import Type
+from akg.dsl.ir.words import dots_in
 
 _FAR = 1024  # bytes between rows; hardware prefetchers stay within a page, which holds few such rows
 _LONG_ROW = 2048  # bytes; the partial lines at the ends of a streamed row are slow
 _ROOM = 0.7  # of the last cache: what a kernel can touch and still find there at its next call
 _MOST_PASSES = 64  # over one tile of weights; beyond this, the wait for them hardly shows
+_AHEAD = 512  # bytes of a panel
 _BUSY = 12  # instructions for each vector; a lighter pass is itself waiting for memory
 
 
@@ -106,7 +108,7 @@ def emit_fetches(scope: LoopScope) -> None:
                 _prefetch(scope.address(load).offset(offset))
 
 
-def prefetch_next_panels(scope: LoopScope, operation: Contract, block_height: int) -> Callable[[], None] | None:
+def prefetch_next_panels(scope: LoopScope, operation: Contract, block_height: int) -> loops.Body | None:
     """What each step of a contraction emits to fetch the next tile's packed weights, spread over this tile's time.
 
     Otherwise the first block of rows waits for memory, and the other blocks leave the memory idle.
@@ -132,16 +134,35 @@ def prefetch_next_panels(scope: LoopScope, operation: Contract, block_height: in
     advance = (count + (step - 1)).binary(count, "udiv")
     cursor = Variable(scope.address(Load(right.tensor, (start + length,))))
 
-    def emit() -> None:
+    def emit(step: LoopScope) -> None:
         _prefetch(address := cursor.get())
         cursor.set(address.offset(advance))
 
     return emit
 
 
-def _prefetch(address: LlvmValue) -> None:
-    read, second_level, data = (address.function.constant(n, Type.I32) for n in (0, 2, 1))
-    address.function.run("llvm.prefetch.p0", address, read, second_level, data)
+def prefetch_next_steps(scope: LoopScope, operation: Contract) -> loops.Body | None:
+    """What each step of a quantised product emits to bring its weights into the first-level cache, if they outgrow it.
+
+    That gained 3 to 6% on Ice Lake, and lost 5% where they fit.
+    """
+    right, target = operation.right, scope.frame.target
+    if not (isinstance(right, Load) and 0 < len(dots_in(operation.fold.value)) <= 2 and target.vector_bytes >= LINE):
+        return None
+    points = math.prod(loops.length(axis, scope.ranges) for axis in (operation.columns, *operation.reduced))
+    if points * right.type.bytes <= target.memories[0].bytes:
+        return None
+
+    def emit(step: LoopScope) -> None:
+        for offset in range(0, step.lanes.width * right.type.bytes, LINE):
+            _prefetch(step.address(right).offset(_AHEAD + offset), level=1)
+
+    return emit
+
+
+def _prefetch(address: LlvmValue, level: int = 2) -> None:
+    read, locality, data = (address.function.constant(n, Type.I32) for n in (0, 4 - level, 1))
+    address.function.run("llvm.prefetch.p0", address, read, locality, data)
 
 
 def writes_whole_lines(scope: LoopScope, row: Map) -> bool:

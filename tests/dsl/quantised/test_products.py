@@ -13,7 +13,7 @@ import akg
 from akg.backends.cpu.codegen import emit_module
 from akg.backends.cpu.machine import assembly
 from akg.backends.cpu.targets import find_target
-from akg.dsl.ir.kernel import Module
+from akg.dsl.ir.kernel import Contract, Module, steps_in
 from akg.dsl.ir.program import assignments
 from akg.dsl.ir.words import dots_in
 from akg.dsl.pipeline import compile_program, prepare_weights
@@ -127,6 +127,13 @@ def test_a_gguf_weight_is_read_in_its_own_bits(name, rounds, tmp_path):
     assert_close(made.run(tmp_path), (rounded(x) if rounds else x) @ values_of(w, name).astype(np.float64).T)
 
 
+def test_a_depth_is_padded_although_no_code_equals_the_zero_point():
+    a, b = extremes(np.uint8, 5, 31), extremes(np.uint8, 31, 32)
+    source = "op f(a: u8[M, K], z: i16, b: u8[K, N]) -> (c: i32[M, N]) { c = (a - z) @ (b - 3) }"
+    got = akg.loads(source).f.bind(b=b)(a, np.int16(-1000))
+    np.testing.assert_array_equal(got, (a.astype(np.int64) + 1000) @ (b.astype(np.int64) - 3))
+
+
 def test_padding_of_an_integer_convolution_adds_nothing():
     x, w = extremes(np.uint8, 2, 6, 7, 9), extremes(np.int8, 20, 6, 3, 3)
     operator = akg.ops.conv2d_integer.bind(weight=w, padding=1, stride=2)
@@ -161,3 +168,16 @@ def test_the_stacked_weights_of_a_loop_are_packed_ahead(type):
     [packed] = operator.instance_for(x).weights
     assert packed.nbytes == w.nbytes and packed.shape[-1] < 64
     assert_close(operator(x), x.astype(np.float64) @ w[0].T @ w[1].T)
+
+
+def test_requantisation_happens_in_the_register_tile():
+    x, w, skip = extremes(np.uint8, 29, 24), extremes(np.int8, 43, 24), extremes(np.uint8, 29, 43)
+    source = """op f(x: u8[M, K], skip: u8[M, N], w: i8[N, K]) -> (y: u8[M, N]) {
+      y = requantize(matmul_integer(x, transpose(w, [1, 0]), u8(3)), 1 / 1024, u8(99)) ^ skip
+    }"""
+    operator = akg.loads(source, dynamic=["M"]).f.bind(w=w)
+    module, _ = operator.compilation(x, skip).scheduled()
+    assert [bool(step.epilogue) for step in steps_in(module.steps) if isinstance(step, Contract)] == [True]
+    want = np.uint8(np.clip(np.round((x.astype(np.int64) - 3) @ w.T / 1024) + 99, 0, 255)) ^ skip
+    for rows in (1, 13, 29):
+        np.testing.assert_array_equal(operator(x[:rows], skip[:rows]), want[:rows])
