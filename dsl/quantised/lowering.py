@@ -85,15 +85,19 @@ class ProductLowering:
     def _left_codes(self) -> Load:
         """With the depth innermost, and zeros beyond its end."""
         product, depth, left = self.product, self.depth, self.product.left
-        codes, padding = left.codes, constant(0, Type.F32) if self.is_float else self._by_term(self.left_zero)
-        if not self.is_float:
-            codes = minus(codes, self._by_term(self.encoding.left_shift))
-        codes = self.simplify(select(compare("lt", depth.index, product.depth.extent), codes, padding))
+        codes = left.codes if self.is_float else minus(left.codes, self._by_term(self.encoding.left_shift))
+        codes = self._zero_beyond_end(codes)
         axes = [*self.others, *product.outer, *product.windows, depth]
+        if isinstance(codes, Cast) and codes.value.type is self.encoding.left_type:
+            codes = codes.value  # a plain copy can be dropped, if its source ends up in the same layout
         stored = self.store("left", axes, cast(codes, self.encoding.left_type))
         placed = substitute(stored, {axis.symbol: at for axis, at in product.windows.items()})
         assert isinstance(placed, Load)
         return placed
+
+    def _zero_beyond_end(self, term: Expression) -> Expression:
+        is_inside = compare("lt", self.depth.index, self.product.depth.extent)
+        return self.simplify(select(is_inside, term, constant(0, term.type)))
 
     def _by_term(self, value: Expression) -> Expression:
         return substitute(value, {STEP: self.depth.index // self.terms})
@@ -108,6 +112,7 @@ class ProductLowering:
 
     def _block_sum(self, term: Expression) -> Expression:
         """Over one block, or over all the terms."""
+        term = self._zero_beyond_end(term)
         if not self.product.block:
             return Reduction("sum", (*self.product.outer, self.depth), term, TRUE)
         within = Axis(_TERM, index(self.terms))
