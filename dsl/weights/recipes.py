@@ -34,6 +34,10 @@ class Layout:
     panel_width: int = 0
     panel_position: int = 0
 
+    @property
+    def is_plain(self) -> bool:
+        return self == Layout(tuple(sorted(self.order)))
+
     def shape(self, shape: Sequence[Index]) -> tuple[Index, ...]:
         sizes = [shape[dimension] for dimension in self.order]
         if self.panel_width:
@@ -91,17 +95,19 @@ class Recipe:
 
     @property
     def only_copies(self) -> bool:
-        return not self.statements and self.layout == Layout(tuple(sorted(self.layout.order)))
+        return not self.statements and self.layout.is_plain
 
     def make(self, arrays: Sequence[NDArray[Any]]) -> NDArray[Any]:
         """A new array, from one for each source."""
-        return self.layout.copy_of(self._fold(arrays) if self.statements else arrays[0])
+        if not self.statements:
+            return self.layout.copy_of(arrays[0])
+        return self._fold(arrays) if self.layout.is_plain else self.layout.copy_of(self._fold(arrays))
 
     def _fold(self, arrays: Sequence[NDArray[Any]]) -> NDArray[Any]:
         body = parse_program(self.statements, Interface("", ())).body
         assert isinstance(body[-1], Assign)
         tensor = body[-1].target.tensor
-        result = np.empty([size.constant for size in tensor.shape], DTYPES[tensor.type])
+        result = _aligned_array([size.constant for size in tensor.shape], DTYPES[tensor.type])
         sources = [
             Parameter(Tensor(f"#{n}", type, tuple(map(index, array.shape))), "in")
             for n, (type, array) in enumerate(zip(self.source_types, arrays, strict=True))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import mmap
 import os
 from collections.abc import Sequence
 from itertools import groupby
@@ -40,7 +42,8 @@ class Stored:
         self.dtype, self.shape = data.dtype, (len(tensors), *data.shape) if is_stacked else data.shape
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> NDArray[Any]:
-        array = np.empty(self.shape, self.dtype)
+        # A mapping goes back to the system when it is dropped, where malloc would keep much of the memory.
+        array = np.ndarray(self.shape, self.dtype, mmap.mmap(-1, math.prod(self.shape) * self.dtype.itemsize))
         with self.path.open("rb") as file:
             for part, offset in zip(array.reshape(len(self.offsets), -1), self.offsets, strict=True):
                 file.seek(offset)
