@@ -42,7 +42,7 @@ from akg.dsl.quantised.products import STEP, QuantisedProduct
 Store = Callable[[str, Sequence[Axis], Expression], Load]
 
 _PANEL, _LANE, _WORD, _TERM, _GROUP = (Symbol(f"@{name}") for name in ("panel", "lane", "word", "term", "group"))
-_TWO_ONES = constant(0x10001, Type.I32)
+_TWO_ONES, _SIGN_BITS = constant(0x10001, Type.I32), constant(0x80808080, Type.I32)
 
 
 def _number(value: int) -> Expression:
@@ -125,12 +125,13 @@ class ProductLowering:
 
     # The right operand
 
-    def _right_code(self, position: Index) -> Expression:
+    def _right_code(self, position: Index, is_shifted: bool = True) -> Expression:
         """Beyond the end, where the left operand is zero, any code will do."""
         product = self.product
         is_whole = self.depth.extent is product.depth.extent
         at = position if is_whole else least(position, product.depth.extent - 1)
-        return minus(substitute(product.right.codes, {self.depth.symbol: at}), _number(self.encoding.right_shift))
+        code = substitute(product.right.codes, {self.depth.symbol: at})
+        return minus(code, _number(self.encoding.right_shift)) if is_shifted else code
 
     def _in_panels(self, name: str, inner: Sequence[Axis], value: Expression) -> Expression:
         """Stores a value of each column as `[..., column // width, *inner, column % width]`."""
@@ -149,8 +150,10 @@ class ProductLowering:
             return [reduce(lambda low, high: apply("or", low, high), parts) for parts in zip(*planes, strict=True)]
         stored = Type(f"i{encoding.right_type.bits * group}")
         absent = [_number(0)] * (4 // encoding.right_type.bytes - group)
-        codes = [self._right_code(index(_WORD) * group + n) for n in range(group)]
-        words = self._stored_words(cast(apply(PACK, *codes, *absent) if group > 1 else codes[0], stored), group)
+        flips_signs = group == 4 and abs(encoding.right_shift) == 128  # which it can do to a whole word at once
+        codes = [self._right_code(index(_WORD) * group + n, not flips_signs) for n in range(group)]
+        packed = apply(PACK, *codes, *absent) if group > 1 else codes[0]
+        words = self._stored_words(cast(apply("xor", packed, _SIGN_BITS) if flips_signs else packed, stored), group)
         return [apply(WIDEN, word) if absent and group > 1 else word for word in words]
 
     def _stored_words(self, word: Expression, terms: int) -> list[Expression]:

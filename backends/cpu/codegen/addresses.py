@@ -9,12 +9,14 @@ from functools import lru_cache
 from itertools import pairwise
 
 from akg.backends.layout import plain_offset
-from akg.dsl.ir.expression import Axis, Expression, Load, Tensor
+from akg.dsl.ir.expression import Apply, Axis, Cast, Expression, Load, Tensor
 from akg.dsl.ir.index import ZERO, Atom, Checked, Index, Quotient, Symbol, greatest, index, volume
 from akg.dsl.ir.kernel import Contract, Operation, expressions_of, parts_of_operation
 from akg.dsl.ir.operations import assemble, rewrite_operation
 from akg.dsl.ir.ranges import Ranges, Simplifier, without_remainders
 from akg.dsl.ir.traversal import Replacement, Substitution
+from akg.dsl.ir.types import Type
+from akg.dsl.ir.words import PACK
 
 
 def flat(tensor: Tensor) -> Tensor:
@@ -78,6 +80,15 @@ def stride(offset: Index, variable: Symbol, lanes: int) -> Index | None:
             return None
         step += volume(others) * factor if variable in product else ZERO
     return None if Symbol("panel") in step.symbols else step
+
+
+def word_start(node: object) -> Load | None:
+    """If this packs integers that lie side by side into a word, the first of them."""
+    match node:
+        case Apply(operation, [Cast(Load(tensor, [offset]) as first), *_] as fields) if operation == PACK:
+            neighbours = [Cast(Load(tensor, (offset + n,)), Type.I32) for n in range(4 // first.type.bytes)]
+            return first if first.type.is_integer and offset.is_pure and list(fields) == neighbours else None
+    return None
 
 
 def panel_width(atom: Atom, variable: Symbol) -> int | None:

@@ -9,6 +9,7 @@ from itertools import pairwise
 from akg.backends.cpu.builder import LlvmValue
 from akg.backends.cpu.codegen import loops, traffic
 from akg.backends.cpu.codegen.access import LARGEST_SHUFFLED_STRIDE, Lanes, transpose
+from akg.backends.cpu.codegen.addresses import word_start
 from akg.backends.cpu.codegen.scope import LoopScope, certainly_evaluated
 from akg.backends.layout import is_multiple
 from akg.dsl.ir.expression import Apply, Axis, Constant, Expression, Load, Select, index_of
@@ -142,14 +143,14 @@ def _loads_to_transpose(scope: LoopScope, operation: Map, down: Axis, across: Ax
     bound = {axis.symbol for axis in inside.axes} | scope.symbols.keys()
     certain = frozenset[object]().union(*map(certainly_evaluated, values))
 
-    def is_column(load: Load) -> bool:
+    def is_column(load: Load, step: int = 1) -> bool:
         [offset] = load.subscripts
         is_far = (
             across.symbol in load.symbols and abs(loops.step_along(load, across) or math.inf) > LARGEST_SHUFFLED_STRIDE
         )
         in_panels = any(isinstance(atom, Quotient) and down.symbol in atom.left.symbols for atom in offset.atoms)
         return (
-            loops.step_along(load, down) == 1
+            loops.step_along(load, down) == step
             and is_far
             and load.type is not Type.BOOL
             and is_pure(offset)
@@ -160,6 +161,8 @@ def _loads_to_transpose(scope: LoopScope, operation: Map, down: Axis, across: Ax
     for node in walk(*values):
         match node:
             case Load() if is_column(node) and (node in certain or (node.symbols <= bound and inside.is_safe(node))):
+                found.append(node)
+            case Apply(_, fields) if node in certain and (first := word_start(node)) and is_column(first, len(fields)):
                 found.append(node)
             case Select(test, Load() as load, Constant()) if node in certain and not loads(test) and is_column(load):
                 found += [node] * (load not in found)

@@ -14,7 +14,7 @@ from akg.backends.cpu.abi import CallField
 from akg.backends.cpu.builder import Function, LlvmValue, Variable
 from akg.backends.cpu.codegen import access
 from akg.backends.cpu.codegen.access import Lanes
-from akg.backends.cpu.codegen.addresses import stride, unchecked
+from akg.backends.cpu.codegen.addresses import stride, unchecked, word_start
 from akg.backends.cpu.codegen.polling import Meter
 from akg.backends.cpu.conversion import convert, half_constant
 from akg.backends.cpu.quantising import quantised
@@ -315,19 +315,14 @@ class LoopScope:
 
     def _load_word(self, pack: Apply) -> LlvmValue | None:
         """One load for the fields of a word, if they lie side by side and no lane can fault."""
-        fields = [each.value for each in pack.operands if isinstance(each, Cast) and isinstance(each.value, Load)]
-        if len(fields) < len(pack.operands) or self.lanes.mask or not fields[0].type.is_integer:
-            return None
-        first, [offset] = fields[0], fields[0].subscripts
-        neighbours = [Load(first.tensor, (offset + n,)) for n in range(4 // first.type.bytes)]
-        if fields != neighbours or not is_pure(offset):
+        if self.lanes.mask or not (first := word_start(pack)):
             return None
         if not self.varies(first):
             return self.address(first).load(Type.I32)
         step = self._locate(first)[2]
-        if not isinstance(step, int) or step % len(fields):
+        if not isinstance(step, int) or step % len(pack.operands):
             return None
-        return access.load_strided(self.address(first), Type.I32, step // len(fields), self.lanes)
+        return access.load_strided(self.address(first), Type.I32, step // len(pack.operands), self.lanes)
 
     def address(self, load: Load) -> LlvmValue:
         """Of lane 0's element, for a load with a regular step."""

@@ -116,6 +116,11 @@ def test_operands_that_are_not_bound_are_packed_narrow_at_each_call():
         np.testing.assert_array_equal(operator(a, np.uint8(7), b, zb), want)
 
 
+def test_a_weight_with_its_depth_last_is_transposed_as_words():
+    x, w = extremes(np.int8, 6, 72), extremes(np.int8, 64, 72)
+    np.testing.assert_array_equal(akg.ops.linear_int8(x, w, np.ones(6, "f"), np.ones(64, "f")), np.int32(x) @ w.T)
+
+
 @pytest.mark.parametrize("name", ["Q8_0", "Q4_0", "Q4_K", "Q6_K"])
 @pytest.mark.parametrize("rounds", [True, False])
 def test_a_gguf_weight_is_read_in_its_own_bits(name, rounds, tmp_path):
@@ -125,6 +130,12 @@ def test_a_gguf_weight_is_read_in_its_own_bits(name, rounds, tmp_path):
     made = product(source, "x86-64-v3", [x], w=w)
     assert made.weight_bytes <= 1.03 * w.nbytes  # Q4_K's scales of 6 bits become bytes
     assert_close(made.run(tmp_path), (rounded(x) if rounds else x) @ values_of(w, name).astype(np.float64).T)
+
+
+def test_one_row_meets_the_panels_of_a_large_weight_side_by_side():
+    x, w = normal(1, 1024), random_blocks(np.random.default_rng(2), "Q8_0", 35 * 32, 1024)
+    source = "op f(x: f32[M, K], w: u8[N, B, 34]) -> (y) { y = linear(round_blocks(x), dequantize_q8_0(w)) }"
+    assert_close(akg.loads(source).f.bind(w=w)(x), rounded(x) @ values_of(w, "Q8_0").T)
 
 
 def test_a_depth_is_padded_although_no_code_equals_the_zero_point():
