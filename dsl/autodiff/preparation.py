@@ -6,7 +6,8 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
-from akg.dsl.ir.expression import Axis, Expression, Load, Reduction, Tensor, apply, index_of, value_of
+from akg.dsl.ir import marks
+from akg.dsl.ir.expression import Apply, Axis, Constant, Expression, Load, Reduction, Tensor, apply, index_of, value_of
 from akg.dsl.ir.program import ENDLESS, Assign, Branch, Loop, Program, Statement, assignments
 from akg.dsl.ir.ranges import Ranges
 from akg.dsl.ir.statements import (
@@ -17,10 +18,12 @@ from akg.dsl.ir.statements import (
     define,
     element_at,
     is_definition,
+    map_assigns,
     map_blocks,
     reads,
     rename,
     retarget,
+    rewrite_assign,
     rewrite_statement,
     writes,
 )
@@ -34,12 +37,24 @@ _LARGEST_CONDITION = 40  # nodes
 
 
 def prepare(program: Program) -> Program:
-    program = forward_results(rename_to_ssa(canonicalise(program)))
+    program = forward_results(rename_to_ssa(canonicalise(_with_powers_kept(program))))
     program = _inline_conditions(program)
     program = eliminate_common_subexpressions(separate_reductions(program))
     # This is what lets the backward of attention take a short row of the output in place of a long row of scores.
     program = defer_normalisers(program)
     return _make_reversible(program)
+
+
+def _with_powers_kept(program: Program) -> Program:
+    """Keeps `x ** 1.5` from being spelt out as `x * sqrt(x)`, whose derivative at 0 would be 0 / 0."""
+
+    def kept(node: Expression) -> Expression:
+        match node:
+            case Apply("pow", [base, Constant(power) as exponent]) if power > 1 and power % 1:
+                return apply("pow", base, marks.marked(marks.STOP_GRADIENT, exponent))
+        return node
+
+    return map_assigns(program, lambda statement, _: [rewrite_assign(statement, Replacement(kept))])
 
 
 def _inline_conditions(program: Program) -> Program:

@@ -88,6 +88,7 @@ class Reversal:
         self.masked: set[Tensor] = set()  # products whose gradient a condition on indices confines
         self.taped: set[Tensor] = set()
         self.in_recurrence: set[Tensor] = set()
+        self.deferred: list[Contribution] = []  # they read what the backward of the loop or branch at hand will write
 
     def run(self, block: Block) -> list[Statement]:
         """Adds the backward to the adjoints' statements, and gives the forward that goes with it."""
@@ -103,6 +104,8 @@ class Reversal:
             origin = next(assignments([statement])).origin if fresh else None
             forward[:0] = [*(_zeroed(t, origin) for t in fresh if t in self.taped and origin), *taped]
             self.adjoints.statements += backward
+            while self.deferred:
+                self.adjoints.add(self.deferred.pop(0))
             for tensor in {t for each in self.adjoints.statements[known:] for t in reads(each)}:
                 if tensor in first_writes and tensor not in self.analysis.stable:
                     self.needs[tensor] = min(position, self.needs.get(tensor, position))
@@ -289,10 +292,12 @@ class Reversal:
             can_wait = self.adjoints.can_wait(whole)
             if place.is_nested and (tensor in self.in_recurrence or not can_wait):
                 backward.append(scatter(each, self.adjoints.for_updating(tensor, each.origin), place.loops))
-                continue
-            self.adjoints.add(whole)
-            if not can_wait:
-                self.adjoints.settled(tensor, each.origin)
+            elif place.is_nested:
+                self.deferred.append(whole)
+            else:
+                self.adjoints.add(whole)
+                if not can_wait:
+                    self.adjoints.settled(tensor, each.origin)
 
     def _declared(self, body: Block, place: _Place) -> list[Statement]:
         """Runs an operator's own backward, with new names for its locals."""

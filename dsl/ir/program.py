@@ -115,7 +115,7 @@ class Program:
 
 def target_flag(backend: str) -> Load:
     """What `is_target` reads. No statement writes it: `choose_for_target` decides it, and until then it is false."""
-    return Load(Tensor(f"is_target({backend})", Type.BOOL, ()), ())
+    return Load(Tensor(f'is_target("{backend}")', Type.BOOL, ()), ())
 
 
 def is_target_flag(node: Expression) -> bool:

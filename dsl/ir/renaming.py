@@ -8,7 +8,7 @@ from functools import cache
 
 from akg.dsl.ir.expression import Axis, Expression, Load, Reduction, Tensor
 from akg.dsl.ir.index import Atom, Index, Symbol, index
-from akg.dsl.ir.program import Assign, Branch, Loop, Statement
+from akg.dsl.ir.program import Assign, Branch, Loop, Statement, is_target_flag
 from akg.dsl.ir.traversal import Rewriter
 
 
@@ -36,7 +36,7 @@ class Renaming(Rewriter):
     def visit(self, node: Expression) -> Expression:
         match node:
             case Load():
-                return self._load(node)
+                return node if is_target_flag(node) else self._load(node)
             case Reduction(kind, axes, value, where):
                 return Reduction(kind, tuple(map(self._axis, axes)), self(value), self(where))
         return self.rebuild(node)

@@ -26,7 +26,7 @@ _PATIENCE = 1.5  # the descent ends once it is this much worse than the best tha
 _TILES_PER_TASK = 16
 _LONGEST_ROW = 1024  # a tile keeps whole the rows of a reshape up to this length, which spares it `//` and `%`
 _MOST_BLOCKS = 2048  # of a streamed reduction, whose results are added up one by one
-_OVERFLOW_PENALTY = 2
+_OVERFLOW_PENALTY = 2  # a softmax whose rows outgrow the cache is streamed unless that costs this many times as much
 
 
 @dataclass(frozen=True)

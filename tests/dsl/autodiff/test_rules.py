@@ -48,6 +48,7 @@ def test_activations_have_pytorchs_gradients_at_their_kinks(name):
         ("y = reduce_prod(x)", torch.prod, [2.0, 0, 0]),
         ("y = cumprod(x, 0)", lambda x: x.cumprod(0), [2.0, 0, 3]),
         ("y = x ** 2", lambda x: x**2, [0.0, -1]),
+        ("y = x ** 1.5", lambda x: x**1.5, [0.0, 2]),
         ("y = sigmoid(x)", torch.sigmoid, [-1000.0, 1000]),
         ("y = safe_softmax(x)", lambda x: x.softmax(0), [0.0, -np.inf]),
         ("y = max_pool1d(x[None, None, :], 2)", lambda x: F.max_pool1d(x[None, None], 2), [0.0, 0, 1, 1]),
@@ -82,6 +83,11 @@ def test_the_backward_of_a_strided_convolution_has_no_scatter():
     x, weight, seed = np.zeros((1, 8, 9, 9)), np.zeros((8, 8, 3, 3)), np.zeros((1, 8, 5, 5))
     backward = library.conv2d.vjp("x", "weight").compilation(x, weight, seed, stride=2, padding=1).program
     assert not any(statement.combine for statement in assignments(backward.body))
+
+
+def test_a_branch_may_read_an_input_before_and_after_it_updates_a_local():
+    body = "y = x\nif x[0] > 0 {\nfor i in range(N) { y[i] *= y[0] + x[i] }\ny = sin(x) + y\n}"
+    check_gradients(operator(body), {"x": np.array([0.3, 0.7, 1.5])})
 
 
 def test_an_updated_parameter_has_a_gradient_before_and_after():
