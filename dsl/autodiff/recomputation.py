@@ -145,12 +145,13 @@ def _with_private_copies(block: Block, smallest: int, names: Names) -> Iterator[
     """
     large = {t: each for t, each in _definitions(block, block).items() if _long_volume(t) >= smallest}
     large = {t: each for t, each in large.items() if any(t in reads(other) for other in block)}
-    copies: dict[tuple[int, ...], dict[Tensor, Tensor]] = {}
-    for statement in block:
-        if isinstance(statement, Assign) and statement.target.tensor in large:
-            continue
-        own = copies.setdefault(key := _kept_dimensions(statement, large), {})
-        mark = Call(RECOMPUTED, list(copies).index(key))
+    readers = [each for each in block if not (isinstance(each, Assign) and each.target.tensor in large)]
+    kept = [_kept_dimensions(statement, large) for statement in readers]
+    # A sum over both rows and columns can share either copy.
+    copies: dict[frozenset[int], dict[Tensor, Tensor]] = {key: {} for key in kept if not any(key < k for k in kept)}
+    for statement, dimensions in zip(readers, kept, strict=True):
+        number, own = next((n, own) for n, (key, own) in enumerate(copies.items()) if dimensions <= key)
+        mark = Call(RECOMPUTED, number)
         for tensor in [each for each in large if each in _sources(reads(statement), large) and each not in own]:
             own[tensor] = Tensor(names.fresh(tensor.name), tensor.type, tensor.shape)
             origin = large[tensor].origin
@@ -158,11 +159,12 @@ def _with_private_copies(block: Block, smallest: int, names: Names) -> Iterator[
         yield rename(statement, own)
 
 
-def _kept_dimensions(statement: Statement, large: Collection[Tensor]) -> tuple[int, ...]:
+def _kept_dimensions(statement: Statement, large: Collection[Tensor]) -> frozenset[int]:
     """Those dimensions of a large operand that the statement does not sum over."""
     for inner in assignments([statement]):
         kept = {axis.symbol for axis in inner.axes}
         for load in loads(inner.value):
             if load.tensor in large:
-                return tuple(n for n, subscript in enumerate(load.subscripts) if subscript.symbols <= kept)
-    return ()
+                long = [at for at, size in zip(load.subscripts, load.tensor.shape, strict=True) if size.known != 1]
+                return frozenset(n for n, subscript in enumerate(long) if subscript.symbols <= kept)
+    return frozenset()

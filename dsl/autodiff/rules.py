@@ -24,7 +24,7 @@ def _times_exponential(g: Formula, exponential: Formula) -> Formula:
 
 
 def _gaussian(x: Formula) -> Formula:
-    """`exp(-x²)`, but 0 from a little above the subnormal numbers, which slow the products downstream many times over."""
+    """`exp(-x²)`, but 0 from a little above the subnormal numbers, which would slow every product downstream."""
     limit, square = _LAST_SQUARE[x.value.type], x * x
     return (-square.apply("min", limit)).apply("exp").unless(Formula(x.operand(limit)).test("lt", square))
 

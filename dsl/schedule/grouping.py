@@ -19,14 +19,14 @@ from akg.dsl.analysis.policy import Edge, Policy
 from akg.dsl.ir.expression import Tensor
 from akg.dsl.ir.program import Assign, Statement
 from akg.dsl.ir.ranges import Ranges
-from akg.dsl.ir.statements import iteration_axes, reads, reduction_of, writes
+from akg.dsl.ir.statements import RECOMPUTED, iteration_axes, reads, reduction_of, writes
 from akg.dsl.schedule.planner import Estimate, Plan, Planner
 from akg.dsl.schedule.recurrences import Recurrence
 from akg.dsl.transforms.values import Usage
 
 _LARGEST_GROUP = 24  # statements, after inlining; each merge plans the whole group anew
 _LONGEST_CHAIN = 6  # statements from a product to the maximum of its rows
-_LINEAR_MEMORY = 2  # what it is worth, in time, that a device's memory need not hold a softmax's scores
+_LINEAR_MEMORY = 2  # what it is worth, in time, that memory need not hold a softmax's scores
 
 Item = Statement | Recurrence
 
@@ -44,6 +44,8 @@ def group_statements(
 ) -> list[Plan | Item]:
     """The plan of each group, and the statements that join none, in an order that keeps their dependences."""
     grouper = _Grouper(block, ranges, usage, policy, planner)
+    for positions in grouper.recomputed_products():
+        grouper.try_merging(*positions, least_gain=_LINEAR_MEMORY)
     for positions in progress.track([*grouper.softmaxes(), *grouper.candidates()], "fusing"):
         grouper.try_merging(*positions)
     return [grouper.plan(group) if group.estimate else block[group.positions[0]] for group in grouper.in_order()]
@@ -107,6 +109,15 @@ class _Grouper:
         ]
         return statements, stored
 
+    def recomputed_products(self) -> Iterator[list[int]]:
+        """Each copy of what a backward computes again, with its readers. The copy is made so as not to be stored."""
+        copies: dict[int, dict[int, None]] = {}
+        for n, statement in self.tiled.items():
+            for call in (call for call in statement.origin.calls if call.name == RECOMPUTED):
+                readers = [m for m in self.readers.get(statement.target.tensor, ()) if m in self.tiled]
+                copies.setdefault(call.number, {}).update(dict.fromkeys([n, *readers]))
+        return (sorted(positions) for positions in copies.values() if len(positions) > 1)
+
     def softmaxes(self) -> Iterator[list[int]]:
         """Each long row maximum, with the product before it and the sums of exponentials after it.
 
@@ -142,7 +153,7 @@ class _Grouper:
                     found.insert(0, n)
         return found
 
-    def try_merging(self, source: int, *others: int) -> None:
+    def try_merging(self, source: int, *others: int, least_gain: float = 0) -> None:
         """The statement at `source` is the producer that the rules' guards ask about."""
         groups = tuple(dict.fromkeys(self.groups[n] for n in (source, *others)))
         apart = [group.estimate.cost for group in groups if group.estimate]
@@ -170,7 +181,9 @@ class _Grouper:
         if merged.streams_softmax and not was_streamed and not self.planner.target.spills:
             gain *= _LINEAR_MEMORY
         uses = len(self.policy.consumers.get(producer, ()))
-        if self.policy.allows(edges, measure(producer, uses, merged.footprint, max(1, recompute), gain)):
+        if self.policy.allows(
+            edges, measure(producer, uses, merged.footprint, max(1, recompute), max(gain, least_gain))
+        ):
             self._merge(groups, _Group(positions, merged))
 
     def _obstacle(self, groups: Collection[_Group], positions: list[int]) -> str | None:

@@ -12,6 +12,7 @@ from akg.dsl.ir.expression import Axis, Load, Tensor
 from akg.dsl.ir.index import Index, Quotient, Remainder
 from akg.dsl.ir.program import Assign, Program
 from akg.dsl.ir.ranges import Ranges
+from akg.dsl.ir.statements import RECOMPUTED
 from akg.dsl.ir.traversal import walk
 from akg.dsl.options import Options, Tile
 from akg.dsl.schedule.candidates import Candidates
@@ -27,6 +28,7 @@ _TILES_PER_TASK = 16
 _LONGEST_ROW = 1024  # a tile keeps whole the rows of a reshape up to this length, which spares it `//` and `%`
 _MOST_BLOCKS = 2048  # of a streamed reduction, whose results are added up one by one
 _OVERFLOW_PENALTY = 2  # a softmax whose rows outgrow the cache is streamed unless that costs this many times as much
+_FAR_BEYOND_CACHE = 8  # times its size; a backward that recomputes in order to save memory then pays the penalty twice
 
 
 @dataclass(frozen=True)
@@ -198,10 +200,14 @@ def _row_alignment(rows: Axis, unit: MatrixUnit) -> int:
 
 
 def _preference(plan: Plan) -> float:
-    """A softmax is streamed if its rows would outgrow the cache, as those of a dynamic length may."""
+    """A softmax, or its backward, is streamed if its rows would outgrow the cache, as a dynamic length may."""
     region, room = plan.tiling.region, plan.tiling.target.second_memory.bytes
-    overflows = any(map(is_row_maximum, region.statements)) and Ranges().highest(plan.tiling.footprint) > room
-    return plan.cost.cycles * (_OVERFLOW_PENALTY if overflows and not region.serial else 1)
+    is_recomputed = any(call.name == RECOMPUTED for each in region.statements for call in each.origin.calls)
+    footprint = 0 if region.serial else Ranges().highest(plan.tiling.footprint)
+    if is_recomputed and footprint > _FAR_BEYOND_CACHE * room:
+        return plan.cost.cycles * _OVERFLOW_PENALTY**2
+    overflows = footprint > room and (is_recomputed or any(map(is_row_maximum, region.statements)))
+    return plan.cost.cycles * (_OVERFLOW_PENALTY if overflows else 1)
 
 
 def _halvings(tile: Tile, alignments: list[int], serial: int | None) -> Iterator[Tile]:

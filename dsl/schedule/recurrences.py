@@ -32,12 +32,13 @@ from akg.dsl.transforms.values import Usage, count_readers
 _MOST_STATEMENTS = 32
 _LONGEST_ROW = 1024  # elements of a tile that is contiguous in memory
 _MOST_VECTORS = 4  # across a transposed tile; this many hide the latency from one step to the next
+_TASKS_PER_UNIT = 4
 _MOST_IMBALANCE = 1.15  # the busiest unit's work over the mean
 
 
 @dataclass(frozen=True)
 class Recurrence:
-    """`lanes` are neighbouring dimensions, taken as one. Each task has a single point of the `outer` ones."""
+    """`lanes` are neighbouring dimensions, taken as one. A task has one point of the `outer` ones, or a few."""
 
     statements: Block
     outer: tuple[Batch, ...]
@@ -160,11 +161,17 @@ class _Tile:
 
         length = volume(batch.extent for batch in found.lanes)
         counters = [Axis(Symbol(f"tile.{n}"), batch.extent) for n, batch in enumerate(found.outer)]
+        self.positions = {batch: axis.index for batch, axis in zip(found.outer, counters, strict=True)}
+        self.rows: tuple[Axis, ...] = ()
+        if (count := self._rows_in_a_task(planner)) > 1:
+            last = found.outer[-1]
+            counters[-1], start = Axis(counters[-1].symbol, ceiling(last.extent, count)), counters[-1].index * count
+            self.rows = (Axis(Symbol("row"), Simplifier(ranges.inside(counters))(least(last.extent - start, count))),)
+            self.positions[last] = start + self.rows[0].index
         self.grid = (*counters, counter := Axis(Symbol("tile.lanes"), ceiling(length, self.width)))
         self.ranges = ranges.inside(self.grid)
         first = counter.index * self.width
         self.lane = Axis(Symbol("lane"), Simplifier(self.ranges)(least(length - first, self.width)))
-        self.positions = {batch: axis.index for batch, axis in zip(found.outer, counters, strict=True)}
         position = first + self.lane.index
         for batch in reversed(found.lanes[1:]):
             position, self.positions[batch] = position // batch.extent, position % batch.extent
@@ -231,6 +238,14 @@ class _Tile:
             width //= 2
         return width
 
+    def _rows_in_a_task(self, planner: Planner) -> int:
+        """Of the last outer batch. One short row at each step would leave the prefetcher nothing to follow."""
+        if self.buffers or not self.found.outer:
+            return 1
+        length = self.sizes(volume(batch.extent for batch in self.found.lanes))
+        rows = self.sizes(volume(batch.extent for batch in self.found.outer))
+        return min(_LONGEST_ROW // max(1, length), rows // (_TASKS_PER_UNIT * planner.target.units))
+
     def steps(self) -> Iterator[Step]:
         yield from (self._copy(t, inwards=True) for t in self.transposed if t not in self.is_undefined)
         yield from self._lowered(self.found.statements, self.ranges)
@@ -270,7 +285,7 @@ class _Tile:
 
     def _operation(self, statement: Assign, ranges: Ranges) -> Operation:
         places = {batch.axes[statement].symbol: self.positions[batch] for batch in self.batches}
-        axes = (*(axis for axis in statement.axes if axis.symbol not in places), self.lane)
+        axes = (*(axis for axis in statement.axes if axis.symbol not in places), *self.rows, self.lane)
         operation = rewrite_operation(
             Map(axes, (Store(statement.target, statement.value),)), Replacement(self._promoted)
         )
