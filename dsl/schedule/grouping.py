@@ -44,8 +44,8 @@ def group_statements(
 ) -> list[Plan | Item]:
     """The plan of each group, and the statements that join none, in an order that keeps their dependences."""
     grouper = _Grouper(block, ranges, usage, policy, planner)
-    for positions in grouper.recomputed_products():
-        grouper.try_merging(*positions, least_gain=_LINEAR_MEMORY)
+    for copy in grouper.recomputed_products():
+        grouper.try_merging(*copy, least_gain=_LINEAR_MEMORY)
     for positions in progress.track([*grouper.softmaxes(), *grouper.candidates()], "fusing"):
         grouper.try_merging(*positions)
     return [grouper.plan(group) if group.estimate else block[group.positions[0]] for group in grouper.in_order()]

@@ -78,7 +78,8 @@ class Planner:
         if plans := [replace(plan, members=members) for region in regions if (plan := self._search(region))]:
             best = min(plans, key=_preference)
             cheapest = min((plan.cost for plan in plans), key=lambda cost: cost.cycles)
-            return replace(best, cost=cheapest, alternatives=tuple(plan for plan in plans if plan is not best))
+            cost = best.cost if _recomputes(statements) else cheapest  # so that no fusion takes its streaming away
+            return replace(best, cost=cost, alternatives=tuple(plan for plan in plans if plan is not best))
         return self._search(self.candidates.unpacked(statements, stored))
 
     def plan_final_reduction(self, statement: Assign) -> Plan:
@@ -202,12 +203,16 @@ def _row_alignment(rows: Axis, unit: MatrixUnit) -> int:
 def _preference(plan: Plan) -> float:
     """A softmax, or its backward, is streamed if its rows would outgrow the cache, as a dynamic length may."""
     region, room = plan.tiling.region, plan.tiling.target.second_memory.bytes
-    is_recomputed = any(call.name == RECOMPUTED for each in region.statements for call in each.origin.calls)
+    is_recomputed = _recomputes(region.statements)
     footprint = 0 if region.serial else Ranges().highest(plan.tiling.footprint)
     if is_recomputed and footprint > _FAR_BEYOND_CACHE * room:
         return plan.cost.cycles * _OVERFLOW_PENALTY**2
     overflows = footprint > room and (is_recomputed or any(map(is_row_maximum, region.statements)))
     return plan.cost.cycles * (_OVERFLOW_PENALTY if overflows else 1)
+
+
+def _recomputes(statements: Sequence[Assign]) -> bool:
+    return any(call.name == RECOMPUTED for statement in statements for call in statement.origin.calls)
 
 
 def _halvings(tile: Tile, alignments: list[int], serial: int | None) -> Iterator[Tile]:
