@@ -9,14 +9,15 @@ from dataclasses import dataclass
 from akg.backends.gpu.codegen import products
 from akg.backends.gpu.codegen.filters import filter_of, passing_iterations
 from akg.backends.gpu.codegen.maps import emit_map
+from akg.backends.gpu.codegen.narrowing import narrow_operands
 from akg.backends.gpu.codegen.reductions import emit_reduce
 from akg.backends.gpu.codegen.register_tiles import emit_register_tiles
 from akg.backends.gpu.codegen.scope import Block, CudaScope
-from akg.backends.gpu.codegen.tensor_cores import emit_tensor_cores, suits_tensor_cores
+from akg.backends.gpu.codegen.tensor_cores import emit_tensor_cores
 from akg.backends.gpu.codegen.writer import identifier
 from akg.backends.layout import power_of_two, stored_type
 from akg.dsl.errors import CompileError
-from akg.dsl.ir.expression import Tensor
+from akg.dsl.ir.expression import Reduction, Tensor
 from akg.dsl.ir.index import Checked, Index, Symbol
 from akg.dsl.ir.kernel import (
     Contract,
@@ -40,6 +41,7 @@ from akg.dsl.ir.traversal import loads, walk
 _FEWEST_THREADS, _MOST_THREADS = 32, 256
 _POINTS_PER_THREAD = 4
 _SHARED_ALIGNMENT = 16  # as blocks.cuh declares it
+_LEAVE_ON_FAULT = "if (*(volatile i64*)fault) return;"
 
 
 @dataclass(frozen=True)
@@ -63,8 +65,10 @@ def emit_kernel(kernel: Kernel, interface: Interface, host: Ranges) -> CudaFunct
         raise CompileError.at(kernel.span, "a GPU kernel cannot hold a buffer whose size is dynamic")
     steps = list(steps_in([kernel]))
     evaluated = [part for step in steps for part in expressions_of(step)]
-    has_checks = any(isinstance(node, Checked) for node in walk(*evaluated))
-    block = Block(interface, _threads(kernel.body, host.inside(kernel.grid)), kernel.scratch.known, has_checks)
+    threads = _threads(kernel.body, host.inside(kernel.grid))
+    block = Block(
+        interface, threads, kernel.scratch.known, any(map(_has_checks, steps)), any(map(_loops_on_data, steps))
+    )
     writer, own = block.writer, {buffer.tensor for buffer in kernel.buffers}
 
     tensors = list(dict.fromkeys(load.tensor for load in loads(*evaluated) if load.tensor not in own))
@@ -84,7 +88,7 @@ def emit_kernel(kernel: Kernel, interface: Interface, host: Ranges) -> CudaFunct
         block.pointers[tensor] = f"(&{value})"
     if interface.sites:
         parameters.append("i64* fault")
-        writer.line("if (*(volatile i64*)fault) return;")
+        writer.line(_LEAVE_ON_FAULT)
 
     for buffer in kernel.buffers:
         block.place(buffer.tensor, buffer.offset.constant)
@@ -98,6 +102,18 @@ def emit_kernel(kernel: Kernel, interface: Interface, host: Ranges) -> CudaFunct
     # NVRTC may widen the last loads from shared memory to a whole aligned vector.
     shared_bytes = -(-block.shared_bytes // _SHARED_ALIGNMENT) * _SHARED_ALIGNMENT
     return CudaFunction(definition, tensors, list(symbols), scalars, blocks, block.threads, shared_bytes)
+
+
+def _has_checks(step: Step) -> bool:
+    return any(isinstance(node, Checked) for node in walk(*expressions_of(step)))
+
+
+def _loops_on_data(step: Step) -> bool:
+    """Whether data decides when the step ends."""
+    if isinstance(step, For):
+        return bool(exit_test(step) or loads(step.axis.extent))
+    inner = [axis for node in walk(*expressions_of(step)) if isinstance(node, Reduction) for axis in node.axes]
+    return any(loads(axis.extent) for axis in (*inner, *(box_of(step) if isinstance(step, Operation) else ())))
 
 
 def _threads(steps: Sequence[Step], ranges: Ranges) -> int:
@@ -152,6 +168,9 @@ def _emit_steps(outer: CudaScope, steps: Sequence[Step], is_last: bool = False) 
                 _emit_operation(scope, step)
                 if not (is_last and step is steps[-1]):
                     writer.barrier()
+                    # A thread that failed a check has left its results unwritten, and a loop on those might never end.
+                    if scope.block.has_loops_on_data and _has_checks(step):
+                        writer.line(_LEAVE_ON_FAULT)
 
 
 def _emit_operation(scope: CudaScope, operation: Operation) -> None:
@@ -163,7 +182,7 @@ def _emit_operation(scope: CudaScope, operation: Operation) -> None:
         case Reduce():
             emit_reduce(scope, operation)
         # A thread that fails a check leaves the kernel, and tensor cores need every thread of a warp.
-        case Contract() if not scope.block.has_checks and suits_tensor_cores(operation):
-            emit_tensor_cores(scope, operation)
+        case Contract() if not scope.block.has_checks and (operands := narrow_operands(operation)):
+            emit_tensor_cores(scope, operation, operands)
         case Contract():
             emit_register_tiles(scope, operation)

@@ -10,8 +10,8 @@ INLINE void start_copy(void* to, const void* from, bool inside) {
 INLINE void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 template <int Pending> INLINE void await_copies() { asm volatile("cp.async.wait_group %0;" :: "n"(Pending) : "memory"); }
 
-// A chunk of an operand in shared memory, indexed [outer][k], or [k][outer] if it is transposed. A wide operand is the
-// sum of several narrow pieces, the largest first, whose chunks are `Stride` elements apart.
+// A chunk of an operand in shared memory, indexed [outer][k], or [k][outer] if it is transposed. A wide operand is
+// made of several narrow pieces, the largest first, whose chunks are `Stride` elements apart.
 template <int Pitch, bool Transposed, int Pieces, int Stride> struct Staged {
   static constexpr int pieces = Pieces, stride = Stride;
 
@@ -74,19 +74,27 @@ template <class Sum, int Rows, int Columns, int Depth, class Left, class Right> 
     }
   }
 
-  // Tensor cores truncate as they add, so the products of pieces are summed apart, from the smallest.
+  // Tensor cores truncate as they add, so the products of pieces of floats are summed apart, from the smallest.
+  // Pieces of integers are digits in base 256, and go by Horner's rule.
   template <class L, class R>
   static INLINE void add(Sum (&to)[4], const u32 (&a)[Left::pieces][4], const u32 (&b)[Right::pieces][4], int first) {
     if constexpr (Left::pieces * Right::pieces == 1) {
       multiply_add(L{}, R{}, to, a[0], b[0] + first);
     } else {
+      constexpr int last = Left::pieces + Right::pieces - 2;
       Sum part[4] = {};
 #pragma unroll
-      for (int p = Left::pieces - 1; p >= 0; --p)
+      for (int step = 0; step <= last; ++step) {
 #pragma unroll
-        for (int q = Right::pieces - 1; q >= 0; --q) multiply_add(L{}, R{}, part, a[p], b[q] + first);
+        for (int n = 0; n < 4; ++n) part[n] = is_float<Sum> ? part[n] : times(part[n], Sum(256));
 #pragma unroll
-      for (int n = 0; n < 4; ++n) to[n] += part[n];
+        for (int p = 0; p < Left::pieces; ++p) {
+          const int q = (is_float<Sum> ? last - step : step) - p;
+          if (0 <= q && q < Right::pieces) multiply_add(L{}, R{}, part, a[p], b[q] + first);
+        }
+      }
+#pragma unroll
+      for (int n = 0; n < 4; ++n) to[n] = plus(to[n], part[n]);
     }
   }
 

@@ -65,6 +65,7 @@ class Block:
     threads: int
     scratch: int  # where the shared memory starts that each operation may use for itself
     has_checks: bool
+    has_loops_on_data: bool
     writer: CudaWriter = field(default_factory=CudaWriter)
     pointers: dict[Tensor, str] = field(default_factory=dict)
     on_chip: set[Tensor] = field(default_factory=set)

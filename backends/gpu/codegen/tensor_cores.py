@@ -7,13 +7,13 @@ from operator import mul
 
 from akg.backends.gpu.codegen.accesses import alignment
 from akg.backends.gpu.codegen.maps import distribute
-from akg.backends.gpu.codegen.narrowing import narrow_operands, split
+from akg.backends.gpu.codegen.narrowing import NarrowOperand
 from akg.backends.gpu.codegen.points import ACCESS_BYTES, THREAD, Box, if_multiples
 from akg.backends.gpu.codegen.products import THREADS, Product, Side, outer_axes
 from akg.backends.gpu.codegen.scope import CudaScope
 from akg.backends.gpu.targets import SHARED_BYTES
 from akg.backends.layout import power_of_two
-from akg.dsl.ir.expression import Axis, Expression, Load, Tensor, apply, both, compare, constant, select
+from akg.dsl.ir.expression import Axis, Load, Tensor, both, compare, constant, select
 from akg.dsl.ir.index import ZERO, Symbol, index
 from akg.dsl.ir.kernel import Contract, Map, Store
 from akg.dsl.ir.ranges import Simplifier
@@ -24,27 +24,19 @@ _SMALLEST = (32, 64)  # one fragment down and two across for each warp
 _LARGEST, _LARGEST_IN_PIECES = 128, 64  # sides whose sums and fragments fit the registers
 
 
-def suits_tensor_cores(operation: Contract) -> bool:
-    fold, operands = operation.fold, (operation.left, operation.right)
-    if fold.kind != "sum" or operation.left.type is not operation.right.type or operation.left.type.bytes != 4:
-        return False
-    is_product = fold.value in (apply("mul", *operands), apply("mul", *reversed(operands)))
-    return is_product and narrow_operands(*operands) is not None
-
-
 class _Operand:
     """Staged the way round that it lies in memory, unless it is of bytes, which `ldmatrix` cannot transpose."""
 
     def __init__(
-        self, scope: CudaScope, product: Product, side: Side, value: Expression, slot: Axis, is_split: bool, offset: int
+        self, scope: CudaScope, product: Product, side: Side, operand: NarrowOperand, slot: Axis, offset: int
     ) -> None:
-        self.value, self.slot, self.pieces = product.moved(value), slot, split if is_split else lambda whole: [whole]
-        pieces, self.along = self.pieces(value), product.contiguous_side(value, side)
-        self.run, transposed = ACCESS_BYTES // pieces[0].type.bytes, self.along is side and value.type.is_float
+        self.value, self.slot, self.pieces = product.moved(operand.value), slot, operand.pieces
+        pieces, self.along = operand.pieces(), product.contiguous_side(operand.value, side)
+        self.run, transposed = ACCESS_BYTES // operand.type.bytes, self.along is side and operand.type.is_float
         self.outer, self.inner = (product.depth, side) if transposed else (side, product.depth)
         pitch = self.inner.size + self.run  # this puts the eight rows of a matrix in different banks
         shape = slot.extent, index(len(pieces)), index(self.outer.size), index(pitch)
-        self.tensor = Tensor(f"{side.within.name}stages", pieces[0].type, shape)
+        self.tensor = Tensor(f"{side.within.name}stages", operand.type, shape)
         self.layout = f"Staged<{pitch}, {str(transposed).lower()}, {len(pieces)}, {self.outer.size * pitch}>"
         scope.block.place(self.tensor, offset)
 
@@ -98,16 +90,12 @@ def _tile_shape(scope: CudaScope, operation: Contract, pieces: Sequence[int]) ->
     return sides[0], sides[1], stages
 
 
-def emit_tensor_cores(scope: CudaScope, operation: Contract) -> None:
-    writer, scratch, operands = scope.writer, scope.block.scratch, narrow_operands(operation.left, operation.right)
-    assert operands
-    is_split = operands[0].type.is_float and operands[0].type is not operands[1].type
-    rows, columns, stages = _tile_shape(scope, operation, [len(split(each)) if is_split else 1 for each in operands])
-    depth = _DEPTH_BYTES // min(each.type.bytes for each in operands)
+def emit_tensor_cores(scope: CudaScope, operation: Contract, operands: tuple[NarrowOperand, NarrowOperand]) -> None:
+    writer, scratch, pieces = scope.writer, scope.block.scratch, [len(each.pieces()) for each in operands]
+    (rows, columns, stages), depth = _tile_shape(scope, operation, pieces), _DEPTH_BYTES // operands[0].type.bytes
     product, slot = Product(scope, operation, rows, columns, depth), Axis(Symbol("slot:"), index(stages))
-    left = _Operand(scope, product, product.rows, operands[0], slot, is_split, scratch)
-    after_left = scratch + left.tensor.bytes.constant
-    right = _Operand(scope, product, product.columns, operands[1], slot, is_split, after_left)
+    left = _Operand(scope, product, product.rows, operands[0], slot, scratch)
+    right = _Operand(scope, product, product.columns, operands[1], slot, scratch + left.tensor.bytes.constant)
     chunks, count = product.depth.tiles, rows * columns // THREADS
 
     with product.tiles(scope) as tile:
@@ -128,6 +116,7 @@ def emit_tensor_cores(scope: CudaScope, operation: Contract) -> None:
                 writer.line(f"{sums}.multiply({left.start(ready)}, {right.start(ready)});")
         with writer.unrolled("n", count) as n:
             product.store(tile, f"{sums}.row({n})", f"{sums}.column({n})", f"{sums}.sum({n})")
-        if is_split:  # an infinity times a piece that is 0 is NaN, as is whatever could not be split
+        # An infinity times a piece that is 0 is NaN, as is whatever could not be split.
+        if type.is_float and max(pieces) > 1:
             with writer.when(f"!{sums}.is_finite()"), writer.loop("n", count) as n:
                 product.compute_alone(tile, f"{sums}.row({n})", f"{sums}.column({n})")

@@ -23,6 +23,10 @@ op rounds(inout x: f32[N], times: i64) {
   for t in range(times) { x = x - reduce_min(x) + f32(t) }
 }
 op sweep(inout x: f32[I, J, K]) { for k in range(1, K) { x[:, :, k] += 2 * x[:, :, k - 1] } }
+op chase(next: i64[N], inout seen: f32[M]) {
+  at: i64 = 0
+  while at != 1 { seen += 1; at = next[at] }
+}
 kernel any_product = product(a: f16[M, K], b: f16[K, N])
 kernel any_affine = affine(x: f32[B, N])
 """
@@ -108,6 +112,11 @@ def test_a_loop_around_kernels_may_take_its_bound_from_data(ops, times):
     expected = x - x.min() + times - 1 if times > 0 else x.copy()
     ops.rounds(x, times)
     np.testing.assert_array_equal(x, expected)
+
+
+def test_a_failed_check_ends_a_while_loop_for_the_whole_block(ops):
+    with pytest.raises(akg.BoundsError, match="index 9 is out of range"):
+        ops.chase(np.array([2, 0, 9]), integers(100))
 
 
 def test_a_recurrence_on_which_nvrtc_would_crash(ops):

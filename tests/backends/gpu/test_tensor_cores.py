@@ -10,7 +10,11 @@ from akg.backends.gpu.sim import counting
 
 SOURCE = """
 op product[L: number, R: number](a: L[M, K], b: R[K, N]) -> (c) { c[i, j] = sum(a[i, k] * b[k, j] for k) }
+op shifted(a: u8[M, K], b: i8[K, N], p: u8, q: i8[N]) -> (c) { c = matmul_integer(a, b, p, q) }
 op linear[L: number, R: number](a: L[M, K], b: R[N, K]) -> (c) { c[i, j] = sum(a[i, k] * b[j, k] for k) }
+op four_bit(x: f16[M, 2 * K], w: u8[N, K]) -> (y: f32[M, N]) {
+  y[i, j] = sum(x[i, k] * ((w[j, k // 2] >> 4 * (k % 2) & 15) - 8) for k)
+}
 op attention(q: f16[H, L, D], k: f16[H, S, D], v: f16[H, S, D]) -> (y: f32[H, L, D]) {
   s[h, i, j] = sum(q[h, i, d] * k[h, j, d] for d) / 4
   y = softmax(s) @ v
@@ -61,3 +65,18 @@ def test_attention_moves_no_scores_through_global_memory(ops):
     assert len(counters.blocks) == 1
     assert ops.attention.instance_for(q, k, v).artifact.metadata["host"]["workspace"] == 0
     assert "f16.f16" in ptx(ops.attention, q, k, v) and "bf16.bf16" in ptx(ops.attention, q, k, v)
+
+
+def test_bytes_less_their_zero_points(ops):
+    random, operator = np.random.default_rng(0), ops.shifted
+    a, b = random.integers(0, 256, (9, 70), np.uint8), random.integers(-128, 128, (70, 11), np.int8)
+    arguments = a, b, np.uint8(255), np.resize(np.int8([-128, 127, 3]), 11)
+    np.testing.assert_array_equal(operator(*arguments), (np.int32(a) - 255) @ (np.int32(b) - arguments[3]))
+    assert "m16n8k32" in ptx(operator, *arguments)
+
+
+def test_four_bit_weights_are_unpacked_on_their_way_to_the_tensor_cores(ops):
+    x, packed = normal(9, 48, dtype=np.float16), np.random.default_rng(0).integers(0, 256, (11, 24), np.uint8)
+    weights = np.stack([packed & 15, packed >> 4], -1).reshape(11, 48).astype(float) - 8
+    np.testing.assert_allclose(ops.four_bit(x, packed), x @ weights.T, atol=1e-5)
+    assert "f16.f16" in ptx(ops.four_bit, x, packed)
