@@ -102,7 +102,7 @@ def prepare_weights(program: Program, names: Collection[str], target: Target) ->
     """Takes the named inputs as constants. The new Program starts with an input for each Recipe, in their place."""
     weights = [parameter.tensor for parameter in program.interface.parameters if parameter.tensor.name in names]
     others = [parameter for parameter in program.interface.parameters if parameter.tensor.name not in names]
-    unit = target.matrix if target.matrix and (target.matrix.packs or target.matrix.orders_weights) else None
+    unit = target.matrix if target.matrix and (target.matrix.packs or target.matrix.stages) else None
     with LOCK:
         program = normalise(choose_for_target(program, target))
     program = narrow_products(program, unit, find_constants(program, weights))

@@ -50,8 +50,9 @@ class MatrixUnit(_Frozen):
     dots: tuple[DotProduct, ...] = ()
     """Its instructions for narrow operands, best first. With any, it gets the operations of `akg.dsl.ir.words`."""
 
-    orders_weights: bool = False
-    """Whether, without packing, weights are still stored in the order of their use, and images channels-last."""
+    stages: bool = False
+    """Whether, without packing, it still wants weights in the order of their use and images channels-last, and takes
+    the formula that widens a quantised operand as part of that operand."""
 
     def width(self, type: Type) -> int:
         """The columns for elements of any type."""

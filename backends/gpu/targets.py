@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from akg.dsl.target import EXTENSIONS, MatrixUnit, Memory, Target
+from akg.dsl.target import EXTENSIONS, Costs, MatrixUnit, Memory, Target
 
 SIMULATOR = "gpu:sim"
 ARCHITECTURES = ("sm_80", "sm_90")
@@ -23,7 +23,8 @@ def find_target(name: str) -> Target:
         launch_cycles=3000,
         operation_cycles=600,  # a trip to memory and a barrier
         buffer_operation_cycles=80,
-        matrix=MatrixUnit(rows=32, columns=64, packs=False, orders_weights=True),
+        costs=Costs(run_bytes=32),  # a sector
+        matrix=MatrixUnit(rows=32, columns=64, packs=False, stages=True),
         streams=True,
         filters_loops=True,
         extensions=EXTENSIONS,

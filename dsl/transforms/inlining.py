@@ -103,6 +103,7 @@ class _Inliner:
         apart = cost + 1 + repeats + _HIDDEN * self._waits(producer, hosts)  # a store, and a load for each use
         apart += cost * (repeats - 1) * (repeats <= _MOST_PASSES and self._has_long_rows(producer, hosts))
         gain = apart / max(repeats * cost, 1e-9)
+        gain = max(gain, 1) if self._is_widened_in_staging(producer, hosts) else gain
         if gain < 1 or (repeats > 1 and not repeating and not isinstance(producer.value, Load)):
             return False
         edges = self.policy.edges([tensor], [host.target.tensor for host in hosts])
@@ -114,6 +115,13 @@ class _Inliner:
         target, reductions = self.target, [reduction_of(host) for host in hosts if not has_contraction(host)]
         longest = max((self.sizes.points(each.axes) for each in reductions if each), default=0)
         return target.streams and not target.spills and longest * producer.target.type.bytes > target.memories[-1].bytes
+
+    def _is_widened_in_staging(self, producer: Assign, hosts: list[Assign]) -> bool:
+        """Whether it makes a product's operand from bytes, which move faster, and which the matrix unit may take."""
+        if not (self.target.matrix and self.target.matrix.stages and all(map(has_contraction, hosts))):
+            return False
+        largest = max(reads(producer), key=lambda tensor: self.sizes(tensor.bytes), default=None)
+        return largest is not None and largest.type.bytes == 1 < producer.target.type.bytes
 
     def _waits(self, producer: Assign, hosts: list[Assign]) -> bool:
         """Whether together they would be one pass from large parameters to a parameter, at the pace of memory."""

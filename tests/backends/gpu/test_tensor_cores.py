@@ -80,3 +80,9 @@ def test_four_bit_weights_are_unpacked_on_their_way_to_the_tensor_cores(ops):
     weights = np.stack([packed & 15, packed >> 4], -1).reshape(11, 48).astype(float) - 8
     np.testing.assert_allclose(ops.four_bit(x, packed), x @ weights.T, atol=1e-5)
     assert "f16.f16" in ptx(ops.four_bit, x, packed)
+
+
+def test_the_gradient_of_attention_holds_no_scores(ops):
+    q = np.zeros((32, 2048, 64), np.float16)
+    module, _ = ops.attention.vjp("q", "k", "v").compilation(q, q, q, np.float32(q)).scheduled()
+    assert module.workspace.constant < 16 * q.nbytes  # the scores would take 64 times
