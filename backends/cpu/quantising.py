@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import lru_cache
+
+import numpy as np
 
 from akg.backends.cpu.builder import LlvmValue
 from akg.backends.cpu.conversion import clamped
@@ -11,9 +14,8 @@ from akg.dsl.ir.expression import Apply, Cast, Constant, Expression, cast, const
 from akg.dsl.ir.types import Type
 
 _SHIFTER_BITS = 0x4B400000  # those of `shifter(Type.F32)`
-_LARGEST_SCALE = (
-    2.0**60
-)  # and its reciprocal the smallest; within these, no step of the division leaves the normal range
+_LARGEST_SCALE = 2.0**60  # and its reciprocal the smallest; within these, no product beside a tie is subnormal
+_NEIGHBOURS = 6  # on each side of a tie; they move the quotient by 3 ulp or more
 
 
 def quantised(node: Cast, evaluate: Callable[[Expression], LlvmValue]) -> LlvmValue | None:
@@ -34,20 +36,31 @@ def quantised(node: Cast, evaluate: Callable[[Expression], LlvmValue]) -> LlvmVa
                 return None
         case _:
             return None
-    zero, scale = evaluate(zero_point), 1.0
+    zero, scale, parts = evaluate(zero_point), 1.0, None
     match real:
-        case Apply("div", [value, Constant(divisor)]) if 1 / _LARGEST_SCALE < divisor < _LARGEST_SCALE:
-            real, scale = (value, divisor) if zero.function.unit.has_fma else (real, scale)
+        case Apply("div", [value, Constant(divisor)]) if zero.function.unit.has_fma:
+            if parts := _reciprocal(divisor, type.bits):
+                real, scale = value, divisor
     ends = (type.lowest - zero) * scale, (type.highest - zero) * scale
     x = clamped(evaluate(real), *ends, -zero * scale if type.is_signed else None)
-    rounded = (_divided(x, scale) + shifter(Type.F32)).bits_as(Type.I32) - _SHIFTER_BITS
+    x = x.function.fma(x, parts[0], x * parts[1]) if parts else x
+    rounded = (x + shifter(Type.F32)).bits_as(Type.I32) - _SHIFTER_BITS
     return (rounded + evaluate(cast(zero_point, Type.I32))).resize(result)
 
 
-def _divided(x: LlvmValue, divisor: float) -> LlvmValue:
-    """Markstein's step: the exact remainder of an estimate corrects it to the rounded quotient."""
-    if divisor == 1:
-        return x
-    function, reciprocal = x.function, constant(1 / divisor, Type.F32).value
-    estimate = x * reciprocal
-    return function.intrinsic("fma", function.intrinsic("fma", estimate, -divisor, x), reciprocal, estimate)
+@lru_cache(1024)
+def _reciprocal(divisor: float, bits: int) -> tuple[float, float] | None:
+    """Its high and low part, if `x * high + x * low` rounds as `x / divisor` does, to whole numbers of these bits.
+
+    The two are an ulp apart at most, so only an x beside a tie can tell them apart, and each of those is tried.
+    """
+    if not 1 / _LARGEST_SCALE < divisor < _LARGEST_SCALE:
+        return None
+    high = np.float32(1 / divisor)
+    low = np.float32(1 / divisor - float(high))
+    ties = ((np.arange(1 << bits) + 0.5) * divisor).astype(np.float32)
+    x = (ties.view(np.int32) + np.arange(-_NEIGHBOURS, _NEIGHBOURS + 1, dtype=np.int32)[:, None]).view(np.float32)
+    sums, want = x.astype(np.float64) * float(high) + x * low, np.round(x / np.float32(divisor))
+    # An FMA rounds the exact sum, which lies between these two.
+    is_same = all((np.round(np.nextafter(sums, end).astype(np.float32)) == want).all() for end in (0, np.inf))
+    return (float(high), float(low)) if is_same else None

@@ -70,6 +70,12 @@ def _of_dot_products(axes: tuple[Axis, ...], reduction: Reduction, first: Apply)
             yield Contraction(rows, axes[-1], left[0], right[0])
 
 
+def narrows_sums(statement: Assign, product: Assign) -> bool:
+    """Whether it requantises a quantised product. It is best kept with that, so that the wide sums stay on chip."""
+    is_narrower = statement.target.type.bytes < product.target.type.bytes
+    return is_narrower and bool(dots_in(product.value)) and not reduction_of(statement)
+
+
 def _operands(value: Expression, pair: set[Symbol]) -> Iterator[Expression]:
     """The largest parts of the value that do not vary along both axes."""
     if pair <= value.symbols and isinstance(value, Apply | Cast):

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise, permutations
 
 from akg.dsl import progress
+from akg.dsl.analysis.contractions import narrows_sums
 from akg.dsl.analysis.exponentials import Maxima, is_row_maximum
 from akg.dsl.analysis.loop_nests import is_nest
 from akg.dsl.analysis.measures import measure
@@ -78,6 +79,7 @@ class _Grouper:
         """Producers with their consumers, from the end and by priority; then siblings that read the same tensor."""
         flows = sorted(self.flows, key=lambda flow: (-flow[0], flow[1]))
         flows = [flow for flow in flows if all(n in self.tiled for n in flow)]
+        flows.sort(key=lambda flow: not narrows_sums(self.tiled[flow[1]], self.tiled[flow[0]]))
         flows.sort(key=lambda flow: self.policy.priority(self._edges([flow[0]], [flow[1]])), reverse=True)
         sharing = [[n for n in readers if n in self.tiled] for tensor, readers in self.readers.items() if tensor.shape]
         return flows + [pair for readers in sharing for pair in pairwise(readers)]

@@ -6,6 +6,7 @@ from bisect import bisect_right
 from collections import Counter
 from dataclasses import replace
 
+from akg.dsl.analysis.contractions import narrows_sums
 from akg.dsl.analysis.dependences import is_injective, overwrites_its_input, reads_of
 from akg.dsl.analysis.loop_nests import has_contraction
 from akg.dsl.analysis.measures import measure
@@ -105,6 +106,9 @@ class _Inliner:
         gain = apart / max(repeats * cost, 1e-9)
         gain = max(gain, 1) if self._is_widened_in_staging(producer, hosts) else gain
         if gain < 1 or (repeats > 1 and not repeating and not isinstance(producer.value, Load)):
+            return False
+        sources = [self.block.get(n) for each in reads(producer) for n in self.writers.get(each, ())]
+        if repeats > 1 and any(isinstance(each, Assign) and narrows_sums(producer, each) for each in sources):
             return False
         edges = self.policy.edges([tensor], [host.target.tensor for host in hosts])
         measures = measure(tensor, len(self.policy.consumers.get(tensor, ())), ZERO, max(1, repeats), gain)

@@ -8,7 +8,7 @@ import akg
 
 @pytest.mark.parametrize(("type", "zero_point"), [("u8", 0), ("u8", 131), ("i8", -5), ("i16", 1), ("u16", 40001)])
 def test_it_is_exact_beside_every_tie(type, zero_point):
-    limits, scales = np.iinfo(f"{type[0]}{int(type[1:]) // 8}"), np.float32([0.03435423, 1.9999999, 3, 7e-11])
+    limits, scales = np.iinfo(f"{type[0]}{int(type[1:]) // 8}"), np.float32([0.03435423, 2 - 2.0**-23, 3, 7e-11])
     results = [f"{type}(round(x[{n}, :] / {float(scale)}) + {zero_point})" for n, scale in enumerate(scales)]
     source = f"""op f(x: f32[4, N], s: f32[4], z: {type}) -> (y, w) {{
       y, w = reshape(concat([{", ".join(results)}]), [4, N]), quantize(x, s[:, None], z)
