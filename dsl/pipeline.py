@@ -35,6 +35,7 @@ from akg.dsl.transforms.inlining import inline_producers
 from akg.dsl.transforms.normalise import canonicalise, read_before_writing, separate_reductions
 from akg.dsl.transforms.normalisers import defer_normalisers
 from akg.dsl.transforms.padding import pad_windows
+from akg.dsl.transforms.pivots import block_pivot_steps
 from akg.dsl.transforms.scatters import parallelise_scatters
 from akg.dsl.transforms.slices import loop_over_data_extents, name_slice_bounds
 from akg.dsl.transforms.steering import simplify_control_flow
@@ -64,7 +65,9 @@ def compile_program(program: Program, target: Target, options: Options, trace: T
         program = loop_over_data_extents(normalise(program, trace))
         if (narrowed := narrow_products(program, target.matrix)) is not program:
             program = trace("dot-products", normalise(narrowed))
-        program = trace("padding", pad_windows(program) if target.matrix and target.matrix.filters else program)
+        if target.matrix and target.matrix.filters:
+            program = trace("padding", pad_windows(program))
+            program = trace("pivots", program if options.round_each else block_pivot_steps(program))
         program = trace("scatters", program if options.round_each else parallelise_scatters(program, target))
 
         # Rules name the statements as they stand here, before any is unrolled or inlined.

@@ -31,6 +31,7 @@ BITCASTS = {f"bitcast_{type}": type for type in Type if type.bits >= 16 and (typ
 
 Kind = Literal["sum", "prod", "max", "min", "argmax", "argmin"]  # `any` and `all` are `max` and `min` of bools
 COMBINE: dict[Kind, str] = {"sum": "add", "prod": "mul", "max": "max", "min": "min"}
+REDUCTION_KINDS = {operation: kind for kind, operation in COMBINE.items()}
 
 
 @dataclass(frozen=True, eq=False)

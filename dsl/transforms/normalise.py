@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from akg.dsl.analysis.dependences import is_injective, overwrites_its_input, reads_of
 from akg.dsl.analysis.loop_nests import is_nest
-from akg.dsl.ir.expression import COMBINE, TRUE, Axis, Constant, Expression, Reduction, Tensor, apply
+from akg.dsl.ir.expression import REDUCTION_KINDS, TRUE, Axis, Constant, Expression, Reduction, Tensor, apply
 from akg.dsl.ir.index import ZERO
 from akg.dsl.ir.program import Assign, Branch, Loop, Program, Statement
 from akg.dsl.ir.ranges import Ranges, is_pure
@@ -28,8 +28,6 @@ from akg.dsl.ir.statements import (
 )
 from akg.dsl.ir.traversal import Replacement, Rewriter, Substitution, guarded, loads
 from akg.dsl.transforms.constants import Folder
-
-_KINDS = {operation: kind for kind, operation in COMBINE.items()}
 
 
 def simplify(statement: Assign, ranges: Ranges) -> Assign:
@@ -77,11 +75,13 @@ def _without_combine(statement: Assign) -> Assign:
     used = statement.target.symbols
     kept = tuple(axis for axis in statement.axes if axis.symbol in used)
     reduced = tuple(axis for axis in statement.axes if axis.symbol not in used)
-    if not is_injective(kept, statement.target) or (reduced and statement.combine not in _KINDS):
+    if not is_injective(kept, statement.target) or (reduced and statement.combine not in REDUCTION_KINDS):
         return statement
     if reduced and not (all(axis.extent.known for axis in reduced) or cannot_fault(statement.target, Ranges(kept))):
         return statement  # with no points to add, the target must not even be touched
-    value = Reduction(_KINDS[statement.combine], reduced, statement.value, TRUE) if reduced else statement.value
+    value = (
+        Reduction(REDUCTION_KINDS[statement.combine], reduced, statement.value, TRUE) if reduced else statement.value
+    )
     return Assign(kept, statement.target, apply(statement.combine, statement.target, value), statement.origin)
 
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from akg.dsl.analysis.loop_nests import is_nest
 from akg.dsl.analysis.work import Sizes
-from akg.dsl.ir.expression import COMBINE, TRUE, Axis, Load, Reduction, Tensor, apply, identity
+from akg.dsl.ir.expression import REDUCTION_KINDS, TRUE, Axis, Load, Reduction, Tensor, apply, identity
 from akg.dsl.ir.index import Index, Symbol, ceiling, index, least, volume
 from akg.dsl.ir.program import Assign, Loop, Program, Statement
 from akg.dsl.ir.ranges import Ranges
@@ -21,7 +21,6 @@ _FEWEST_POINTS = 1 << 15  # fewer take about as long as waking the threads
 _NARROWEST_STRIP = 128  # bytes; two cache lines, since processors fetch them in pairs
 _MOST_COPIES, _POINTS_PER_COPIED_ELEMENT = 64, 8
 _BLOCK = 1024  # points in a row that go to one copy
-_KINDS = {operation: kind for kind, operation in COMBINE.items()}
 
 
 def parallelise_scatters(program: Program, target: Target) -> Program:
@@ -59,7 +58,7 @@ def _parallel(statement: Assign, sizes: Sizes, names: Names, target: Target) -> 
     copies = (
         min(_MOST_COPIES, sizes.points(statement.axes) // (_POINTS_PER_COPIED_ELEMENT * elements)) if elements else 0
     )
-    if statement.combine in _KINDS and copies > 1:
+    if statement.combine in REDUCTION_KINDS and copies > 1:
         return _with_private_copies(statement, copies, names)
     return [statement]
 
@@ -81,7 +80,7 @@ def _in_strips(statement: Assign, columns: Axis, width: int) -> Loop:
 def _with_private_copies(statement: Assign, copies: int, names: Names) -> list[Statement]:
     """Each task fills a copy of the target, and the copies are then combined. Sizes alone decide their number."""
     assert statement.combine
-    tensor, origin, kind = statement.target.tensor, statement.origin, _KINDS[statement.combine]
+    tensor, origin, kind = statement.target.tensor, statement.origin, REDUCTION_KINDS[statement.combine]
     longest = max(
         statement.axes, key=lambda axis: (axis.index not in statement.target.subscripts, axis.extent.known or _BLOCK)
     )
