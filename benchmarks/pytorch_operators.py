@@ -3,7 +3,7 @@
     python benchmarks/pytorch_operators.py [PATTERN] [--samples 3] [--target cpu] [--verbose]
 
 It takes every operator that supports float32 on the CPU, with a few of its samples, evenly spaced. One counts as whole
-if Dynamo captures every sample, akg leaves PyTorch no node that computes, and the results are eager PyTorch's. The
+if `torch.compile` takes every sample, akg leaves PyTorch no node that computes, and the results are eager PyTorch's. The
 values of `empty` and its kin are not compared. The exit status is 1 if a result is wrong.
 """
 
@@ -29,12 +29,19 @@ def outcome_of(operator: Any, sample: Any, target: str) -> tuple[str, str]:
         return function(*tree_map_only(torch.Tensor, torch.clone, (sample.input, sample.args, sample.kwargs)))
 
     torch.compiler.reset()
-    report, wanted = Report(), run(call)
+    try:
+        report, wanted = Report(), run(call)
+    except (RuntimeError, AssertionError) as error:
+        return "beyond eager PyTorch", str(error)
     options = {"report": report, "target": target}
     try:
         results = run(torch.compile(call, backend="akg", dynamic=False, fullgraph=True, options=options))
-    except torch._dynamo.exc.TorchDynamoException as error:
-        return ("failed", str(error)) if "akg" in str(error) else ("not captured by Dynamo", str(error))
+    except Exception as error:
+        try:
+            run(torch.compile(call, backend="aot_eager", dynamic=False, fullgraph=True))
+        except Exception:
+            return "beyond torch.compile", str(error)
+        return "failed", str(error)
     if report.failures:
         return "failed", report.failures[0]
     if report.left:
@@ -56,9 +63,11 @@ def main() -> int:
     options, counts = parser.parse_args(), Counter[str]()
     warnings.simplefilter("ignore")
     for operator in op_db:
-        if not (operator.supports_dtype(torch.float32, "cpu") and re.search(options.pattern, operator.full_name)):
+        runs_here = operator.supports_dtype(torch.float32, "cpu") and "jiterator" not in operator.name  # needs a GPU
+        if not (runs_here and re.search(options.pattern, operator.full_name)):
             continue
-        samples = list(operator.sample_inputs("cpu", torch.float32))
+        if not (samples := list(operator.sample_inputs("cpu", torch.float32))):
+            continue
         chosen = sorted({len(samples) * (2 * n + 1) // (2 * options.samples) for n in range(options.samples)})
         outcomes = (outcome_of(operator, samples[n], options.target) for n in chosen)
         outcome, details = next((each for each in outcomes if each[0] != "whole"), ("whole", ""))

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import math
+
 from akg.dsl.analysis.contractions import contractions_in
 from akg.dsl.analysis.dependences import is_injective
 from akg.dsl.budget import answer
 from akg.dsl.ir.expression import Reduction
 from akg.dsl.ir.program import Assign, Branch, Loop, Statement, assignments
-from akg.dsl.ir.statements import is_box
+from akg.dsl.ir.statements import is_box, reduction_of
 from akg.dsl.ir.traversal import loads, walk
 from akg.dsl.polyhedra import Polyhedra
 
 _MOST_STATEMENTS = 12  # dependence analysis is quadratic in this
+_LARGE_MATRIX = 4096  # elements; the time of a product with one dwarfs that of starting its kernel
 
 
 def is_nest(statement: Statement) -> bool:
@@ -23,8 +26,18 @@ def is_nest(statement: Statement) -> bool:
         isinstance(statement, Loop)
         and len(inner) <= _MOST_STATEMENTS
         and answer(lambda: _is_affine(statement, Polyhedra()), False)
-        and not any(map(has_contraction, inner))
+        and not any(has_contraction(each) or _applies_fixed_matrix(each) for each in inner)
     )
+
+
+def _applies_fixed_matrix(statement: Assign) -> bool:
+    """Whether it reduces the same large matrix in every iteration, as a recurrent layer does for a single sequence."""
+    if not (statement.axes and (reduction := reduction_of(statement))):
+        return False
+    axes = (*statement.axes, *reduction.axes)
+    own = {axis.symbol for axis in axes if axis.extent.known != 1}
+    is_large = math.prod(axis.extent.known or 0 for axis in axes) >= _LARGE_MATRIX
+    return is_large and any(load.symbols == own for load in loads(reduction.value))
 
 
 def _is_affine(statement: Statement, polyhedra: Polyhedra) -> bool:

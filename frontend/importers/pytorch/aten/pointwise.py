@@ -39,6 +39,8 @@ _ARITHMETIC: dict[str, Formula] = {name: partial(function, name) for name in _BU
 _ORDER_AND_LOGIC: dict[str, Formula] = {
     "maximum clamp_min": partial(function, "max"),
     "minimum clamp_max": partial(function, "min"),
+    "fmax": lambda a, b: where((a > b) | (b != b), a, b),
+    "fmin": lambda a, b: where((a < b) | (b != b), a, b),
     "bitwise_and.Tensor bitwise_and.Scalar logical_and": operator.and_,
     "bitwise_or.Tensor bitwise_or.Scalar logical_or": operator.or_,
     "bitwise_xor.Tensor bitwise_xor.Scalar logical_xor": operator.xor,

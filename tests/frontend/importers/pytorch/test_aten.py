@@ -50,6 +50,8 @@ def mixed(x, n):
         (x > 0.5) * (n != 0) | (n == -3),
         torch.where(n < 0, x, -x).clamp(max=0.3),
         (x * 3).to(torch.int8) * 100,
+        torch.fmax(x.log(), n / 2),
+        torch.fmin(n / 2, x.log()),
         n.any(),
         n.any(dim=()),
         n + torch.arange(-0.9, 9, 2.2, dtype=torch.int32),
