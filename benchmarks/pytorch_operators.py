@@ -3,8 +3,8 @@
     python benchmarks/pytorch_operators.py [PATTERN] [--samples 3] [--target cpu] [--verbose]
 
 It takes every operator that supports float32 on the CPU, with a few of its samples, evenly spaced. One counts as whole
-if `torch.compile` takes every sample, akg leaves PyTorch no node that computes, and the results are eager PyTorch's. The
-values of `empty` and its kin are not compared. The exit status is 1 if a result is wrong.
+if `torch.compile` takes every sample, akg leaves PyTorch no node that computes, and the results are eager PyTorch's.
+The values of `empty` and its kin are not compared. The exit status is 1 if a result is wrong.
 """
 
 import argparse

@@ -29,7 +29,6 @@ def count_first(graph: Graph) -> dict[Any, Node]:
             count = counts[expression_of(new[0])] = graph.call_function(aten._local_scalar_dense.default, (total,))
             count.meta["val"] = new[0]
             if node.target is aten.nonzero.default:
-                node.target, node.kwargs = aten.nonzero_static.default, {"size": count}
                 continue
             places, keys = _add(node, aten.nonzero_static.default, mask, size=count), list(node.args[1])
             columns = [_add(node, aten.select.int, places, 1, axis) for axis in range(mask.meta["val"].dim())]

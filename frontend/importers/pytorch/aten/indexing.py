@@ -97,8 +97,10 @@ def _masked_scatter(context: Context, x: Value, mask: Value, source: Value) -> V
     return graph.define(shape, lambda *at: where(mask[at], flat[places[at] - 1], x[at]), x.type)
 
 
-@lowers("nonzero_static")
-def _nonzero(context: Context, x: Value, count: Size, fill: int) -> Value:
+@lowers("nonzero nonzero_static")
+def _nonzero(context: Context, x: Value, _: Size | None = None, fill: int = -1) -> Value:
+    """For `nonzero`, an earlier region has counted."""
+    count = context.shape[0]
     graph, flat, places = context.graph, _flat(x), _counts_so_far(x)
 
     def place(i: Term) -> list[Term]:

@@ -86,7 +86,7 @@ def scattered(x, index):
 
 def selected(x):
     mask = x > 0
-    return x.nonzero(), mask[0].nonzero() + 1, (x[:, mask[1]] * 2).sum(1), x[x > 9]
+    return x.nonzero(), mask[0].nonzero() + 1, (x[:, mask[1]] * 2).sum(1), x[x > 9], x[:0].nonzero().sum(0)
 
 
 def bagged(table, index, starts):
@@ -176,7 +176,7 @@ def test_every_core_operator_that_computes_on_real_tensors_is_ours():
     assert {str(each).removeprefix("aten.").removesuffix(".default") for each in others} == {
         *("_fft_c2r", "_fft_r2c"),  # complex
         *("_local_scalar_dense", "as_strided", "empty.memory_format", "empty_strided", "resize_"),  # compute nothing
-        *("atan2.out", "nonzero"),  # reach the table as `atan2` and `nonzero_static`
+        "atan2.out",  # reaches the table as `atan2`
     }
 
 

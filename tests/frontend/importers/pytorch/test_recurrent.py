@@ -7,7 +7,9 @@ from networks import agrees, normal
 from torch import nn
 
 import akg
+from akg.dsl.graph.printer import format_graph
 from akg.importers.pytorch import regions
+from akg.importers.pytorch.exported.translation import translate_file
 from akg.pytorch import FallbackWarning, Report
 
 LAYERS = [
@@ -53,3 +55,12 @@ def test_other_backends_trace_as_before(traced):
     backend = torch._dynamo.testing.AotEagerAndRecordGraphs()
     torch.compile(nn.RNN(3, 4), backend=backend)(torch.ones(2, 1, 3))
     assert "akg" not in backend.fw_graphs[0].code and "tanh" in backend.fw_graphs[0].code
+
+
+def test_an_exported_layer_is_one_loop_too(tmp_path):
+    layer, x = nn.GRU(3, 4).double(), normal(5, 2, 3)
+    torch.export.save(torch.export.export(layer, (x,)), path := tmp_path / "layer.pt2")
+    model = translate_file(path)
+    source = format_graph(model.graph)
+    assert source.count("gru(") == 1
+    torch.testing.assert_close(akg.loads(source, target="reference").graph(x, **model.weights), layer(x))
