@@ -12,7 +12,7 @@ from akg.dsl.ir.expression import Axis, Load, Tensor
 from akg.dsl.ir.index import Index, Quotient, Remainder
 from akg.dsl.ir.program import Assign, Program
 from akg.dsl.ir.ranges import Ranges
-from akg.dsl.ir.statements import RECOMPUTED
+from akg.dsl.ir.statements import RECOMPUTED, reduction_of
 from akg.dsl.ir.traversal import walk
 from akg.dsl.options import Options, Tile
 from akg.dsl.schedule.candidates import Candidates
@@ -125,6 +125,8 @@ class Planner:
         tiling = Tiling(region, list(self._tile_splits(region, model, tile)), self.target)
         if self.limit < math.inf and Ranges().highest(tiling.footprint) > self.limit:
             return None
+        if _repeats_without_bound(tiling):
+            return None
         axes = ", ".join(f"{tiled.axis.symbol.name} < {tiled.axis.extent}" for tiled in region.tiled_dimensions)
         key = f"{', '.join(result.target.tensor.name for result in region.results)} over {axes}"
         key += " in blocks" * bool(region.serial)
@@ -192,6 +194,21 @@ class Planner:
                 reuses = any(n not in stage.depends or stage.weight_bytes for stage in model.stages)
                 shared = tasks >= self.target.units and reuses
                 yield TileSplit.of(tiled, size, _TILES_PER_TASK if shared else 1)
+
+
+def _repeats_without_bound(tiling: Tiling) -> bool:
+    """Whether each tile along a dynamic size computes a part of some reduction that grows with that size.
+
+    The work is then quadratic, which the cost model misses, since it takes the size to be small.
+    """
+    counters = [split.counter.symbol for split in tiling.parallel_splits if split.counter.extent.terms]
+    for statement in filter(reduction_of, tiling.region.locals.values()) if counters else ():
+        box = tiling.box(statement).values()
+        for counter in counters:
+            lengths = [tiling.ranges.highest(interval.length) for interval in box if counter in interval.symbols]
+            if lengths and all(map(math.isinf, lengths)):
+                return True
+    return False
 
 
 def _row_alignment(rows: Axis, unit: MatrixUnit) -> int:

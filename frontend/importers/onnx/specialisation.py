@@ -49,6 +49,7 @@ def _patterns(
     network: Network, shapes: Sequence[Shape], fixed: Collection[Dimension], numbers: Collection[int]
 ) -> tuple[Pattern, ...]:
     sizes_by_name: dict[str, list[int]] = {}
+    singles = _batches_of_one(network, shapes)
     patterns = []
     for number, (each, shape) in enumerate(zip(network.inputs, shapes, strict=True)):
         pattern: list[int | str] = list(shape)
@@ -57,6 +58,7 @@ def _patterns(
                 isinstance(name, str)
                 and 0 <= size < _LARGEST_DYNAMIC
                 and size not in numbers
+                and (name, size) not in singles
                 and (number, axis) not in fixed
             ):
                 sizes = sizes_by_name.setdefault(name, [])
@@ -64,3 +66,9 @@ def _patterns(
                 pattern[axis] = name + "'" * sizes.index(size)
         patterns.append(tuple(pattern))
     return tuple(patterns)
+
+
+def _batches_of_one(network: Network, shapes: Sequence[Shape]) -> set[tuple[int | str, int]]:
+    """Those of the part after a split, as names with their size. A speech model's decoder is quicker if it knows."""
+    tensors = [pair for pair in zip(network.inputs, shapes, strict=True) if pair[0].array_of_sizes is None]
+    return {(each.shape[0], 1) for each, shape in tensors if network.numbers and len(shape) > 2 and shape[0] == 1}

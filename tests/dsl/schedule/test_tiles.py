@@ -8,6 +8,7 @@ import akg
 from akg.compiler.settings import Settings
 from akg.compiler.sources import Source
 from akg.compiler.specialisations import named_specialisation
+from akg.dsl import pipeline
 from akg.dsl.analysis.footprints import Interval, footprint
 from akg.dsl.ir.expression import TRUE, Axis, compare
 from akg.dsl.ir.index import Symbol, evaluate, index, symbol, volume
@@ -15,6 +16,7 @@ from akg.dsl.ir.ranges import Ranges, Simplifier
 from akg.dsl.options import Tile
 from akg.dsl.pipeline import compile_program
 from akg.dsl.schedule import region
+from akg.dsl.target import Memory
 from akg.dsl.trace import Trace
 from akg.runtime.scope import Scope
 
@@ -86,3 +88,24 @@ def test_weights_are_packed_once_for_many_rows_of_a_dynamic_batch():
     assert evaluate(tasks, {Symbol("M"): 1000}) == evaluate(tasks, {Symbol("M"): 1})
     a, b = normal(1100, 512), normal(512, 2048)
     assert_close(akg.loads(source).f(a, b), a.astype(float) @ b)
+
+
+def test_no_tile_along_a_dynamic_size_repeats_a_product_of_that_size(monkeypatch, tmp_path):
+    source = """op f(x: f32[N, 64, T], u: f32[64, 32, 8], v: f32[32, 32, 7], w: f32[32, 32, 7], p: f32[1, 32, 7])
+        -> (y) {
+      up = conv_transpose1d(leaky_relu(x, 0.1), u, stride = 4, padding = 2)
+      a = conv1d(leaky_relu(up, 0.1), v, padding = 9, dilation = 3) + up
+      b = conv1d(leaky_relu(a, 0.1), w, padding = 36, dilation = 12) + a
+      y = tanh(conv1d(leaky_relu(b, 0.1), p, padding = 3))
+    }"""
+    modules, place = [], pipeline.plan_workspace
+    monkeypatch.setattr(pipeline, "plan_workspace", lambda module: modules.append(module) or place(module))
+    caches = [("L1", 48 << 10, 64), ("L2", 1280 << 10, 32), ("L3", 24 << 20, 12)]  # with these, the fusion looks cheap
+    memories = {"memories": tuple(Memory(name=name, bytes=size, bytes_per_cycle=rate) for name, size, rate in caches)}
+    planner = pipeline.Planner
+    monkeypatch.setattr(pipeline, "Planner", lambda p, target, o: planner(p, target.model_copy(update=memories), o))
+    monkeypatch.setenv("AKG_CACHE_DIR", str(tmp_path))
+    weights = {"u": normal(64, 32, 8), "v": normal(32, 32, 7), "w": normal(32, 32, 7, seed=1), "p": normal(1, 32, 7)}
+    akg.loads(source, dynamic=["N", "T"]).f.bind(**weights)(normal(2, 64, 9))
+    [module] = [each for each in modules if each.interface.sizes]
+    assert all(buffer.tensor.bytes.known for kernel in module.steps for buffer in kernel.buffers)
