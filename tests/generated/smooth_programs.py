@@ -94,7 +94,7 @@ class Writer:
         if same := [name for name, extent in indices.items() if extent == size]:
             stop = self.random.choice([size, size, f"{self.random.choice(same)} + 1"])
         term = self.value(inner, depth - 1)
-        term = f"{term} * {self.read(inner)}" if kind == "sum" else f"1 + 0.5 * sin({term})" if kind == "prod" else term
+        term = f"{term} * {self.read(inner)}" if kind == "sum" else f"1 + 0.1 * sin({term})" if kind == "prod" else term
         where = f" if {self.condition(inner)}" if kind in ("sum", "prod") and self.random.random() < 0.25 else ""
         return f"{kind}({term} for {index} in range({stop}){where})"
 
