@@ -65,7 +65,7 @@ class Derivative:
         }
         program = expand_histories(program, [loop for loop in loops if not stretches[loop]])
         lengths = [stretches.get(statement) for statement in program.body]
-        program = _without_element_axes(rename_to_ssa(program))
+        program = _with_axis_names_freed(rename_to_ssa(program))
         checkpoints = {each: length for each, length in zip(program.body, lengths, strict=True) if length}
         active = self._active(program.body, seeds)
         tensors = {*(parameter.tensor for parameter in self.inputs), *seeds.values()}
@@ -137,9 +137,12 @@ def _named(tensor: Tensor, name: str) -> Tensor:
     return Tensor(name, tensor.type, tensor.shape)
 
 
-def _without_element_axes(program: Program) -> Program:
-    """Frees the names of `element_axes` for the gradients. An earlier derivative's were freed in the same way."""
-    renaming = Renaming(lambda name: name, lambda name: symbol("'" + name if name[0] in "@'" else name))
+def _with_axis_names_freed(program: Program) -> Program:
+    """Frees names such as `@0` and `t.stretch` for new axes, since an earlier derivative may have used them."""
+    sizes = {size.name for size in program.interface.sizes}
+    renaming = Renaming(
+        lambda name: name, lambda name: symbol(name if name.isidentifier() or name in sizes else "'" + name)
+    )
     return replace(program, body=tuple(map(renaming.statement, program.body)))
 
 

@@ -20,6 +20,7 @@ from akg.dsl.ir.traversal import Replacement, parts_of, tree_size, walk
 from akg.dsl.ir.types import Type
 from akg.dsl.sema.builtin_names import BUILTIN_NAMES
 from akg.dsl.transforms.normalise import read_before_writing
+from akg.dsl.transforms.values import adopt_outputs, drop_dead_code, eliminate_common_subexpressions
 
 RESERVED = {"true", "false", "inf", "nan", "pi", "inout", "require", "range", *keyword.kwlist, *BUILTIN_NAMES}
 
@@ -29,6 +30,7 @@ _INDICES = "ijklmn"
 
 
 def format_as_source(program: Program) -> str:
+    program = adopt_outputs(drop_dead_code(eliminate_common_subexpressions(program)))  # without idle copies
     program = _with_plain_names(_with_shared_values_named(read_before_writing(program)))
     interface = program.interface
     inputs = [p for p in interface.parameters if p.role != "out"]

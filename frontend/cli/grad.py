@@ -26,17 +26,19 @@ def grad(
     """Print an operator's backward as .akg source."""
     from akg.compiler.files import write_file
     from akg.compiler.gradients import derivative_for
-    from akg.compiler.specialisations import differentiable_program
+    from akg.compiler.specialisations import differentiable_instance
     from akg.dsl.graph.program_source import format_as_source
 
     check_output(output)
     scope = open_source(file, settings)
-    forward = differentiable_program(scope.unit, name)
+    instance, named = differentiable_instance(scope.unit, name)
+    forward = instance.program
     tensors = [parameter.tensor.name for parameter in forward.interface.parameters if parameter.role != "out"]
     for unknown in (each for each in inputs or () if each not in tensors):
         raise CallError(with_suggestion(f"{name} has no tensor parameter {unknown}", unknown, tensors))
-    backward = derivative_for(forward, inputs or ()).program(scope.provider.target)
-    text = f"# The gradients of `{name}`.\n{format_as_source(backward)}"
+    backward = derivative_for(forward, inputs or named).program(scope.provider.target)
+    text = f"# The gradients of {instance.label}.\n# Any attribute that is not named there has its default.\n"
+    text += format_as_source(backward)
     if output:
         write_file(output, text.encode())
     else:

@@ -98,11 +98,14 @@ def named_specialisation(unit: SourceUnit, name: str, target: Target) -> Special
         return kernel_specialisation(_named_instance(unit, name, is_general=False), target)
 
 
-def differentiable_program(unit: SourceUnit, name: str) -> Program:
-    """The kernel or the operator of this name, with its marks. An operator's sizes stay symbolic if they can."""
+def differentiable_instance(unit: SourceUnit, name: str) -> tuple[Specialisation, list[str]]:
+    """The kernel or the operator of this name, with its marks, and the inputs that a backward kernel names.
+
+    An operator's sizes stay symbolic, unless it needs a kernel or an example for the value of an attribute.
+    """
     with compiling(name):
         instance = _named_instance(unit, name, is_general=True)
-        return specialisation_of(instance.operator, instance.arguments, name=name, marked=True).program
+        return specialisation_of(instance.operator, instance.arguments, name=name, marked=True), instance.backward or []
 
 
 def _named_instance(unit: SourceUnit, name: str, is_general: bool) -> KernelInstance:
@@ -114,7 +117,8 @@ def _named_instance(unit: SourceUnit, name: str, is_general: bool) -> KernelInst
     if (operator := unit.find(name)) is None:
         hint = suggestion(name, [*(kernel.name for kernel in kernels_of(unit)), *unit.operators], quote="")
         raise CompileError.at(None, f"there is no operator or kernel {name} in {unit.name}", hint)
-    for arguments in general_instances(operator) if is_general else ():
+    needs_values = any(each.kind != "tensor" and not each.optional for each in operator.parameters)
+    for arguments in general_instances(operator) if is_general and not needs_values else ():
         with suppress(CallError, CompileError):
             specialise(operator, arguments)
             return KernelInstance(name, operator, arguments, operator.span)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -44,7 +45,7 @@ def declared_backwards(unit: SourceUnit) -> Iterator[tuple[DeclaredOperator, Map
 
 def both_gradients(
     operator: DeclaredOperator, arguments: Mapping[str, Argument], seed: int
-) -> tuple[Arrays, Arrays, Arrays]:
+) -> Iterator[tuple[Arrays, Arrays, Arrays]]:
     """Random arguments, and the declared and the derived gradients there. Half floats become `f32`, to avoid ties."""
     wide = {
         name: replace(each, type=Type.F32) if isinstance(each, TensorSpec) and each.type.is_half else each
@@ -57,11 +58,10 @@ def both_gradients(
     rng = np.random.default_rng(seed)
     sizes = random_sizes(declared.interface, rng, _TYPICAL_SIZE)
     given = random_arguments(declared.interface, rng, sizes)
-    try:
-        return given, _run(declared, given, sizes), _run(derived, given, sizes)
-    except OutOfBounds:
-        given = with_zero_integers(given)
-        return given, _run(declared, given, sizes), _run(derived, given, sizes)
+    # With zeros, every subscript from data is the same, which shows an `=` that should have been a `+=`.
+    for trial in (given, with_zero_integers(given)):
+        with suppress(OutOfBounds):
+            yield trial, _run(declared, trial, sizes), _run(derived, trial, sizes)
 
 
 def _run(program: Program, inputs: Arrays, sizes: dict[Symbol, int]) -> Arrays:

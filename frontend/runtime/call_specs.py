@@ -9,6 +9,7 @@ import weakref
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, reduce
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -76,7 +77,17 @@ class CallSpec:
         names = [name for name, is_mapped in zip(self.tensors, mapped, strict=True) if is_mapped]
         return replace(self, operator=self.operator.derive("vmap", *names))
 
-    def specialisation(self, kinds: Sequence[TensorKind]) -> Specialisation:
+    def varying_results(self, kinds: Sequence[TensorKind], varying: Sequence[bool]) -> list[bool]:
+        """For each result, whether it has a gradient with respect to any of the `varying` tensors."""
+        from akg.dsl.autodiff.activity import active_tensors
+
+        program, names = self.specialisation(kinds, marked=True).program, set(compress(self.tensors, varying))
+        inputs = [each.tensor for each in program.interface.parameters if each.tensor.name in names]
+        results = [each.tensor for each in program.interface.parameters if each.role != "in"]
+        active = active_tensors(program.body, inputs, results, ())
+        return [result in active for result in results]
+
+    def specialisation(self, kinds: Sequence[TensorKind], marked: bool = False) -> Specialisation:
         """The Program for tensors of these kinds, from which the results' types and shapes follow."""
         placeholders = [np.broadcast_to(np.zeros((), kind.dtype), [1] * len(kind.shape)) for kind in kinds]
         arguments, given = (
@@ -85,7 +96,7 @@ class CallSpec:
         )
         arguments.tensors |= given
         with compiling(self.operator.name):
-            return self.operator._specialise(arguments, [tensor.shape for tensor in arguments.tensors.values()])
+            return self.operator._specialise(arguments, [tensor.shape for tensor in arguments.tensors.values()], marked)
 
 
 def is_recordable(function: Function, named: Mapping[str, Any]) -> bool:
@@ -104,6 +115,11 @@ def sorted_arguments(
         elif name in given:
             values[name] = given[name]
     return tensors, values
+
+
+def attribute_error(operator: Operator, name: str, reason: str) -> CallError:
+    cause = f"{name} is an attribute, which is fixed when the operator is compiled, but its value {reason}"
+    return CallError(f"{operator.name}: {cause}; declare it as a tensor, such as `{name}: f32`")
 
 
 @lru_cache(1024)

@@ -90,6 +90,10 @@ class Function(ABC):
         except MemoryError as error:
             raise OutOfMemory(f"{self.name}: {str(error) or 'out of memory'}") from None
 
+    def __deepcopy__(self, memo: dict[int, Any]) -> Function:
+        """Like any function, it is shared by the copies of a model that holds it."""
+        return self
+
     @abstractmethod
     def _plan(self, arguments: Arguments) -> Plan:
         """Compiles if need be. Raises CallError if the arguments don't fit."""

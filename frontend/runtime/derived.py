@@ -29,6 +29,9 @@ class _Derived(Operator):
     def declared(self) -> Operator | None:
         return self.base.declared
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.base.derive, self.derivation[-1]
+
     def _dynamic_sizes(self) -> Collection[str]:
         return self.base._dynamic_sizes()
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Collection, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 from akg.compiler.dynamic_sizes import Dimension, sizes_in
 from akg.compiler.files import digest
@@ -39,6 +39,9 @@ class GraphOperator(Operator):
     @property
     def declared(self) -> None:
         return None
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(f"{self.name} is an imported model, which cannot be pickled; import its file again instead")
 
     def _describe(self, name: str) -> dict[str, Any]:
         return {

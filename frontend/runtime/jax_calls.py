@@ -17,8 +17,9 @@ from akg.backends.cpu.executable import Loaded
 from akg.compiler.files import digest
 from akg.dsl.errors import CallError
 from akg.dsl.ir.dtypes import DTYPES
+from akg.dsl.ir.types import Type
 from akg.runtime.arrays import element_type
-from akg.runtime.call_specs import CallSpec, TensorKind, is_recordable, sorted_arguments, spec_from
+from akg.runtime.call_specs import CallSpec, TensorKind, attribute_error, is_recordable, sorted_arguments, spec_from
 from akg.runtime.calls import Function
 from akg.runtime.operators import Operator
 
@@ -35,7 +36,11 @@ def call(function: Function, positional: Sequence[Any], named: dict[str, Any]) -
     spec = CallSpec(function, tuple(tensors), values)
     if spec.updated:
         raise CallError(f"{function.name} updates {spec.updated[0]}, but JAX's arrays never change; return it instead")
+    for name in (name for name, value in values.items() if isinstance(value, jax.core.Tracer)):
+        raise attribute_error(function, name, "is traced")
     for name, tensor in tensors.items():
+        if (declared := function.types.get(name)) and declared[0] in tuple(Type):
+            _check_not_narrowed(f"{function.name}: the declared type of {name}", DTYPES[Type(declared[0])])
         _check_not_narrowed(f"{function.name}: {name}", tensor.dtype)
     outputs = _differentiable(spec.text, *map(jax.numpy.asarray, tensors.values()))
     return outputs[0] if len(outputs) == 1 else tuple(outputs)
@@ -43,7 +48,9 @@ def call(function: Function, positional: Sequence[Any], named: dict[str, Any]) -
 
 def _check_not_narrowed(name: str, dtype: np.dtype[Any]) -> None:
     if (narrow := jax.dtypes.canonicalize_dtype(dtype)) != dtype:
-        raise CallError(f"{name} is {dtype}, which JAX would cut to {narrow}; cast it, or set jax_enable_x64")
+        raise CallError(
+            f"{name} is {dtype}, which JAX would cut to {narrow}; use the narrower type, or set jax_enable_x64"
+        )
 
 
 def _call(text: str, *tensors: Any) -> list[Any]:

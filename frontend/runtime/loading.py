@@ -63,6 +63,9 @@ class Operators:
             raise AttributeError(name)
         return self[name] if is_in_dynamo() else self.__dict__.setdefault(name, self[name])
 
+    def __deepcopy__(self, memo: dict[int, Any]) -> Operators:
+        return self
+
     def __iter__(self) -> Iterator[str]:
         return iter(self.__find(self.__settings))
 

@@ -13,7 +13,9 @@ from akg.backends.api import Backend
 from akg.compiler.compilation import Compilation
 from akg.compiler.dynamic_sizes import Dimension, declared_shapes, generalise, requested_patterns, sizes_in
 from akg.compiler.lock import compiling
+from akg.compiler.settings import Settings
 from akg.compiler.shapes import Pattern, Shape
+from akg.compiler.sources import Source
 from akg.compiler.specialisations import Specialisation, specialisation_of
 from akg.dsl.errors import CallError, CompileError
 from akg.dsl.ir.dtypes import DTYPES
@@ -65,6 +67,10 @@ class Operator(Function):
     def __repr__(self) -> str:
         return f"<akg operator {self.signature}>"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds where the source is and the options, and no code."""
+        return _reopened, (self.scope.source, self.scope.settings, self.name)
+
     def compilation(self, /, *positional: Any, **named: Any) -> Compilation:
         """What a call with these arguments compiles, with every size static."""
         return self.scope.compilation(self._static_specialisation(self._bind(positional, named)))
@@ -112,6 +118,8 @@ class Operator(Function):
 
         It takes this operator's arguments, and after them a gradient for each float result, where None stands for 0.
         """
+        if not all(isinstance(name, str) for name in inputs):
+            raise CallError(f'{self.name}: vjp takes each name as an argument of its own, as in vjp("x", "w")')
         required = [name for name, slot in self.parameters.items() if slot.is_tensor and not slot.optional]
         return self.derive("vjp", *(inputs or filter(self.may_be_float, required)))
 
@@ -227,6 +235,10 @@ class BoundOperator(Operator):
     def declared(self) -> None:
         return None
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        weights = {name: Weight(np.asarray(each.array), True, each.is_literal) for name, each in self._weights.items()}
+        return BoundOperator, (self._operator, weights, self._attributes)
+
     def _new_derived(self, kind: str, inputs: Sequence[str]) -> Operator:
         if bound := self._weights.keys() & inputs:
             raise CallError(f"{self.name}: {min(bound)} is bound, so it has no gradient")
@@ -277,6 +289,10 @@ class BoundOperator(Operator):
         with compiling(self.name):
             program, recipes = prepare_weights(specialisation.program, self._weights, self.scope.provider.target)
         return replace(specialisation, program=program, recipes=recipes, as_written=specialisation.program)
+
+
+def _reopened(source: Source, settings: Settings, name: str) -> Operator:
+    return Operator(Scope(source, settings), name)
 
 
 def _description(operator: Declaration) -> dict[str, Any]:

@@ -7,7 +7,8 @@ text, so all of PyTorch's transforms compose.
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from functools import reduce
+from functools import lru_cache, reduce
+from itertools import compress
 from typing import Any, NoReturn
 
 import numpy as np
@@ -17,7 +18,7 @@ from akg.dsl.errors import CallError, CompileError
 from akg.dsl.ir.dtypes import DTYPES
 from akg.dsl.ir.index import Greatest, Index, Least, Quotient, Remainder, Symbol
 from akg.dsl.ir.types import Type
-from akg.runtime.call_specs import CallSpec, TensorKind, is_recordable, sorted_arguments, spec_from
+from akg.runtime.call_specs import CallSpec, TensorKind, attribute_error, is_recordable, sorted_arguments, spec_from
 from akg.runtime.calls import Function
 from akg.runtime.operators import Operator
 from akg.runtime.torch_tensors import is_traced
@@ -64,7 +65,8 @@ def call_under_dynamo(function: Function, positional: Sequence[Any], named: dict
         return _between_graphs(function, positional, named)
     text = _text_of(function, tuple(tensors), tuple(values), _as_constant(list(values.values())))
     inputs = _before_updates(updated, tensors, _autocast(function, tensors))
-    return _delivered(updated, tensors, torch.ops.akg.call(inputs, text))
+    call_of = _transformed if torch._C._are_functorch_transforms_active() else torch.ops.akg.call
+    return _delivered(updated, tensors, call_of(inputs, text))
 
 
 @torch.compiler.disable  # type: ignore[untyped-decorator]
@@ -88,6 +90,9 @@ def _sorted_arguments(
     operator: Operator, positional: Sequence[Any], named: Mapping[str, Any]
 ) -> tuple[dict[str, torch.Tensor], dict[str, Any]]:
     tensors, values = sorted_arguments(operator, positional, named, (torch.Tensor, np.ndarray))
+    for name, value in values.items():
+        if isinstance(value, torch.Tensor) and value.requires_grad and torch.is_grad_enabled():
+            raise attribute_error(operator, name, "requires a gradient")
     return {name: torch.as_tensor(tensor) for name, tensor in tensors.items()}, values
 
 
@@ -96,7 +101,12 @@ def _autocast(operator: Operator, tensors: Mapping[str, torch.Tensor]) -> list[t
     inputs = []
     for name, tensor in tensors.items():
         declared = operator.types.get(name)
-        if declared and tensor.is_floating_point() and torch.is_autocast_enabled(tensor.device.type):
+        if (
+            declared
+            and tensor.is_floating_point()
+            and not tensor.is_meta
+            and torch.is_autocast_enabled(tensor.device.type)
+        ):
             alike = [each.dtype for other, each in tensors.items() if operator.types.get(other) == declared]
             fixed = [dtype for type, dtype in TORCH_TYPES.items() if type.value == declared[0] and type.is_float]
             if not operator.parameters[name].inout:
@@ -131,11 +141,9 @@ def _call(tensors: list[torch.Tensor], spec: str) -> list[torch.Tensor]:
 
 @_call.register_fake  # type: ignore[untyped-decorator]
 def _infer_results(tensors: list[torch.Tensor], spec: str) -> list[torch.Tensor]:
-    symbolic = {str(size): size for tensor in tensors for size in tensor.shape if not isinstance(size, int)}
-    names = {text: f"n{number}" for number, text in enumerate(symbolic)}
+    kinds, sizes = _symbolic_kinds(tensors)
     try:
-        results = _results(spec, [kind_of(each, [names.get(str(n), n) for n in each.shape]) for each in tensors])
-        sizes = {Symbol(names[text]): size for text, size in symbolic.items()}
+        results = _results(spec, kinds)
         shapes = [[_evaluated(size, sizes) for size in result.shape] for result in results]
     except (CallError, CompileError, KeyError):  # it has no instance for all sizes, so the graph is for these alone
         results = _results(spec, [kind_of(each, list(map(int, each.shape))) for each in tensors])
@@ -143,6 +151,14 @@ def _infer_results(tensors: list[torch.Tensor], spec: str) -> list[torch.Tensor]
     return [
         tensors[0].new_empty(shape, dtype=TORCH_TYPES[each.type]) for each, shape in zip(results, shapes, strict=True)
     ]
+
+
+def _symbolic_kinds(tensors: Sequence[torch.Tensor]) -> tuple[tuple[TensorKind, ...], dict[Symbol, Any]]:
+    """With a name for each of PyTorch's symbolic sizes, and what each name stands for."""
+    symbolic = {str(size): size for tensor in tensors for size in tensor.shape if not isinstance(size, int)}
+    names = {text: f"n{number}" for number, text in enumerate(symbolic)}
+    kinds = tuple(kind_of(each, [names.get(str(n), n) for n in each.shape]) for each in tensors)
+    return kinds, {Symbol(names[text]): size for text, size in symbolic.items()}
 
 
 def kind_of(tensor: torch.Tensor, shape: Sequence[int | str]) -> TensorKind:
@@ -175,7 +191,20 @@ def gradients_by_operator(
     tensors = [*inputs, *(seed for seed in seeds if seed is not None)]
     if torch._C._are_functorch_transforms_active():
         return spread(_transformed(tensors, gradient.text), wanted)
+    if any(mapped := list(map(torch._C._functorch.is_legacy_batchedtensor, tensors))):
+        return spread(_call_older_batch(tensors, gradient.batched(mapped).text, mapped), wanted)
     return spread(_call(tensors, gradient.text), wanted)
+
+
+def _call_older_batch(tensors: Sequence[torch.Tensor], spec: str, mapped: Sequence[bool]) -> list[torch.Tensor]:
+    """`is_grads_batched`, and so a vectorised `jacobian`, uses an older vmap, which asks for no batching rule."""
+    torch._C._vmapmode_increment_nesting()
+    level = torch._C._vmapmode_decrement_nesting()
+    plain = [
+        torch._remove_batch_dim(t, level, 1, 0) if is_mapped else t
+        for t, is_mapped in zip(tensors, mapped, strict=True)
+    ]
+    return [torch._add_batch_dim(result, 0, level) for result in _call(plain, spec)]
 
 
 def spread(gradients: Iterable[torch.Tensor], wanted: Sequence[bool]) -> list[torch.Tensor | None]:
@@ -189,13 +218,30 @@ def _remember(ctx: Any, inputs: Any, output: Sequence[torch.Tensor]) -> None:
     ctx.save_for_backward(*tensors)
 
 
+def _remember_call(ctx: Any, inputs: Any, output: Sequence[torch.Tensor]) -> None:
+    """A buffer that is updated behind `stop_gradient`, such as a running mean, must stay out of autograd's graph."""
+    _remember(ctx, inputs, output)
+    tensors, spec = inputs
+    if spec_from(spec).updated:
+        constant = _constant_results(spec, _symbolic_kinds(tensors)[0], tuple(each.requires_grad for each in tensors))
+        ctx.mark_non_differentiable(*compress(output, constant))
+
+
+@lru_cache(1024)
+def _constant_results(spec: str, kinds: tuple[TensorKind, ...], varying: tuple[bool, ...]) -> list[bool]:
+    try:
+        return [not varies for varies in spec_from(spec).varying_results(kinds, varying)]
+    except (CallError, CompileError):  # it has no instance for all of these sizes, so any result may vary
+        return []
+
+
 def _gradients(ctx: Any, gradients: Sequence[torch.Tensor], wanted: Sequence[bool]) -> list[torch.Tensor | None]:
     seeds = [gradient if is_seeded else None for gradient, is_seeded in zip(gradients, ctx.seeded, strict=True)]
     return gradients_by_operator(spec_from(ctx.spec), ctx.saved_tensors, wanted, seeds)
 
 
 _call.register_autograd(
-    lambda ctx, gradients: (_gradients(ctx, gradients, ctx.needs_input_grad[0]), None), setup_context=_remember
+    lambda ctx, gradients: (_gradients(ctx, gradients, ctx.needs_input_grad[0]), None), setup_context=_remember_call
 )
 
 
@@ -211,9 +257,10 @@ def _call_batch(info: Any, axes: Any, tensors: list[torch.Tensor], spec: str) ->
     return results, [0] * len(results)
 
 
+@torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
 def _transformed(tensors: list[torch.Tensor], spec: str) -> Any:
-    transforms = {each.key().name for each in torch._C._functorch.get_interpreter_stack()}
-    return _call(tensors, spec) if transforms == {"Functionalize"} else _Transformable.apply(spec, *tensors)
+    transforms = {each.key().name for each in torch._C._functorch.get_interpreter_stack() or ()}
+    return _call(tensors, spec) if transforms <= {"Functionalize"} else _Transformable.apply(spec, *tensors)
 
 
 class _Transformable(torch.autograd.Function):  # type: ignore[misc]

@@ -52,7 +52,10 @@ def plain_tensor(name: str, tensor: torch.Tensor, is_written: bool) -> torch.Ten
     keys = torch._C._dispatch_keys(tensor)
     is_lazy = keys.raw_repr() not in _plain_key_sets and _check_keys(name, tensor, keys)
     if tensor.requires_grad and torch.is_grad_enabled():
-        raise CallError(f"{name} requires a gradient, which akg does not record: detach it, or use torch.no_grad()")
+        raise CallError(
+            f"{name} requires a gradient, which a kernel or a call with out= does not record: "
+            "call an operator without out=, detach it, or use torch.no_grad()"
+        )
     if forward_ad._current_level >= 0 and forward_ad.unpack_dual(tensor).tangent is not None:
         raise CallError(f"{name} has a forward-mode tangent, which akg does not carry on: detach it")
     if not is_lazy:

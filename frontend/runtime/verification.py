@@ -115,13 +115,13 @@ def _compare_kernel(scope: Scope, reference: Scope, name: str, seed: int) -> Non
 def _compare_backward(operator: DeclaredOperator, arguments: Mapping[str, Argument], seed: int) -> None:
     from akg.runtime.backward_checks import both_gradients
 
-    given, declared, derived = both_gradients(operator, arguments, seed)
-    # Random inputs may lie outside the operator's domain.
-    wanted = [np.where(np.isfinite(each), each, declared[name]) for name, each in derived.items()]
-    try:
-        compare_all(declared, wanted, given)
-    except Mismatch as mismatch:
-        advice = (
-            "if the block differs from the body's gradient on purpose, put `stop_gradient` around the body's result"
-        )
-        raise Mismatch(f"{mismatch}, for random inputs\n  note: {advice}") from None
+    if not (trials := list(both_gradients(operator, arguments, seed))):
+        raise BoundsError("neither random integers nor zeros are valid subscripts here, so the block cannot be tested")
+    for given, declared, derived in trials:
+        # Random inputs may lie outside the operator's domain.
+        wanted = [np.where(np.isfinite(each), each, declared[name]) for name, each in derived.items()]
+        try:
+            compare_all(declared, wanted, given)
+        except Mismatch as mismatch:
+            advice = "if the block differs on purpose, put `stop_gradient` around the body's result"
+            raise Mismatch(f"{mismatch}, for random inputs\n  note: {advice}") from None

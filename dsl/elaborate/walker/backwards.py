@@ -92,9 +92,13 @@ def _run(
         frame, names=ChainMap(forward | {name: TensorVariable(view, False) for name, view in given.items()})
     )
     written = nodes.assigned_in(block)
+    for target in (target for target in nodes.writes_in(block) if target.name in inner.names):
+        raise CompileError.at(
+            target.span, f"`{target.name}` is read-only in a `backward` block", "write to a new local"
+        )
     for name, view in inputs.items():
         if f"grad_{name}" not in written:
-            fix = f"if `{name}` has none, write `grad_{name} = 0`"
+            fix = f"assign `grad_{name}`, with 0 if there is none"
             raise CompileError.at(block.span, f"this block gives `{name}` no gradient", fix)
         statements.declare_tensor(inner, f"grad_{name}", view.type, view.shape)
     statements.run_block(inner, block.body)

@@ -124,6 +124,11 @@ def test_loops_that_data_ends_are_reversed(body):
     check_gradients(operator(body, target="cpu"), arguments, oracle=oracle)
 
 
+def test_a_loop_that_data_ends_has_a_second_derivative():
+    f = operator("y = x\nfor _ in range(n) { y = sin(y) * x }", "(x: f64[N], n: i64) -> (y)")
+    check_gradients(f.vjp(), {"x": np.array([0.3, 1.2]), "n": np.array(3), "grad_y": np.array([0.5, 2])})
+
+
 @pytest.mark.parametrize("name", ["softmax", "gelu", "layer_norm", "cumprod"])
 def test_gradients_have_gradients(name):
     rng, backward = np.random.default_rng(0), library[name].vjp("x")

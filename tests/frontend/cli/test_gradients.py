@@ -57,3 +57,18 @@ def test_a_backward_block_is_compared_with_the_derived_gradient(result, gradient
     assert ("backward of square" in (printed := run("test a.akg", status)) and "grad_x[0] is" in printed) == bool(
         status
     )
+
+
+def test_grad_invents_no_attribute_and_follows_a_backward_kernel():
+    assert "-> (grad_w: f32[16, 16])" in run("grad a.akg layer_backward")
+    Path("a.akg").write_text(source := "op scale(x: f32[N], k: float) -> (y) { y = k * x }\n")
+    assert "add a line such as `kernel" in run("grad a.akg scale", 1)
+    Path("a.akg").write_text(source + "kernel triple = scale(x: f32[N], k = 3)")
+    assert akg.loads(text := run("grad a.akg scale")).scale_backward([0], [2]).tolist() == [6]
+    assert "k = 3" in text.splitlines()[0]
+
+
+def test_a_block_that_loses_repeated_rows_is_caught():
+    body = "y[n] = w[at[n]]\nbackward {\ngrad_w = 0\ngrad_w[at[n]] = grad_y[n]\n}"
+    Path("a.akg").write_text(f"op rows(w: f32[999], at: i64[2]) -> (y: f32[2]) {{\n{body}\n}}")
+    assert "failed: backward of rows" in run("test a.akg", 1)

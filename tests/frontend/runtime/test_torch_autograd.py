@@ -1,5 +1,7 @@
 """A call takes part in PyTorch's autograd, compilers and transforms."""
 
+import copy
+import pickle
 import subprocess
 import sys
 
@@ -23,6 +25,11 @@ op scan[T: float](x: T[L, D], decay: T[D], gain: float = 1) -> (y: T[L, D], last
 
 op pick[T: float](x: T[N], at: i64[M], scale: T) -> (y: T[M]) {
   y[m] = x[at[m]] * scale
+}
+
+op centre(x: f32[N], inout running: f32) -> (y: f32[N]) {
+  y = x - reduce_mean(x)
+  running = stop_gradient(running + reduce_mean(x))
 }
 
 op accumulate[T: float](inout total: T[N], x: T[N]) {
@@ -162,3 +169,34 @@ def test_checkpointing(reentrant):
     checkpoint(model(ops.scan), *arguments, use_reentrant=reentrant).backward()
     want = torch.autograd.grad(model(twin)(*arguments), arguments)
     torch.testing.assert_close([each.grad for each in arguments], list(want))
+
+
+@pytest.mark.parametrize("backend", [None, "aot_eager"])
+def test_a_buffer_behind_stop_gradient_stays_out_of_the_graph(backend):
+    step = torch.compile(ops.centre, backend=backend, fullgraph=True) if backend else ops.centre
+    x, running = torch.tensor([1.0, 3], requires_grad=True), torch.zeros(())
+    for _ in range(2):
+        step(x * 2, running)[0].backward()
+    assert (x.grad.tolist(), running.item(), running.requires_grad) == ([2, -2], 8, False)
+
+
+def test_an_attribute_takes_no_parameter():
+    with pytest.raises(akg.CallError, match=r"gain is an attribute.*declare it as a tensor"):
+        ops.scan(*inputs(), gain=torch.nn.Parameter(torch.ones(())))
+
+
+def test_transforms_can_be_compiled_and_a_jacobian_vectorised():
+    (x, decay), torch_jacobian = (each.detach() for each in inputs()), torch.autograd.functional.jacobian
+    got = torch.compile(torch.func.grad(model(ops.scan)), backend="aot_eager", fullgraph=True)(x, decay)
+    torch.testing.assert_close(got, torch.func.grad(model(twin))(x, decay))
+    got, want = (torch_jacobian(lambda d, f=f: f(x, d)[0], decay, vectorize=True) for f in (ops.scan, twin))
+    torch.testing.assert_close(got, want)
+
+
+def test_operators_that_have_run_can_be_copied_and_pickled():
+    x, decay = (each.detach().numpy() for each in inputs())
+    held = [ops.scan.bind(decay=decay), ops.scan.vjp("x")]
+    for each in (held, copy.deepcopy(held), pickle.loads(pickle.dumps(held))):
+        torch.testing.assert_close(torch.tensor(each[0](x)[0]), twin(*inputs())[0])
+        assert each[1](x, decay, 0 * x).tolist() == (0 * x).tolist()
+    assert pickle.loads(pickle.dumps(held))[1].name == "scan_backward"
