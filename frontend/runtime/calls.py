@@ -144,7 +144,8 @@ class Function(ABC):
         last = [name for name in self.trailing if name not in named]
         first = [name for name in self.parameters if name not in self.trailing]
         if len(positional) > (most := len(first) + len(last)):
-            raise CallError(f"{self._usage()} takes at most {most} arguments, but was given {len(positional)}")
+            limit = f"{most} argument{'s' * (most != 1)}"
+            raise CallError(f"{self._usage()} takes at most {limit}, but was given {len(positional)}")
         if len(positional) < len(last):
             raise CallError(f"{self._usage()} needs a value for {last[-1]}")
         given = dict(zip(first[: len(positional) - len(last)] + last, positional, strict=False))

@@ -34,7 +34,25 @@ def test_a_cell_calls_the_operators_of_earlier_cells(shell, tmp_path):
     assert shell.run_cell("third([1]).tolist()").result == [40] and shell.user_ns["first"] is first
     shell.run_cell(start + "op first(x: f32[N]) -> (y) { y = -x }")
     shell.run_cell(third)
+    assert shell.run_cell("third([1]).tolist()").result == [40]
+    shell.run_cell(start + "op second(x: f32[N]) -> (y) { y = first(x) * 2 }")
+    shell.run_cell(third)
     assert shell.run_cell("third([1]).tolist()").result == [-20]
+
+
+def test_an_earlier_operator_keeps_its_callees(shell):
+    start = "%%akg target='reference'\n"
+    shell.run_cell(start + "op a(x: f32[N]) -> (y) { y = x + 1 }\nop b(x: f32[N]) -> (y) { y = relu(a(x)) }")
+    shell.run_cell(start + "op a(x: f32[N]) -> (y) { y = x + 100 }")
+    shell.run_cell(start + "op relu(x: f32[N]) -> (y) { y = x * 10 }\nop c(x: f32[N]) -> (y) { y = b(x) + relu(a(x)) }")
+    assert shell.run_cell("b([0]).tolist(), c([0]).tolist()").result == ([1], [1001])
+
+
+def test_a_traceback_shows_only_the_users_code(shell, capsys):
+    shell.run_cell("%%akg target='reference'\nop f(x: f32[N]) -> (y) { y = x }")
+    shell.run_cell("def mine():\n    f([1], [2])\nmine()")
+    shown = capsys.readouterr().out
+    assert "takes at most 1 argument," in shown and "mine" in shown and "calls.py" not in shown
 
 
 def test_errors_and_warnings_cite_the_cells_own_lines(shell, capsys):

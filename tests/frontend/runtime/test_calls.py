@@ -135,7 +135,7 @@ REFUSALS = {
     "no parameter scal; did you mean scale?": lambda ops: ops.affine(X, scal=1),
     "needs a value for scale": lambda ops: ops.affine(X),
     "was given x twice": lambda ops: ops.flip(X, x=X),
-    "at most 1 arguments": lambda ops: ops.flip(X, X),
+    "at most 1 argument,": lambda ops: ops.flip(X, X),
     "complex64": lambda ops: ops.flip(X.astype(np.complex64)),
     "masked": lambda ops: ops.flip(np.ma.array(X)),
     "not str": lambda ops: ops.flip("x.npy"),
