@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -12,8 +11,9 @@ from numpy.typing import NDArray
 
 from akg.backends.api import Executable, Fault
 from akg.compiler.shapes import inputs_of, shape_of, solve_sizes
-from akg.dsl.errors import CallError
+from akg.dsl.errors import CallError, Diagnostic, NonFiniteError
 from akg.dsl.ir.dtypes import DTYPES
+from akg.dsl.ir.expression import Tensor
 from akg.dsl.ir.program import Assign, Program, assignments
 from akg.dsl.literals import convert_literal
 from akg.dsl.reference import OutOfBounds
@@ -24,15 +24,40 @@ from akg.runtime.weights import Weight
 
 
 class FiniteCheck(Executable):
-    """Checks a call on copies of its arguments, and then runs the compiled code, so results keep their bits."""
+    """Checks a call on copies of its arguments, and then the results of the compiled code, which keep their bits."""
 
     def __init__(self, executable: Executable, program: Program, weights: Mapping[str, Weight]) -> None:
         self._executable, self._program, self._weights = executable, program, weights
 
     def run(self, arrays: Sequence[Any], sizes: Sequence[int], threads: int) -> Fault | None:
-        with suppress(OutOfBounds):  # the compiled code reports that, if a result depends on it
-            check_finite(self._program, *_copied_arguments(self._program, self._weights, arrays))
-        return self._executable.run(arrays, sizes, threads)
+        copies, own_sizes = _copied_arguments(self._program, self._weights, arrays)
+        try:
+            check_finite(self._program, copies, own_sizes)
+        except OutOfBounds:  # the compiled code reports that, if a result depends on it
+            return self._executable.run(arrays, sizes, threads)
+        if fault := self._executable.run(arrays, sizes, threads):
+            return fault
+        pairs = zip(self._program.interface.parameters, copies, strict=True)
+        unbound = [(p, copy) for p, copy in pairs if p.tensor.name not in self._weights]
+        for (parameter, expected), found in zip(unbound, arrays, strict=False):
+            if parameter.role != "in" and parameter.tensor.type.is_float and isinstance(found, np.ndarray):
+                self._check_result(parameter.tensor, expected, found)
+        return None
+
+    def _check_result(self, tensor: Tensor, expected: NDArray[Any], found: NDArray[Any]) -> None:
+        """The compiled code rounds in other places than the reference, so it can make a NaN of its own."""
+        if len(made := np.argwhere(np.isfinite(expected) & ~np.isfinite(found))):
+            at = tuple(made[0].tolist())
+            origins = [s.origin for s in assignments(self._program.body) if s.target.tensor is tensor]
+            cause = (
+                f"{tensor.name}{list(at) if at else ''} is {float(found[at])} in the compiled code, "
+                f"but {float(expected[at]):g} as the statements are written"
+            )
+            note = "the compiler fuses multiplications with additions and reorders sums, so this value or one that "
+            note += "it reads is rounded differently"
+            fix = "keep operands away from the edge of their range, as in `sqrt(max(d, 0))`"
+            span = origins[-1].users_span or origins[-1].span if origins else None
+            raise NonFiniteError(str(Diagnostic(span, cause, fix, (note,))))
 
     def allocate_beside(self, arrays: Sequence[Any], shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
         return self._executable.allocate_beside(arrays, shape, dtype)

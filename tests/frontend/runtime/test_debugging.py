@@ -88,6 +88,14 @@ def test_rounding_to_a_half_float_can_be_the_cause():
     assert "y[1] is inf" in (message := failure(ops.narrow, f32([1, 40000]))) and "conversion to f16" in message
 
 
+def test_a_nan_that_only_the_compiled_code_makes_is_found():
+    source = "op leg(h: f32[N], a: f32[N]) -> (y: f32[N]) { y = sqrt(h * h - a * a) }"
+    x = f32([1, 0.1, 0.3, 0.7, 1.1])
+    first = np.isnan(akg.loads(source).leg(x, x)).argmax()
+    message = failure(akg.loads(source, check="finite").leg, x, x)
+    assert message.startswith(f"<text>:1:47: error: y[{first}] is nan in the compiled code, but 0 as")
+
+
 def test_bound_weights_keep_the_indices_of_the_source():
     w = np.ones((3, 40), np.float32)
     w[:, 33] = 3e38
