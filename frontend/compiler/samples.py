@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from akg.compiler.shapes import check_sizes, inputs_of, shape_of
 from akg.dsl.analysis.work import Sizes
 from akg.dsl.errors import CallError
 from akg.dsl.ir.dtypes import DTYPES, TYPES
+from akg.dsl.ir.expression import Expression, compare
 from akg.dsl.ir.index import Symbol, index
 from akg.dsl.ir.program import Interface, Program
 from akg.dsl.reference.numbers import convert
@@ -39,16 +41,53 @@ def random_sizes(interface: Interface, rng: np.random.Generator, about: int = 24
 
 
 def typical_sizes(program: Program, given: Mapping[str, int]) -> dict[Symbol, int]:
-    """The given values, by name, and for the other dynamic sizes the value that the cost model assumes."""
+    """The given values, by name, and for the other dynamic sizes the nearest to what the cost model assumes."""
     interface, assumed = program.interface, Sizes(program)
     sizes = {symbol: given.get(symbol.name, assumed(index(symbol))) for symbol in interface.sizes}
+    free = [symbol for symbol in sizes if symbol.name not in given]
     try:
         check_sizes(interface, sizes)
     except CallError:
-        if any(symbol.name in given for symbol in sizes):
+        if not free:
             raise
-        return random_sizes(interface, np.random.default_rng(0), assumed.value)
+    else:
+        return sizes
+    try:
+        sizes = _nearest_sizes(interface, sizes, free)
+        check_sizes(interface, sizes)
+    except CallError as error:
+        if len(free) == len(sizes):
+            with suppress(CallError):
+                return random_sizes(interface, np.random.default_rng(0), assumed.value)
+        flags = " ".join(f"--size {symbol.name}=N" for symbol in free)
+        raise CallError(f"found no sizes that fit; give them with {flags}. The last try gave: {error}") from None
     return sizes
+
+
+def _nearest_sizes(interface: Interface, wanted: dict[Symbol, int], free: Sequence[Symbol]) -> dict[Symbol, int]:
+    """Moves each free size in turn down, or else up, until the affine requirements hold, if they can."""
+    from akg.dsl.budget import answer
+    from akg.dsl.polyhedra import Polyhedra
+
+    def solve() -> dict[Symbol, int]:
+        polyhedra, sizes = Polyhedra(wanted), dict(wanted)
+        conditions = [requirement.condition for requirement in interface.requirements]
+        conditions += [compare("le", 0, size) for p in interface.parameters for size in p.tensor.shape]
+        conditions += [
+            compare("le", 1, index(s)) if s in free else compare("eq", n, index(s)) for s, n in sizes.items()
+        ]
+
+        def points(*more: Expression) -> Any:
+            return polyhedra.set(list(sizes), map(polyhedra.condition, [*conditions, *more]))
+
+        for symbol in [] if points().is_empty() else free:
+            position, below = list(sizes).index(symbol), points(compare("le", index(symbol), sizes[symbol]))
+            nearest = points().dim_min_val(position) if below.is_empty() else below.dim_max_val(position)
+            sizes[symbol] = nearest.to_python()
+            conditions.append(compare("eq", index(symbol), sizes[symbol]))
+        return sizes
+
+    return answer(solve, wanted)
 
 
 def with_zero_integers(arguments: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
