@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from itertools import islice
 
 from akg.dsl.check import trials
 from akg.dsl.elaborate import fusion_rules, instances
@@ -23,7 +24,7 @@ from akg.dsl.sema.arguments import Argument
 from akg.dsl.sema.declarations import signature_errors
 from akg.dsl.sema.diagnostics import ArgumentMismatch, Counterexample, FailedPrecondition, SourceError, kind_of, listed
 from akg.dsl.sema.parameters import has_dots, is_attribute
-from akg.dsl.sema.units import DeclaredOperator, SourceUnit
+from akg.dsl.sema.units import DeclaredOperator, SourceUnit, once_per_unit
 from akg.dsl.sema.values import SourceValue, from_index
 from akg.dsl.syntax import nodes
 from akg.dsl.syntax.tokens import Chunk
@@ -149,12 +150,31 @@ def _check_instance(file: SourceUnit, node: nodes.Kernel | nodes.Example) -> Non
                 raise SourceError(f"`{tensor.name}` has the shape {listed(tensor.shape)}, not {listed(expected.shape)}")
 
 
+def likely_errors(file: SourceUnit, chunk: Chunk) -> list[Diagnostic]:
+    """Those of each operator's most general instance. They come quickly, but another instance may be sound."""
+    with suppress(CompileError):
+        found = [diagnostic for name in chunk.operators for diagnostic in _general_errors(file.own(name))]
+        return [diagnostic for diagnostic in found if kind_of(diagnostic) is not FailedPrecondition]
+    return []
+
+
+def _general_errors(operator: DeclaredOperator) -> list[Diagnostic]:
+    known = _known_errors(operator.unit)
+    if operator not in known:
+        first = next(general_instances(operator), None)
+        known[operator] = [] if first is None else _errors(_elaborate_whole, operator, first)
+    return known[operator]
+
+
+@once_per_unit
+def _known_errors(unit: SourceUnit) -> dict[DeclaredOperator, list[Diagnostic]]:
+    """A cache, which `_general_errors` fills."""
+    return {}
+
+
 def _prove(operator: DeclaredOperator) -> list[Diagnostic]:
     """The errors of the most general instance, unless they only show that the operator is meant for other instances."""
-    attempts = general_instances(operator)
-    if (first := next(attempts, None)) is None:
-        return []
-    errors = _errors(_elaborate_whole, operator, first)
+    errors, attempts = _general_errors(operator), islice(general_instances(operator), 1, None)
     if not errors or any(
         kind_of(diagnostic) is Counterexample or diagnostic.cause == TOO_LARGE for diagnostic in errors
     ):

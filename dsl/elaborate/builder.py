@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import count
 
@@ -160,7 +160,7 @@ class ProgramBuilder:
     def declare(self, name: str, type: Type, shape: Shape) -> Array:
         """A tensor that must be proven to be written before it is read."""
         tensor = self.tensor(name, compute_type(type), shape)
-        self.coverages[tensor] = self.unfilled[tensor] = Coverage(name, shape, self.domain)
+        self.coverages[tensor] = self.unfilled[tensor] = Coverage(name, shape, self.domain, self.calls)
         return view_of(tensor, type, shape)
 
     def store(self, array: Array, name: str = "") -> Array:
@@ -227,7 +227,12 @@ class ProgramBuilder:
 
     def note(self, load: Load, domain: Domain, kind: str) -> None:
         if coverage := self.unfilled.get(load.tensor):
-            coverage.note(Access(load.subscripts, domain, self.now(), self.span, kind))
+            access = Access(load.subscripts, domain, self.now(), self.span, kind)
+            # Only the operator that declares the tensor can write it first, so an error belongs at its call.
+            call = next((call for call in self.calls if call not in coverage.calls), None)
+            if call and call.span and call.span != self.span and kind == "read":
+                access = replace(access, span=call.span, callee=call.name)
+            coverage.note(access)
             if coverage.is_filled:
                 del self.unfilled[load.tensor]
 

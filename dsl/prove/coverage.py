@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from akg.dsl.errors import Span
 from akg.dsl.ir.expression import FALSE, TRUE, Axis, Expression, apply, both, compare, either
 from akg.dsl.ir.index import ONE, ZERO, Index, Symbol, index
+from akg.dsl.ir.program import Call
 from akg.dsl.ir.traversal import Substitution, loads
 from akg.dsl.prove.prover import Claim, Domain, Prover, Witness, every, is_affine, proving
 from akg.dsl.sema.diagnostics import listed
@@ -27,6 +28,7 @@ class Access:
     time: tuple[Index, ...]
     span: Span
     kind: str  # "read", "write", or "result" for an output at the end of its operator
+    callee: str = ""  # the operator that makes the access, if the tensor was passed to one at `span`
 
 
 @dataclass
@@ -36,6 +38,7 @@ class Coverage:
     name: str
     shape: Shape
     lifetime: Domain  # of its declaration: each iteration of the loops there has a tensor of its own
+    calls: tuple[Call, ...]  # that lead to its declaration
     writes: list[Access] = field(default_factory=list)
     reads: list[Access] = field(default_factory=list)
     is_filled: bool = False
@@ -91,7 +94,9 @@ class Coverage:
             element = self.name + (listed(map(at, wanted)) if wanted else "")
             if any(not is_affine(*write.subscripts) for write in self.writes):
                 return f"it cannot be proven that {element} is written"
-            return f"{element} is never written" if read.kind == "result" else f"{element} is read before it is written"
+            if read.kind == "result":
+                return f"{element} is never written"
+            return f"{element} is read{read.callee and f' by `{read.callee}`'} before it is written"
 
         fix = f"write `{self.name} = 0` first"
         with proving(f"that every element of `{self.name}` is written", read.span, fix):
@@ -102,7 +107,7 @@ class Coverage:
                     return
                 if constraints := self._covering_constraints(polyhedra, write, read, wanted):
                     missing = missing.subtract(polyhedra.set(domain.symbols, constraints))
-            about = () if read.kind == "result" else tuple(at for at in read.subscripts if is_affine(at))
+            about = () if read.kind == "result" or read.callee else tuple(at for at in read.subscripts if is_affine(at))
             claim = Claim(TRUE, domain, read.span, explain, (*about, *self.shape), fix)
             prover.refute(polyhedra, missing, claim)
 

@@ -21,6 +21,11 @@ _INSTEAD = {
     "print printf": "make it an output, or ask for it from Python with `operator.locals(...)`",
 }
 INSTEAD_OF = {name: fix for names, fix in _INSTEAD.items() for name in names.split()}
+STATEMENTS = {
+    "continue": "put the rest of the loop's body under an `if` with the opposite condition",
+    "return": "put the rest of the body under an `if` with the opposite condition",
+    "pass": "a block may be empty: `{}`",
+}
 
 
 def powers_spelt_as_xor(operator: nodes.Operator) -> Iterator[Diagnostic]:

@@ -10,8 +10,13 @@ _BRACES = "a block stands between `{` and `}`, with no colon"
 _LOOP = "write `for i in range(N) { ... }`"
 _OPERATOR = "write `op name(x: f32[N]) -> (y: f32[N]) { ... }`"
 _GENERIC = "a type variable has a class: `op name[T: float](x: T[N])`"
+DOCSTRING = "document an operator in `#` comments just above it"
+_UP_TO_FOR = r"(?:[^\[\]()]|\[[^\[\]]*\]|\([^()]*\))*\bfor\b"  # within one pair of brackets
 # A pattern applies if it matches a part of the line that includes the unexpected token. The first that does wins.
 _HABITS = {
+    r"(\"{3}|'{3}).*": DOCSTRING,
+    r"^\w+(?=\s*=[^=])": "a file has no constants: use a local, or an attribute such as `eps: float = 1e-6`",
+    r"\((float|double|int|long|bool|b?[fiu]\d+)\)\s*\S": "a type's name is its cast: `f32(x)`",
     r"&&": "write `and`",
     r"\|\|": "write `or`",
     r"!": "write `not`",
@@ -29,7 +34,8 @@ _HABITS = {
     r"\b(op|for|if|else|while)\b.*:\s*(#.*)?$": _BRACES,
     r"(\+\+|--)\s*($|[;)}])": "write `+= 1` or `-= 1`",
     r"\bif\b[^{=]*=": "compare with `==`",
-    r"\[[^\[\](]*\bfor\b": "there are no list comprehensions: write an element statement, `y[i] = f(x[i])`",
+    r"\b(sum|prod|mean|max|min|any|all)\(\s*\[" + _UP_TO_FOR: "drop the square brackets: `sum(x[i] for i)`",
+    r"\[" + _UP_TO_FOR: "there are no list comprehensions: write an element statement, `y[i] = f(x[i])`",
     r"\)\s*->\s*\w": "outputs have names, and stand in parentheses: `-> (y: f32[N])`",
     r"\bop\s+\w+\s*(<|\[\s*\w+\s*[\],])": _GENERIC,
     r":\s*(bool|b?[fiu]\d+)\s*\(": "a shape stands in square brackets: `f32[M, N]`",

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from akg.dsl.errors import CompileError, Span
-from akg.dsl.syntax.habits import fix_at
+from akg.dsl.syntax.habits import DOCSTRING, fix_at
 
 _WORD = r"[^\s\u200b\ufeff\x00-@\[-^`{-\x7f][^\s\u200b\ufeff\x00-/:-@\[-^`{-\x7f]*"  # a name, or a run of strays
 _OPENING = re.compile(
@@ -219,7 +219,7 @@ def _number(text: str, span: Span) -> int | float:
 def _stray(character: str, span: Span) -> CompileError:
     plain = _LOOKALIKES.get(character, unicodedata.normalize("NFKC", character))
     if character in "\"'":
-        return CompileError.at(span, "this string is never closed")
+        return CompileError.at(span, "this string is never closed", DOCSTRING * (character * 3 in span.text))
     if plain != character and plain.isascii():
         return CompileError.at(
             span, f"`{character}` is a full-width or typographic form of `{plain}`", f"write `{plain}`"

@@ -56,7 +56,7 @@ def _inferred(operator: DeclaredOperator, word: Word) -> tuple[str, str]:
     line, column = word.start
     found: list[nodes.Node]
     if word.text.isidentifier():
-        kinds = (nodes.Call, nodes.Generator) if word.after == "(" else (nodes.Name, nodes.Local)
+        kinds = (nodes.Call, nodes.Generator) if word.after == "(" else (nodes.Name, nodes.Local, nodes.Range)
         found = [node for node in described if isinstance(node, kinds) and node.name == word.text]
         found = [node for node in found if word.after != "(" or (node.span.line, node.span.column) == word.start]
         found.sort(key=lambda node: (abs(node.span.line - line), abs(node.span.column - column)))

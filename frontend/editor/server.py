@@ -21,7 +21,7 @@ from pygls.uris import to_fs_path
 
 from akg.compiler.lock import compiling
 from akg.compiler.sources import Source
-from akg.dsl.check.checker import check_chunk, check_names, without_repeats
+from akg.dsl.check.checker import check_chunk, check_names, likely_errors, without_repeats
 from akg.dsl.errors import CompileError, Diagnostic, InternalError, Span
 from akg.dsl.syntax.formatter import format_text
 from akg.dsl.syntax.tokens import Chunk
@@ -72,8 +72,10 @@ class Server(LanguageServer):
         overall = [diagnostic for source in unit.sources for diagnostic in source.load_errors]
         for chunk in unit.chunks:
             if chunk not in found:
+                if likely := await self._diagnostics(likely_errors, unit, chunk):
+                    self._publish(uri, document, overall, found | {chunk: likely})
                 found[chunk] = await self._diagnostics(check_chunk, unit, unit, chunk)
-                if found[chunk]:
+                if found[chunk] != likely:
                     self._publish(uri, document, overall, found)
         self._publish(uri, document, overall, found)
         await asyncio.sleep(_PAUSE)

@@ -206,7 +206,9 @@ def _operator(frame: CallFrame, operator: DeclaredOperator, arguments: Mapping[s
     try:
         signature.fit(inner, syntax, arguments)
     except ArgumentMismatch as mismatch:
-        raise ArgumentMismatch(f"in this call of `{operator.name}`, {mismatch.cause}", mismatch.fix) from None
+        is_short = any(not p.optional and p.name not in arguments for p in operator.parameters)
+        fix = mismatch.fix or f"give every argument that has no default in `{operator.signature}`" * is_short
+        raise ArgumentMismatch(f"in this call of `{operator.name}`, {mismatch.cause}", fix) from None
 
     def expand() -> SourceValue:
         known, claimed = len(builder.diagnostics), len(builder.claims)
@@ -294,7 +296,9 @@ def _builtin(
         if len(positional) > 1 and not start:
             return reduce(partial(apply_operator, frame, operation), positional)
     if name in REDUCTIONS:
-        over_tensors = "" if "arg" in name else f"`reduce_{name}(x)` or "
+        written = builder.expression.source if builder.expression else ""
+        written = written if written.startswith(f"{name}(") and written.endswith(")") else f"{name}(x)"
+        over_tensors = "" if "arg" in name else f"`reduce_{written}` or "
         raise SourceError(f"`{name}` takes a generator", f"write {over_tensors}`{name}(x[i] for i)`")
     if name == "bitcast":
         if named or len(positional) != 2 or not isinstance(type := positional[1], Type):

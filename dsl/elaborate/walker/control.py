@@ -70,6 +70,8 @@ def loop(frame: CallFrame, parts: Sequence[nodes.Range], body: nodes.Block) -> N
     def iterate(position: Index) -> None:
         inner = frame.nested()
         inner.names[part.name] = from_index(start + position * step)
+        if frame.on_value:
+            frame.on_value(part, inner.names[part.name])
         with exits.while_running(inner):
             loop(inner, parts[1:], body)
 

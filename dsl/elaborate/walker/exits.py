@@ -41,6 +41,10 @@ def while_loop(frame: CallFrame, node: nodes.While) -> None:
         with builder.setting(source_statement=SourceStatement(builder.domain)):
             condition = control.condition_of(frame, node.condition)
         if not reads_data(condition) and not nodes.breaks_in(node.body) and condition is not False:
+            assigned = set(nodes.assigned_in(*node.body))
+            for name in nodes.names_in(node.condition):
+                if name in assigned:
+                    statements.writable(frame, nodes.Name(node.span, name))  # a counter with no type is a constant
             raise SourceError("this loop never ends, since its condition reads no data", "add a `break`")
         builder.emit((), frame.running, expression_of(condition))
         if condition is not False:

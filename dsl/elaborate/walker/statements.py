@@ -12,10 +12,12 @@ from akg.dsl.errors import CompileError
 from akg.dsl.ir.expression import Expression, Load
 from akg.dsl.ir.types import Type
 from akg.dsl.sema.diagnostics import AlreadyReported, ArgumentMismatch, FailedPrecondition, SourceError
+from akg.dsl.sema.habits import STATEMENTS
 from akg.dsl.sema.names import read_only
 from akg.dsl.sema.numbers import table_of
-from akg.dsl.sema.values import Array, Shape, TensorVariable, describe, expression_of
+from akg.dsl.sema.values import Array, Shape, SourceValue, TensorVariable, describe, expression_of, is_number, type_of
 from akg.dsl.syntax import nodes
+from akg.dsl.syntax.habits import DOCSTRING
 
 
 def run_operator(frame: CallFrame, operator: nodes.Operator) -> list[Array]:
@@ -65,10 +67,22 @@ def writable(frame: CallFrame, node: nodes.Node) -> TensorVariable:
     variable = frame.lookup(node.name)
     if not isinstance(variable, TensorVariable):
         cause = f"`{node.name}` stands for a size, an attribute, an index or a constant, so it cannot be reassigned"
-        raise SourceError(cause, f"to make a local a variable, give it a type: `{node.name}: f32 = 0`")
+        raise SourceError(cause, f"to make a local a variable, give it a type: {_declarations(node.name, variable)}")
     if not variable.writable:
         raise read_only(node.name)
     return variable
+
+
+def _declarations(name: str, value: SourceValue) -> str:
+    if isinstance(value, bool):
+        return f"`{name}: bool = {str(value).lower()}`"
+    start = value if isinstance(value, int | float) else "..."
+    as_float = f"`{name}: f32 = {start}`"
+    return (
+        f"`{name}: i64 = {start}` to count, or {as_float}"
+        if is_number(value) and type_of(value).is_integer
+        else as_float
+    )
 
 
 def run_block(frame: CallFrame, body: Sequence[nodes.Node]) -> None:
@@ -134,6 +148,10 @@ def _run(frame: CallFrame, node: nodes.Node) -> None:
             frame.builder.require(test, f"{message}: {text}" if message else text, FailedPrecondition)
         case nodes.Call() if expressions.located(node, calls.call, frame, node, True) == ():
             pass
+        case nodes.Name(name=word) if word in STATEMENTS:
+            raise SourceError(f"there is no `{word}` statement", STATEMENTS[word])
+        case nodes.Literal(value=str()):
+            raise SourceError("this string is never used", DOCSTRING)
         case _:
             raise SourceError("this value is never used", "assign it: `y = ...`")
 

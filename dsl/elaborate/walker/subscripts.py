@@ -92,6 +92,7 @@ def _item(frame: CallFrame, items: tuple[SourceValue, ...], node: nodes.Subscrip
 
 def view(frame: CallFrame, base: Array, node: nodes.Subscript, verb: str) -> Array:
     """The part of `base` that the subscripts select."""
+    _refuse_masks(frame, node, verb)
     name, covered = nodes.text_of(node.value), dots_length(node, len(base.shape))
     parts: list[Index | _SlicedDimension] = []
     positions: list[Index | str] = []  # for messages: one for each dimension
@@ -132,6 +133,25 @@ def view(frame: CallFrame, base: Array, node: nodes.Subscript, verb: str) -> Arr
 
     shape = tuple(part.length for part in parts if isinstance(part, _SlicedDimension))
     return replace(base, shape=shape, at=lambda subscripts: base.at(locate(subscripts)), defining_op=None)
+
+
+def _refuse_masks(frame: CallFrame, node: nodes.Subscript, verb: str) -> None:
+    for item in [] if frame.is_elementwise else filter(_may_be_mask, node.items):
+        if isinstance(value := expressions.evaluate(frame, item), Array) and value.type is Type.BOOL:
+            name, mask = nodes.text_of(node.value), nodes.text_of(item)
+            fix = f"{name} = where({mask}, value, {name})" if verb == "writes" else f"where({mask}, {name}, 0)"
+            raise CompileError.at(item.span, "a subscript cannot be a mask", f"choose by element: `{fix}`")
+
+
+def _may_be_mask(item: nodes.Node) -> bool:
+    match item:
+        case nodes.Operation(operator="and" | "or" | "not" | "&" | "|" | "~", operands=operands):
+            return all(map(_may_be_mask, operands))
+        case nodes.Operation(operator=sign):
+            return sign in ("<", "<=", ">", ">=", "==", "!=")
+        case nodes.Call(name=name):
+            return name in ("isnan", "isinf", "isfinite")
+    return isinstance(item, nodes.Name)
 
 
 def _dots(frame: CallFrame, sizes: Shape) -> list[Index | _SlicedDimension]:

@@ -33,6 +33,23 @@ BODIES = {
     "assert N > 0; y = x": "write `require",
     "let t = x; y = t": "assign a local as `t = 0`",
     "y = x * 1.0f": "drop the suffix",
+    "y = x; k = 0; while k < N { y[0, k] = 0; k += 1 }": "`k: i64 = 0`",
+    "y = x; s = 0.5; for j in range(N) { s += x[0, j] }": "type: `s: f32 = 0.5`",
+    "y = x; for i in range(M) { if i == 1 { continue }; y[i, 0] = 1 }": "under an `if` with the opposite condition",
+    "y = x; y[x < 0] = 0": "`y = where(x < 0, value, y)`",
+    "keep = x > 0; y = x[~keep]": "`where(~keep, x, 0)`",
+    "y = x - mean(x, axis=1, keepdims=True)": "`reduce_mean(x, axis=1, keepdims=True)`",
+    "y = x * arange(N)": "`arange(start: int, end: int",
+    "y[i, j] = sum([x[i, k] for k in range(N)])": "drop the square brackets",
+    "y = [x[i, 0] for i in range(M)]": "no list comprehensions",
+    "y = (float)x": "`f32(x)`",
+    "y = fabsf(x)": "did you mean `abs`?",
+    "y = x * M_PI": "did you mean `pi`?",
+    "y = x[0, :, newaxis]": "did you mean `None`?",
+    '"""Copies."""\ny = x': "`#` comments",
+    '"""\nCopies.\n"""\ny = x': "`#` comments",
+    '"Copies."\ny = x': "`#` comments",
+    "y = x\n}\nEPS = 1e-6\nop g() {": "a file has no constants",
 }
 
 
@@ -53,6 +70,16 @@ def test_nothing_far_fetched_is_offered(body):
 @pytest.mark.parametrize("body", ["y = x; y[i, j] *= exp(x[i, 0])", "y[i, j] = x[i, j] + (j ^ 2)"])
 def test_sound_code_gets_no_warning(body):
     assert findings_in(body) == ""
+
+
+@pytest.mark.parametrize("callee", ["softmax", "outer"])
+def test_an_unwritten_argument_is_reported_at_the_call(callee):
+    found = findings(f"""op outer(a: f32[N]) -> (b: f32[N]) {{ b = relu(a) * 2 }}
+op f(x: f32[N]) -> (y: f32[N]) {{
+  t: f32[N]
+  y = {callee}(t) + x
+}}""")
+    assert f":4:3: error: t[0] is read by `{callee}` before it is written, when N = 1\n" in found
 
 
 def test_a_call_from_python_is_told_the_same():

@@ -167,6 +167,11 @@ def test_hover_survives_a_half_typed_line(editor, ending):
     assert "product: f32[M, N]" in editor.hover(at("‸product = ", text))
 
 
+def test_hover_describes_a_loop_variable_that_is_never_used(editor):
+    text = "op f(inout x: f32[N]) { for step in range(3) { x *= 2 } }"
+    assert "step: an index in range(3)" in editor.hover(at("‸step", text))
+
+
 def test_definitions_are_found_here_in_imports_and_in_the_library(editor):
     here = Path(to_fs_path(editor.uri))
     assert editor.definition(at("c = ‸centre")) == (here, 3, 3)
