@@ -147,7 +147,8 @@ def _is_bare(subscript: Index) -> bool:
 def _inline_into_reductions(program: Program, constants: Collection[Tensor], unstored: Collection[Tensor]) -> Program:
     """Lets a product read its weight directly, so the weight can be packed.
 
-    It may have read a transposed or dequantised copy, or in a loop over layers, one layer's slice.
+    It may have read a transposed or dequantised copy, one that is broadcast along a dynamic batch, or in a loop over
+    layers, one layer's slice.
     """
     usage = Usage(program)
 
@@ -169,7 +170,9 @@ def _inline_into_reductions(program: Program, constants: Collection[Tensor], uns
                 return statement if _repeats_dequantising(statement, inlined, cheap) else inlined
             nodes, copied = list(walk(value)), _without_widening(value)
             is_slice = isinstance(copied, Load) and copied.tensor in constants and all(map(is_pure, copied.subscripts))
-            if tensor in unstored or (ranges.axes and is_slice and usage.defines_value(statement)):
+            moving = [axis for axis in statement.axes if axis.symbol in value.symbols]
+            is_broadcast = is_slice and tensor not in constants and _is_static(value, moving)
+            if tensor in unstored or (((ranges.axes and is_slice) or is_broadcast) and usage.defines_value(statement)):
                 if loads(value) and len(nodes) <= _LARGEST_OPERAND and not any(isinstance(n, Reduction) for n in nodes):
                     cheap[tensor] = replace(statement, value=value)
             return statement
