@@ -157,6 +157,7 @@ class Backend(ABC):
 
     name: str
     variants: tuple[str, ...] = ()
+    bundles: tuple[tuple[str, str], ...] = ()  # for listings: each variant that only a build takes, and what it holds
     version: str = ""  # part of every cache key, beside the package's version: say, that of a toolchain
 
     @abstractmethod

@@ -72,6 +72,14 @@ class Registry:
         names = dict.fromkeys(backend.name for plugin in self._plugins for backend in self._import(plugin).backends)
         return [owner for name in names if (owner := self._owner(name))]
 
+    def build_only_targets(self) -> list[str]:
+        """A sentence on each target that holds several others."""
+        return [
+            f"`akg build` also takes {backend.name}:{name}, which holds {contents}"
+            for _, backend in self.backends()
+            for name, contents in backend.bundles
+        ]
+
     def problems(self) -> list[str]:
         """What is wrong with any plugin."""
         owners = {backend.name: (plugin, backend) for plugin, backend in self.backends()}
@@ -96,7 +104,8 @@ class Registry:
 
     def _unknown(self, target: str) -> CompileError:
         names = [name for _, backend in self.backends() for name in target_names(backend)]
-        causes = [f"there is no target {target!r}; the targets are {', '.join(names)}", *self.problems()]
+        causes = [f"there is no target {target!r}; the targets are {', '.join(names)}"]
+        causes += [*self.build_only_targets(), *self.problems()]
         return CompileError.at(None, "\n  note: ".join(causes), suggestion(target, names, quote=""))
 
     def _import(self, plugin: Plugin) -> Plugin:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from akg.backends.api import Artifact, Backend, CodeCache, Executable, Lacks, Probe, hookimpl
 from akg.backends.cpu.background import interruptibly
-from akg.backends.cpu.targets import VARIANTS, find_target, missing_features
+from akg.backends.cpu.targets import BUNDLES, VARIANTS, find_target, missing_features
 from akg.dsl.errors import Error
 
 if TYPE_CHECKING:
@@ -26,6 +26,7 @@ _KERNELS_WORTH_SEPARATING = 4  # an object costs about 10 ms to set up, and a ke
 class Cpu(Backend):
     name = "cpu"
     variants = VARIANTS
+    bundles = BUNDLES
 
     def __init__(self) -> None:
         import llvmlite

@@ -157,7 +157,10 @@ def _describe(interface: Interface) -> str:
 
 def _describe_requirement(requirement: Requirement) -> str:
     condition = str(requirement.condition)
-    return f"  requires {condition}" if len(condition) <= _LONGEST_CONDITION else f"  fails if {requirement.message}"
+    # The compiler's own bounds on sizes are computed in floats, and their formulas tell a caller nothing.
+    if len(condition) > _LONGEST_CONDITION or "abs(f64(" in condition:
+        return f"  fails if {requirement.message}"
+    return f"  requires {condition}"
 
 
 def _tensor_names(interface: Interface) -> list[str]:

@@ -30,6 +30,7 @@ _PORTABLE = {
 }
 VARIANTS = tuple(name.removeprefix("cpu:") for name in _PORTABLE)
 _X86, _USUAL_LEVELS = "cpu:x86-64", "v2+v3+v4+v4-vnni"
+BUNDLES = ((_X86.removeprefix("cpu:"), f"the levels {_USUAL_LEVELS} and picks one when it runs"),)
 
 _PORTABLE_UNITS = 8  # a portable build must not depend on the machine that makes it
 _USUAL_CACHES = {1: 32 << 10, 2: 512 << 10, 3: 2 << 20}  # bytes for one core, by level

@@ -28,7 +28,7 @@ from akg.compiler.settings import Settings
 from akg.compiler.sources import Source, SourceIndex, absolute, find_sources
 from akg.compiler.tuning_files import Winners, winners_for
 from akg.dsl.errors import Error
-from akg.importers.models import is_model, name_of
+from akg.importers.models import check_format, is_model, name_of
 
 Progress = Callable[[str, int, int], None]  # a stage, and how many of its jobs are done, of how many
 
@@ -91,6 +91,8 @@ def build(
     progress: Progress = lambda stage, done, total: None,
 ) -> Report:
     """Raises, and leaves the previous build, if a path or target does not exist or the directory can't be written."""
+    for path in paths:
+        check_format(path)
     models = {path.resolve(): path for path in paths if is_model(path) and path.is_file()}
     files = find_sources([path for path in paths if not (is_model(path) and path.is_file())])
     files |= {path: path.name for path in models.values()}

@@ -35,5 +35,7 @@ def backends(as_json: Json = False) -> None:
         verdicts = [f"no: lacks {', '.join(these)}" if these else "yes" for these in (lacks.to_build, lacks.to_run)]
         table.add_row(name, f"{plugin.package} {plugin.version}", *verdicts)
     Console(markup=False).print(table)
+    for sentence in registry.build_only_targets():
+        print(sentence)
     for problem in problems:
         print(f"warning: {problem}", file=sys.stderr)

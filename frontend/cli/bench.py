@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from akg.cli.common import Json, count, duration, print_json, with_settings
-from akg.cli.instances import File, Name, SizeFlags, open_instances
+from akg.cli.instances import File, Name, SizeFlags, Static, open_instances
 from akg.compiler.settings import Settings
 
 if TYPE_CHECKING:
@@ -26,6 +26,7 @@ def bench(
     settings: Settings,
     name: Name = None,
     size: SizeFlags = None,
+    static: Static = False,
     by_kernel: Annotated[
         bool, typer.Option("--profile", help="Time each kernel of a call, beside its floor and where it came from.")
     ] = False,
@@ -36,7 +37,7 @@ def bench(
     from akg.tuning.benchmark import Benchmark
     from akg.tuning.profile import profile
 
-    scope, specialisations, sizes, weights = open_instances(file, name, size, settings)
+    scope, specialisations, sizes, weights = open_instances(file, name, size, settings, static)
     benchmark = Benchmark(scope)
     instances = [
         (each, sizes, [prepared_array(recipe, weights) for recipe in each.recipes]) for each in specialisations

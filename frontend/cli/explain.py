@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from akg.cli.common import Json, check_output, print_json, with_settings
-from akg.cli.instances import File, Name, SizeFlags, open_instances
+from akg.cli.instances import File, Name, SizeFlags, Static, open_instances
 from akg.compiler.settings import Settings
 
 _STAGE_HELP = "Show only this: a pass (such as program or kernels), schedule, code, or a listing (such as assembly)."
@@ -21,6 +21,7 @@ def explain(
     stage: Annotated[str | None, typer.Option("--stage", metavar="STAGE", help=_STAGE_HELP)] = None,
     html: Annotated[Path | None, typer.Option(metavar="OUT", help="Write a page with the graph drawn.")] = None,
     size: SizeFlags = None,
+    static: Static = False,
     as_json: Json = False,
 ) -> None:
     """Show what is fused and how it is tiled, and why."""
@@ -29,7 +30,7 @@ def explain(
     from akg.explain.page import render_page
 
     check_output(html)
-    scope, specialisations, sizes, _ = open_instances(file, name, size, settings)
+    scope, specialisations, sizes, _ = open_instances(file, name, size, settings, static)
     explanations = [
         Explanation(specialisation, scope.compilation(specialisation), sizes) for specialisation in specialisations
     ]

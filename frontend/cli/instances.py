@@ -26,6 +26,9 @@ Name = Annotated[
 SizeFlags = Annotated[
     list[str] | None, typer.Option("--size", metavar="NAME=N", help="The value of a dynamic size. May be repeated.")
 ]
+Static = Annotated[
+    bool, typer.Option("--static", help="Make a model's given sizes constants, as `akg build --size` does.")
+]
 
 
 class Instances(NamedTuple):
@@ -35,18 +38,23 @@ class Instances(NamedTuple):
     weights: Mapping[str, "Weight"]  # for the specialisations' recipes
 
 
-def open_instances(file: Path, name: str | None, flags: Sequence[str] | None, settings: Settings) -> Instances:
+def open_instances(
+    file: Path, name: str | None, flags: Sequence[str] | None, settings: Settings, is_static: bool = False
+) -> Instances:
     """Those of a source file, or the one that `akg build` makes of a model."""
-    from akg.importers.models import NeedsSizes, is_model, read_model
+    from akg.importers.models import NeedsSizes, check_format, is_model, read_model
 
     sizes = parse_sizes(flags)
+    check_format(file)
     if not is_model(file):
+        if is_static:
+            raise typer.BadParameter(f"--static is for models; in {file}, write the size in the `kernel` line")
         specialisations = specialisations_in(scope := open_source(file, settings), name)
         return Instances(scope, specialisations, _dynamic_only(sizes, specialisations), {})
     if name:
         raise typer.BadParameter(f"{file} holds one model, so leave out the name {name}")
     try:
-        model = read_model(file, {})
+        model = read_model(file, sizes if is_static else {})
     except NeedsSizes:
         model = read_model(file, sizes)
     scope, specialisation = model.specialise(settings)

@@ -39,8 +39,9 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Run one operator or a model on files. Its results are its inout arguments and its outputs."""
-    from akg.importers.models import is_model, run_model
+    from akg.importers.models import check_format, is_model, run_model
 
+    check_format(file)
     check_output(output)
     settings = settings.updated(check=check)
     if is_model(file):

@@ -22,6 +22,11 @@ class Traffic:
 
     reads: dict[Tensor, int]
     writes: dict[Tensor, int]
+    loops: tuple[float, ...]  # the lengths of those that launch it; infinite where data decides, which counts as 1
+
+    @property
+    def of_one_launch(self) -> int:
+        return round(self.total / max(1, _launches(self.loops)))
 
     @property
     def total(self) -> int:
@@ -85,12 +90,17 @@ def _traffic(kernel: Kernel, around: tuple[Axis, ...], sizes: Sizes) -> Traffic:
         for target in targets:
             if target.tensor not in own:
                 written[target.tensor] += touched(target, axes)
-    launches = _volume(n for n in _lengths(around, sizes).values() if n < math.inf)
+    loops = tuple(_lengths(around, sizes).values())
+    launches = _launches(loops)
     reads, writes = (
         {tensor: round(launches * min(n, evaluate(tensor.bytes, sizes))) for tensor, n in counts.items()}
         for counts in (read, written)
     )
-    return Traffic(reads, writes)
+    return Traffic(reads, writes, loops)
+
+
+def _launches(loops: Iterable[float]) -> float:
+    return _volume(n for n in loops if n < math.inf)
 
 
 def _leaves(steps: Iterable[Step], around: tuple[Axis, ...]) -> Iterator[tuple[Step, tuple[Axis, ...]]]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
@@ -148,6 +149,7 @@ class Explanation:
             scratch=evaluate(kernel.scratch, self._sizes),
             reads={tensor.name: size for tensor, size in traffic.reads.items()},
             writes={tensor.name: size for tensor, size in traffic.writes.items()},
+            loops=[round(length) if length < math.inf else None for length in traffic.loops],
         )
 
 

@@ -77,6 +77,7 @@ class Kernel:
     scratch: int  # the bytes that hold one task's buffers
     reads: dict[str, int]  # bytes, by tensor
     writes: dict[str, int]
+    loops: list[int | None]  # the length of each loop that launches it, outermost first; None if data decides
 
 
 @dataclass(frozen=True)

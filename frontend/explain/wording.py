@@ -52,10 +52,15 @@ def tasks(kernel: Kernel) -> str:
 
 def details(facts: Facts, kernel: Kernel) -> dict[str, list[str]]:
     buffers = [f"{called(facts, each.name)}: {each.type}, {amount(each.bytes)}" for each in kernel.buffers]
+    sharing = "; buffers that are not needed at once share memory" * (
+        sum(b.bytes for b in kernel.buffers) > kernel.scratch
+    )
+    lengths = " x ".join("as many as data decides" if length is None else str(length) for length in kernel.loops)
     found = {
+        "launches": [f"in a loop: {lengths}"] if lengths else [],
         "tiles": [tiling(kernel)],
         "tasks": [tasks(kernel)],
-        "buffers": [f"{amount(kernel.scratch)} for each task", *buffers] if buffers else [],
+        "buffers": [f"{amount(kernel.scratch)} for each task{sharing}", *buffers] if buffers else [],
         "reads": [f"{called(facts, name)} {amount(size)}" for name, size in kernel.reads.items()],
         "writes": [f"{called(facts, name)} {amount(size)}" for name, size in kernel.writes.items()],
     }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -12,6 +13,7 @@ from akg.compiler.bound_weights import with_prepared_weights
 from akg.compiler.lock import compiling
 from akg.compiler.settings import Settings
 from akg.compiler.shapes import Pattern
+from akg.compiler.sources import READERS as SOURCE_READERS
 from akg.compiler.specialisations import Specialisation
 from akg.dsl.errors import CallError, CompileError, Error
 from akg.dsl.ir.graph import Graph
@@ -54,6 +56,15 @@ class ImportedModel:
 
 def is_model(path: Path) -> bool:
     return path.suffix.lower() in _READERS
+
+
+def check_format(path: Path) -> None:
+    """For a command that takes both source files and models."""
+    *others, last = suffixes = [*SOURCE_READERS, *_READERS]
+    if os.path.isfile(path) and path.suffix.lower() not in suffixes:  # noqa: PTH113 (unlike Path's, it never raises)
+        fix = "export the model with torch.export.export, and write it with torch.export.save"
+        cause = f"{path} is not an {', '.join(others)} or {last} file"
+        raise CompileError.at(None, cause, fix * (path.suffix.lower() in (".pt", ".pth")))
 
 
 def name_of(path: Path) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -58,12 +59,15 @@ def profile(
     normalised, peak = trace.stages["normalise"], benchmark.peak_for(program)
     assert isinstance(normalised, Program)
     numbers = {id(scheduled.kernel): number for number, scheduled in enumerate(trace.kernels)}
+    computed = [{member.statement for member in members if not member.parts} for members in membership.kernels]
+    sharers = Counter(statement for statements in computed for statement in statements)
     kernels = []
     for (kernel, moved), seconds in zip(traffic, times, strict=True):
         number = numbers[id(kernel)]
-        own = {member.statement for member in membership.kernels[number] if not member.parts}
+        # Kernels that share a statement may each do any part of it, so it raises the floor of none.
+        own = {statement for statement in computed[number] if sharers[statement] == 1}
         operations = count_operations(_only(normalised.body, own), sizes)
-        floors = {"memory": moved.total / benchmark.bandwidth_for(moved.total)}
+        floors = {"memory": moved.total / benchmark.bandwidth_for(moved.of_one_launch)}
         floors["arithmetic"] = operations / peak if peak and operations < math.inf else 0
         limit = max(floors, key=floors.__getitem__)
         origins = list(dict.fromkeys(statement.place for statement in membership.statements(number)))

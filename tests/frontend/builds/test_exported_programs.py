@@ -146,7 +146,7 @@ def test_sizes_that_would_take_another_branch_are_refused(strict):
     model = akg.load_built("out").net
     assert model([1, 2, 3], [0] * 4).tolist() == [2, 4, 6]
     for x, y in [([1] * 4, [0] * 5), ([1] * 3, [0] * 2)]:
-        with pytest.raises(akg.CallError, match="exported for"):
+        with pytest.raises(akg.CallError, match=r"exported for [^A-Z]*$"):  # and not in SymPy's `Eq(Mod(...))`
             model(x, y)
     rewrite(lambda _, data: data.replace(b".size()", b".unknown()"))
     assert "which akg cannot check" in failure()
@@ -194,3 +194,5 @@ def test_a_model_that_cannot_be_built_is_explained():
     assert "bug in akg" not in failure()
     torch.export.save(torch.export.export(nn.BatchNorm1d(2), (torch.ones(3, 2),)), "net.pt2")
     assert "call eval()" in failure()
+    torch.export.save(torch.export.export(nn.Dropout(), (torch.ones(3, 2),)), "net.pt2")
+    assert "call eval()" in (message := failure()) and "no such operator" not in message

@@ -40,6 +40,43 @@ def test_explain_shows_the_model_with_its_weights_packed():
     assert facts["kernels"][0]["reads"]["w.packed"] == 64 * 64 * 4
 
 
+def test_static_sizes_give_the_code_of_a_build_with_sizes():
+    [facts] = akg("explain net.onnx --size batch=5 --static --json")["instances"]
+    assert (facts["instance"], facts["sizes"]) == ("net(input_1: f32[5, 64])", {})
+
+
+def test_a_weight_that_is_broadcast_along_the_batch_is_packed_ahead():
+    graph = """(float[b, 5, 64] x) => (float[b, 5, 64] y) {
+      batch = Shape<end = 1>(x)
+      shape = Concat<axis = 0>(batch, ones)
+      copies = Expand(w, shape)
+      y = MatMul(x, copies)
+    }"""
+    save_onnx("wide.onnx", graph, w=np.tri(64, dtype=np.float32), ones=np.array([1, 1]))
+    assert "w.packed" in akg("explain wide.onnx --stage program")
+    np.save("x.npy", x := np.arange(640, dtype=np.float32).reshape(2, 5, 64))
+    akg("run wide.onnx x=x.npy -o y.npy")
+    np.testing.assert_array_equal(np.load("y.npy"), x @ np.tri(64))
+
+
+@pytest.mark.parametrize("command", ["run", "explain", "build"])
+def test_another_format_is_told_those_that_are_taken(command):
+    Path("sd.pt").touch()
+    assert "not an .akg, .info, .onnx or .pt2 file" in akg(f"{command} sd.pt", 1)
+
+
+def test_floors_count_no_operation_twice_and_the_bandwidth_of_one_launch(monkeypatch):
+    Path("a.akg").write_text("""op paths(inout d: f32[128, 128]) {
+      for k in range(128) { d[i, j] = min(d[i, j], d[i, k] + d[k, j]) }
+    }""")
+    asked = []
+    monkeypatch.setattr(Benchmark, "bandwidth_for", lambda self, size: asked.append(size) or BANDWIDTH)
+    [found] = akg("bench a.akg --profile --json")["profiles"]
+    assert sum(kernel["operations"] or 0 for kernel in found["kernels"]) <= 2 * 128**3
+    assert max(asked) < max(kernel["bytes"] for kernel in found["kernels"])
+    assert "launches  in a loop: " in akg("explain a.akg")
+
+
 def test_bench_counts_the_models_work():
     [row] = akg("bench net.onnx --size batch=5 --threads 1 --json")["kernels"]
     assert row["operations"] == 2 * 5 * 64 * 64 and row["seconds"] > 0
@@ -71,6 +108,7 @@ def test_a_profile_cites_source_lines():
         ("explain net.onnx dense", 2, "leave out the name"),
         ("bench net.onnx --size rows=1", 1, "there are: batch"),
         ("bench net.onnx --profile -t reference", 1, "neither fuses nor tiles"),
+        ("explain net.onnx -t cpu:x86", 1, "`akg build` also takes cpu:x86-64,"),
         ("build net.onnx --weights w=1", 2, "--weights takes an .npz file"),
     ],
 )

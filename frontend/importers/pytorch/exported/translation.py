@@ -12,13 +12,14 @@ from typing import Any
 import sympy
 import torch
 from torch.fx import Node
+from torch.utils._sympy.printers import PythonPrinter
 
 from akg.backends.dlpack import host_array
 from akg.dsl.errors import CompileError, Diagnostic, Span
 from akg.dsl.graph.builder import Value
 from akg.dsl.graph.terms import Term, all_of, any_of, function, term
 from akg.dsl.ir.graph import Graph
-from akg.importers.pytorch.aten import check, lower
+from akg.importers.pytorch.aten import LOWERINGS, check, lower
 from akg.importers.pytorch.context import TYPES, Context
 from akg.importers.pytorch.exported.archive import Archive, read_archive, reporting_damage, tagged
 from akg.importers.pytorch.exported.tracing import Trace, trace
@@ -78,7 +79,7 @@ def _translate(path: Path, archive: Archive, traced: Trace) -> ExportedModel:
     with builder.at(path.name):
         for guard in traced.guards:
             named = guard.xreplace({symbol: sympy.Symbol(size_names[symbol]) for symbol in symbols})
-            builder.require(_condition(guard, context), f"the model was exported for {named}")
+            builder.require(_condition(guard, context), f"the model was exported for {_as_python(named)}")
     for node in nodes:
         values[node] = lower(context, node, values)
     found: list[Value] = [values[node] for node in results]
@@ -98,13 +99,22 @@ def _check_support(place: Span, placeholders: Mapping[str, Node], nodes: list[No
             raise CompileError.at(place, f"{name} is {dtype}, which akg does not have")
     for node in nodes:
         try:
-            if node.target is not operator.getitem:
+            # A tensor that only gives a draw its shape is no fault of its own.
+            if node.target is not operator.getitem and not (node.users and all(map(_is_draw, node.users))):
                 check(node, symbols, torch.device("cpu"))
         except Unsupported as reason:
             span = Span.of_place(f"{place}: {place_of(node)}")
-            refused.setdefault((node.target, str(reason)), Diagnostic(span, str(reason)))
+            diagnostic = Diagnostic(span, str(reason))
+            if _is_draw(node):
+                fix = "if it comes from a Dropout layer, call eval() before the export; or pass the numbers as an input"
+                diagnostic = Diagnostic(span, "it draws from PyTorch's random generator", fix)
+            refused.setdefault((node.target, str(reason)), diagnostic)
     if refused:
         raise CompileError(refused.values())
+
+
+def _is_draw(node: Node) -> bool:
+    return node.target not in LOWERINGS and torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
 
 
 def _condition(guard: Any, context: Context) -> Term:
@@ -115,8 +125,13 @@ def _condition(guard: Any, context: Context) -> Term:
         case sympy.Not():
             return ~_condition(guard.args[0], context)
     if type(guard) not in _COMPARISONS:
-        raise Unsupported(f"the model was exported for {guard}, which akg cannot check")
+        raise Unsupported(f"the model was exported for {_as_python(guard)}, which akg cannot check")
     return function(_COMPARISONS[type(guard)], *(term(context.expression(side)) for side in guard.args))
+
+
+def _as_python(guard: Any) -> str:
+    """`n % 2 == 0`, where SymPy prints `Eq(Mod(n, 2), 0)`."""
+    return str(PythonPrinter().doprint(guard))
 
 
 def _output_names(archive: Archive, count: int) -> list[str]:
