@@ -23,7 +23,7 @@ from infos import Info, literal
 import akg
 from akg.backends import testing
 from akg.dsl.check import examples_of, fusion_rules_of, kernels_of, load_text, specialise
-from akg.dsl.check.checker import _general_instances
+from akg.dsl.check.checker import general_instances
 from akg.dsl.reference import evaluate_on_sizes
 
 ROOT = Path(__file__).parents[2]
@@ -76,7 +76,7 @@ def instances(unit):
     for operator in unit.operators.values():
         if not any(kernel.operator is operator for kernel in kernels_of(unit)):
             with contextlib.suppress(StopIteration, akg.CallError):  # it needs attributes, or another rank
-                programs.append(specialise(operator, next(_general_instances(operator))))
+                programs.append(specialise(operator, next(general_instances(operator))))
     for program in programs:
         symbols, conditions = program.interface.sizes, [each.condition for each in program.interface.requirements]
         for values in itertools.product([5, 18, 4, 2, 1, 0], repeat=len(symbols)):
