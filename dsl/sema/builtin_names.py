@@ -19,6 +19,7 @@ BUILTIN_NAMES = (
     *(t.value for t in Type),
     "where",
     "bitcast",
+    "checked",
     "stop_gradient",
     IS_CONSTANT,
     IS_TARGET,

@@ -18,7 +18,12 @@ ELEMENT_TYPES = tuple(type.value for type in Type)
 TYPES = (*ELEMENT_TYPES, *CLASSES, "ints", "str")
 BUILTINS = (*(name for name in dict.fromkeys(BUILTIN_NAMES) if name not in ELEMENT_TYPES), "range")
 
-_PARAMETERS = {"where": "condition, a, b", "bitcast": "x, type", "range": "start, stop, step"}
+_PARAMETERS = {
+    "checked": "x, condition, message",
+    "where": "condition, a, b",
+    "bitcast": "x, type",
+    "range": "start, stop, step",
+}
 
 
 def builtin_parameters(name: str) -> list[str]:

@@ -21,6 +21,7 @@ from akg.dsl.ir.index import Symbol
 from akg.dsl.ir.program import Statement
 from akg.dsl.ir.types import Scalar, Type
 from akg.dsl.sema.builtin_names import BUILTIN_NAMES
+from akg.dsl.sema.checks import checked
 from akg.dsl.sema.diagnostics import ArgumentMismatch, ErrorDiagnostic, FailedPrecondition, SourceError, kind_of
 from akg.dsl.sema.names import MAX_CALL_DEPTH, callee_of, operator_named
 from akg.dsl.sema.numbers import (
@@ -304,6 +305,11 @@ def _builtin(
         if named or len(positional) != 2 or not isinstance(type := positional[1], Type):
             raise SourceError("`bitcast` takes a value and an element type", "write `bitcast(x, i32)`")
         return elementwise(frame, name, partial(reinterpreted, type=type), positional[0], callee=(name, type))
+    if name == "checked":
+        if named or len(positional) != 3 or not isinstance(message := positional[2], str) or isinstance(message, Type):
+            raise SourceError("`checked` takes a value, a condition and a message", 'write `checked(x, x > 0, "why")`')
+        site = frame.site(builder.span, message, -1)
+        return elementwise(frame, name, partial(checked, site=site), *positional[:2], callee=(name, message))
     wanted = 3 if name == "where" else ELEMENTWISE.get(name, 1)
     if named or len(positional) != wanted:
         raise SourceError(f"`{name}` takes {wanted} argument{'s' * (wanted > 1)}, by position")
