@@ -7,9 +7,9 @@ from itertools import takewhile
 
 from akg.dsl.autodiff.expressions import Contribution
 from akg.dsl.autodiff.gathers import gather
-from akg.dsl.autodiff.guards import Guarded, all_of, conjuncts, total
+from akg.dsl.autodiff.guards import Guarded, all_of, total
 from akg.dsl.autodiff.scatters import scatter
-from akg.dsl.ir.expression import TRUE, Axis, Expression, Load, Tensor, constant
+from akg.dsl.ir.expression import TRUE, Axis, Expression, Load, Tensor, conjuncts, constant
 from akg.dsl.ir.index import Index
 from akg.dsl.ir.program import Assign, Origin, Statement
 from akg.dsl.ir.statements import Names, axes_at, define, element_axes

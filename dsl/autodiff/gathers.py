@@ -12,9 +12,9 @@ from dataclasses import replace
 from akg.dsl.analysis.contractions import contractions_in
 from akg.dsl.autodiff.expressions import Contribution
 from akg.dsl.autodiff.formulas import Formula
-from akg.dsl.autodiff.guards import Guarded, all_of, conjuncts
+from akg.dsl.autodiff.guards import Guarded, all_of
 from akg.dsl.autodiff.inversion import Inverse, invert
-from akg.dsl.ir.expression import TRUE, Apply, Axis, Constant, Expression, Load, Reduction, apply, constant
+from akg.dsl.ir.expression import TRUE, Apply, Axis, Constant, Expression, Load, Reduction, apply, conjuncts, constant
 from akg.dsl.ir.index import Quotient, Remainder, Symbol
 from akg.dsl.ir.ranges import Ranges, Simplifier
 from akg.dsl.ir.statements import cannot_fault

@@ -6,7 +6,17 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import reduce
 
-from akg.dsl.ir.expression import FALSE, TRUE, Apply, Expression, Select, apply, both, constant, either, select
+from akg.dsl.ir.expression import (
+    TRUE,
+    Apply,
+    Expression,
+    apply,
+    both,
+    conjuncts,
+    constant,
+    either,
+    select,
+)
 
 
 @dataclass(frozen=True)
@@ -20,16 +30,6 @@ class Guarded:
 
     def under(self, condition: Expression) -> Guarded:
         return Guarded(all_of([*conjuncts(self.guard), *conjuncts(condition)]), self.value)
-
-
-def conjuncts(condition: Expression) -> list[Expression]:
-    """The conditions that must all hold. Each may rely on the earlier ones to keep its reads in range."""
-    match condition:
-        case Select(first, second, otherwise) if otherwise is FALSE:
-            return conjuncts(first) + conjuncts(second)
-        case Apply("and", [first, second]):
-            return conjuncts(first) + conjuncts(second)
-    return [] if condition is TRUE else [condition]
 
 
 def all_of(conditions: Iterable[Expression]) -> Expression:

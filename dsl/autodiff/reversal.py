@@ -13,7 +13,7 @@ from akg.dsl.analysis.dependences import is_injective
 from akg.dsl.analysis.loop_nests import has_contraction
 from akg.dsl.autodiff.adjoints import Adjoints
 from akg.dsl.autodiff.expressions import ChainRule, Contribution
-from akg.dsl.autodiff.guards import Guarded, all_of, conjuncts, negated, total
+from akg.dsl.autodiff.guards import Guarded, all_of, negated, total
 from akg.dsl.autodiff.histories import written_regions
 from akg.dsl.autodiff.scatters import scatter
 from akg.dsl.errors import InternalError
@@ -28,6 +28,7 @@ from akg.dsl.ir.expression import (
     Tensor,
     apply,
     compare,
+    conjuncts,
     constant,
     index_of,
     value_of,

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from akg.dsl.autodiff.expressions import Contribution
-from akg.dsl.autodiff.guards import Guarded, all_of, conjuncts
-from akg.dsl.ir.expression import Axis, Expression, Load, Tensor
+from akg.dsl.autodiff.guards import Guarded, all_of
+from akg.dsl.ir.expression import Axis, Expression, Load, Tensor, conjuncts
 from akg.dsl.ir.program import Assign, Branch, Loop, Statement
 from akg.dsl.ir.ranges import Ranges
 from akg.dsl.ir.statements import cannot_fault

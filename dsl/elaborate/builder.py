@@ -237,7 +237,10 @@ class ProgramBuilder:
                 del self.unfilled[load.tensor]
 
     def require(self, condition: Expression, message: str, kind: type[ArgumentMismatch] = ArgumentMismatch) -> None:
-        if condition is not TRUE and not self.prover.require(condition, self.domain, kind(message).at(self.span)):
+        why = kind(message).at(self.span)
+        if self.calls and (call := self.calls[0]).span and not condition.symbols.isdisjoint(self.prover.lengths):
+            why = kind(f"in this call of `{call.name}`, {message}").at(call.span)  # it is reported at run time
+        if condition is not TRUE and not self.prover.require(condition, self.domain, why):
             raise kind(message)
 
     def dimension(self, size: Index, what: str) -> Index:

@@ -9,8 +9,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from akg.dsl.ir.expression import Axis, Load, Tensor, apply, index_of, value_of
-from akg.dsl.ir.index import ONE, Checked, Index, Site, Symbol, index
+from akg.dsl.ir.expression import Axis, Expression, Load, Tensor, index_of, value_of
+from akg.dsl.ir.index import Checked, Index, Site, Symbol, index
 from akg.dsl.ir.program import Assign, Statement
 from akg.dsl.ir.statements import rewrite_statement
 from akg.dsl.ir.traversal import Substitution
@@ -37,12 +37,12 @@ class DataLengths:
         """The statements with the locals in place of the symbols, which the prover forgets."""
         if not self.locals:
             return list(statements)
-        unmet: dict[Tensor, list[Index]] = {}
+        unmet: dict[Tensor, list[tuple[Expression, Site]]] = {}
         for condition in [each for each in prover.requirements if not each.symbols.isdisjoint(self.locals)]:
             why = prover.requirements.pop(condition)
             latest = [local for symbol, local in self.locals.items() if symbol in condition.symbols][-1]
-            check = Checked(index_of(apply("not", condition)), ONE, Site(why.span or NO_SPAN, why.cause, -1))
-            unmet.setdefault(latest, []).append(index(check))
+            site = Site(why.span or NO_SPAN, f"{why.cause}, where {latest.name} is {{index}}", -1)
+            unmet.setdefault(latest, []).append((condition, site))
         for symbol in self.locals:
             del prover.sizes[symbol]
         values = {symbol: index_of(Load(local, ())) for symbol, local in self.locals.items()}
@@ -52,8 +52,9 @@ class DataLengths:
                 return statement
             (limit, site), value = self.checks[local], index_of(statement.value)
             here = Substitution(values | {Symbol(local.name): value})
-            return replace(
-                statement, value=value_of(here(index(Checked(sum(unmet.get(local, ()), value), limit, site))))
-            )
+            for condition, why in unmet.get(local, ()):
+                # No value passes if the condition fails, and so the error can quote the value.
+                value = index(Checked(index(Checked(value, limit, site)), index_of(condition) * limit, why))
+            return replace(statement, value=value_of(here(index(Checked(value, limit, site)))))
 
         return [rewrite_statement(statement, Substitution(values), checked) for statement in statements]

@@ -273,3 +273,13 @@ def both(first: Expression, second: Expression) -> Expression:
 def either(first: Expression, second: Expression) -> Expression:
     """`first or second`, where the second is only evaluated if it is needed."""
     return TRUE if second is TRUE else select(first, TRUE, second)
+
+
+def conjuncts(condition: Expression) -> list[Expression]:
+    """The conditions that must all hold. Each may rely on the earlier ones to keep its reads in range."""
+    match condition:
+        case Select(first, second, otherwise) if otherwise is FALSE:
+            return conjuncts(first) + conjuncts(second)
+        case Apply("and", [first, second]):
+            return conjuncts(first) + conjuncts(second)
+    return [] if condition is TRUE else [condition]

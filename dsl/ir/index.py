@@ -63,7 +63,8 @@ class Data(Node):
 class Site:
     """Where a run-time check stands in the source, and the dimension that it protects.
 
-    A check of a number's range has the dimension -1, and its error message in place of a tensor's name.
+    A check of a number's range has the dimension -1, and its error message in place of a tensor's name. In that
+    message, `{index}` stands for the number, and `{highest}` for the highest that would have passed.
     """
 
     span: Span

@@ -24,6 +24,7 @@ from akg.dsl.ir.expression import (
     apply,
     both,
     compare,
+    conjuncts,
     either,
 )
 from akg.dsl.ir.index import (
@@ -142,7 +143,8 @@ class Prover:
     def require(self, condition: Expression, domain: Domain, why: ErrorDiagnostic) -> bool:
         """Requires the sizes to meet a condition wherever the domain is reached. False if no sizes can."""
         if condition.symbols.isdisjoint(domain.symbols):
-            reached = [c for c in domain.conditions if c.symbols <= self.sizes.keys() and not loads(c)]
+            parts = [part for each in domain.conditions for part in (conjuncts(each) if loads(each) else [each])]
+            reached = [c for c in parts if c.symbols <= self.sizes.keys() and not loads(c)]
             condition = reduce(either, [*(apply("not", c) for c in reached), condition])
         else:
             with proving("that the sizes fit here", why.span):

@@ -123,4 +123,7 @@ class Failure:
     def message(self, number: int, index: int | str, size: int | str) -> str:
         site = self.sites[number]
         cause = f"index {index} is out of range for dimension {site.dimension} of {site.tensor}, whose size is {size}"
-        return str(Diagnostic(site.span, cause if site.dimension >= 0 else site.tensor))
+        if site.dimension < 0:
+            highest = size - 1 if isinstance(size, int) else f"{size} - 1"
+            cause = site.tensor.replace("{index}", str(index)).replace("{highest}", str(highest))
+        return str(Diagnostic(site.span, cause))

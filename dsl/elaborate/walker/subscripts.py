@@ -8,11 +8,12 @@ from akg.dsl.elaborate.frame import CallFrame
 from akg.dsl.elaborate.walker import expressions
 from akg.dsl.errors import CompileError
 from akg.dsl.ir.expression import Load, Tensor, compare, index_of, value_of
-from akg.dsl.ir.index import ONE, ZERO, Index, Site, ceiling, index
+from akg.dsl.ir.index import ONE, ZERO, Checked, Index, Site, ceiling, index
 from akg.dsl.ir.traversal import loads
 from akg.dsl.ir.types import Type
 from akg.dsl.prove.prover import Claim, Witness
 from akg.dsl.sema.bounds import is_evidently_nonnegative
+from akg.dsl.sema.checks import zero_if
 from akg.dsl.sema.diagnostics import ArgumentMismatch, SourceError, listed
 from akg.dsl.sema.numbers import as_array, choose, operate
 from akg.dsl.sema.values import (
@@ -27,6 +28,8 @@ from akg.dsl.sema.values import (
     is_tensor,
 )
 from akg.dsl.syntax import nodes
+
+_MINUS_ZERO = "a slice's bound is `-0`, which does not mean the end"
 
 
 @dataclass(frozen=True)
@@ -169,12 +172,14 @@ def _slice(frame: CallFrame, node: nodes.Slice, size: Index, site: Site) -> _Sli
     if step == 0:
         raise SourceError("a step cannot be 0")
     start, stop = (_bound(frame, part, size) if part else None for part in (node.start, node.stop))
+    bounds = zip((node.start, node.stop), (start, stop), strict=True)
+    from_end = [bound - size for part, bound in bounds if part and bound and _counts_from_end(part) and loads(bound)]
     if step < 0:
         start, stop = stop and stop + 1, start and start + 1
     low, high = start or ZERO, stop or size
     width = high - low
     if loads(width):
-        first, width = _bounds_from_data(frame, low, width, size, text, site)
+        first, width = _bounds_from_data(frame, low, width, size, from_end, text, site)
         return _SlicedDimension(first if step > 0 else first + width - 1, step, ceiling(width, abs(step)))
 
     def explain(at: Witness) -> str:
@@ -191,36 +196,49 @@ def _slice(frame: CallFrame, node: nodes.Slice, size: Index, site: Site) -> _Sli
 
 
 def _bounds_from_data(
-    frame: CallFrame, low: Index, width: Index, size: Index, text: str, site: Site
+    frame: CallFrame, low: Index, width: Index, size: Index, from_end: list[Index], text: str, site: Site
 ) -> tuple[Index, Index]:
-    """The start and the width of a slice, as locals that are checked when they are set."""
+    """The start and the width of a slice, as locals that are checked when they are set.
+
+    `from_end` holds the bounds from data that count from the end, and so may not be 0.
+    """
     builder = frame.builder
     if frame.anchor or builder.domain != builder.source_statement.domain:
         cause = "a slice whose length comes from data cannot stand in a reduction, an element statement or a choice"
         raise SourceError(cause, "assign it to a local first, or use `range`")
     known = builder.source_statement.bounds
-    message = f"the slice {text} of {site.tensor} ends before it starts, or leaves its dimension"
 
-    def local(name: str, value: Index, highest: Index) -> Tensor:
+    def saying(problem: str) -> Site:
+        return Site(site.span, f"the slice {text} of {site.tensor} {problem}", -1)
+
+    def local(name: str, value: Index, highest: Index, problem: str) -> Tensor:
         tensor = builder.tensor(name, Type.I64, ())
         builder.emit((), Load(tensor, ()), value_of(value))
-        builder.lengths.checks[tensor] = highest + 1, Site(site.span, message, -1)
+        builder.lengths.checks[tensor] = highest + 1, saying(problem)
         return tensor
 
-    if (width,) not in known:
-        known[width,] = builder.lengths.add(local(f"length({text})", width, size), size, builder.prover)
-    length = known[width,]
-    if (low, width, size) not in known:
-        known[low, width, size] = index_of(Load(local(f"start({text})", low, size - length), ()))
-    return known[low, width, size], length
+    if (key := (width, *from_end)) not in known:
+        end = index(Checked(low + width, size + 1, saying("reaches {index}, outside a dimension of {highest}")))
+        end += sum(zero_if(compare("ne", bound, 0), Site(site.span, _MINUS_ZERO, -1)) for bound in from_end)
+        problem = "has the length {index}, in a dimension of {highest}"
+        known[key] = builder.lengths.add(local(f"length({text})", end - low, size, problem), size, builder.prover)
+    length = known[key]
+    if (low, length, size) not in known:
+        problem = "starts at {index}, but with its length it must start between 0 and {highest}"
+        known[low, length, size] = index_of(Load(local(f"start({text})", low, size - length, problem), ()))
+    return known[low, length, size], length
 
 
 def _bound(frame: CallFrame, node: nodes.Node, size: Index) -> Index:
     position = expressions.integer(frame, node, "a slice's bound")
-    while isinstance(node, nodes.Operation) and len(node.operands) == 2:
-        node = node.operands[0]
-    if not (isinstance(node, nodes.Operation) and node.operator == "-"):
+    if not _counts_from_end(node):
         return position
     if not loads(position):
-        frame.builder.require(compare("ne", position, 0), "a slice's bound is `-0`, which does not mean the end")
+        frame.builder.require(compare("ne", position, 0), _MINUS_ZERO)
     return size + position
+
+
+def _counts_from_end(bound: nodes.Node) -> bool:
+    while isinstance(bound, nodes.Operation) and len(bound.operands) == 2:
+        bound = bound.operands[0]
+    return isinstance(bound, nodes.Operation) and bound.operator == "-"

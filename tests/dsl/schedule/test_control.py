@@ -82,11 +82,29 @@ def test_a_slice_between_two_bounds_from_data_feeds_a_contraction():
     assert_close(found.result, want)
 
 
-@pytest.mark.parametrize("start", [[0, 100], [-1, 5], [7, 3]])
+@pytest.mark.parametrize(
+    ("start", "problem"),
+    [([0, 100], "reaches 100, outside a dimension of 99"), ([-1, 5], "starts at -1"), ([7, 3], "the length -4")],
+)
 @pytest.mark.parametrize("target", ["cpu", "reference"])
-def test_a_slice_from_data_is_checked(start, target):
-    with pytest.raises(akg.BoundsError, match="ends before it starts, or leaves its dimension"):
+def test_a_slice_from_data_is_checked(start, problem, target):
+    with pytest.raises(akg.BoundsError, match=problem):
         akg.loads(RAGGED, target=target).f(normal(99, 19), normal(1, 19, 37), np.array(start))
+
+
+@pytest.mark.parametrize(("part", "total"), [("x[-n:]", 6), ("x[:-n]", 1), ("x[:n] * x[-n:]", 10), ("x[-n::-1]", 3)])
+def test_a_bound_of_minus_zero_from_data_is_an_error(part, total):
+    f, x = akg.loads(f"op f(x: f32[N], n: i64) -> (y: f32) {{ y = reduce_sum({part}) }}").f, np.float32([1, 2, 4])
+    assert f(x, 2) == total
+    with pytest.raises(akg.BoundsError, match="`-0`"):
+        f(x, 0)
+
+
+def test_a_requirement_of_the_library_on_a_length_from_data_names_the_call_and_the_length():
+    f = akg.loads("op f(x: f32[N], n: i64) -> (y: f32[2]) {\n y, _at = topk(x[:n], 2) }").f
+    assert list(f(np.float32([1, 3, 2, 4]), 3)) == [3, 2]
+    with pytest.raises(akg.BoundsError, match=r":2:2: .*`topk`.*k = 2.*length\(:n\) is 1"):
+        f(np.float32([1, 3, 2, 4]), 1)
 
 
 def test_lengths_from_data_that_must_be_equal_are_checked():
