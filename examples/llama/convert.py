@@ -17,7 +17,10 @@ def write_gguf(
     """`config` and `weights` are as the Hub has them. `format_of` takes the name that a matrix has in GGUF."""
     heads, layers = config["num_attention_heads"], config["num_hidden_layers"]
     width = config.get("head_dim") or config["hidden_size"] // heads
-    if config.get("rope_scaling"):
+    # Since version 5, transformers keeps the base and the scaling in `rope_parameters`.
+    rotary = {"rope_theta": config.get("rope_theta", 10000.0)} | (config.get("rope_parameters") or {})
+    scaling = config.get("rope_scaling") or {}
+    if any(each.get("rope_type", each.get("type", "default")) != "default" for each in (rotary, scaling)):
         raise ValueError("the model scales its rotary angles; convert it with llama.cpp")
     partial = path.with_suffix(".partial")
     writer, names = gguf.GGUFWriter(partial, "llama"), gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, layers)
@@ -26,7 +29,7 @@ def write_gguf(
     writer.add_head_count(heads)
     writer.add_head_count_kv(config.get("num_key_value_heads", heads))
     writer.add_key_length(width)
-    writer.add_rope_freq_base(config["rope_theta"])
+    writer.add_rope_freq_base(rotary["rope_theta"])
     writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
     for key, weight in weights.items():
         name, weight = names.get_name(key, try_suffixes=[".weight"]) or key, weight.astype(np.float32)

@@ -118,7 +118,10 @@ def declaration(name: str, array: Any) -> str:
 
 def read(path: Path) -> tuple[dict[str, Any], dict[str, gguf.ReaderTensor]]:
     """The file's settings and tensors. Whatever llama.akg would ignore or misread is refused."""
-    reader = gguf.GGUFReader(path)
+    try:
+        reader = gguf.GGUFReader(path)
+    except (ValueError, IndexError) as error:
+        raise ValueError(f"{path} is cut short, or is no GGUF file: {error}") from None
     if (architecture := reader.fields["general.architecture"].contents()) != "llama":
         raise ValueError(f"{path} holds a model of the architecture {architecture}, not llama")
     settings = {

@@ -107,3 +107,19 @@ def test_a_format_that_the_source_lacks_is_refused(tmp_path):
     write_gguf(tmp_path / "other.gguf", CONFIG, WEIGHTS, lambda name: "Q4_1")
     with pytest.raises(ValueError, match=r"stores token_embd\.weight as Q4_1"):
         Llama(tmp_path / "other.gguf")
+
+
+def test_a_config_of_transformers_5_converts(tmp_path):
+    config, path = {key: value for key, value in CONFIG.items() if key != "rope_theta"}, tmp_path / "new.gguf"
+    write_gguf(path, config | {"rope_parameters": {"rope_theta": 700.0, "rope_type": "default"}}, WEIGHTS, format_of)
+    assert gguf.GGUFReader(path).fields["llama.rope.freq_base"].contents() == 700
+    with pytest.raises(ValueError, match="scales its rotary angles"):
+        write_gguf(path, config | {"rope_parameters": {"rope_theta": 700.0, "rope_type": "llama3"}}, WEIGHTS, format_of)
+
+
+@pytest.mark.parametrize("length", [0, 10, 300, -5000])
+def test_a_truncated_file_is_named(tmp_path, length):
+    write_gguf(path := tmp_path / "cut.gguf", CONFIG, WEIGHTS, format_of)
+    path.write_bytes(path.read_bytes()[:length])
+    with pytest.raises(ValueError, match=r"cut\.gguf is cut short"):
+        Llama(path)
