@@ -24,7 +24,7 @@ def _wrapped(index: Term, size: Size) -> Term:
     return where(all_of(index < 0, index >= -size), index + size, index)
 
 
-def _from_start(graph: OnnxBuilder, index: Value, size: Size) -> Value:
+def from_start(graph: OnnxBuilder, index: Value, size: Size) -> Value:
     """The result is data, which is checked when it is used, or else it is known to be in range."""
     if not index.type.is_integer:
         raise SourceError(f"the indices must be integers, not {index.type}")
@@ -41,7 +41,7 @@ def _from_start(graph: OnnxBuilder, index: Value, size: Size) -> Value:
 
 def _gather(graph: OnnxBuilder, x: Value, index: Value, *, axis: int) -> Value:
     axis = axis_in(x.rank, axis)
-    positions, end = _from_start(graph, index, x.shape[axis]), axis + index.rank
+    positions, end = from_start(graph, index, x.shape[axis]), axis + index.rank
     if isinstance(index, Known) and not index.is_symbolic:
         if folded := graph.fold(lambda data, at: data.take(at, axis), x.type, x, index):
             return folded
@@ -55,7 +55,7 @@ def _element_positions(graph: OnnxBuilder, x: Value, index: Value, axis: int) ->
         raise SourceError(message)
     for count, size in zip(replaced(index.shape, axis), replaced(x.shape, axis), strict=True):
         graph.require(count <= size, message)
-    return _from_start(graph, index, x.shape[axis])
+    return from_start(graph, index, x.shape[axis])
 
 
 def _gather_elements(graph: OnnxBuilder, x: Value, index: Value, *, axis: int) -> Value:

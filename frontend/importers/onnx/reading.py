@@ -23,6 +23,8 @@ from akg.importers.onnx.tensors import NIBBLE_TYPES, Unsupported, array_of, nibb
 from akg.runtime.weights import Weight
 
 _OLDEST_OPSET = 7  # the first with NumPy's broadcasting
+_TAKE_NIBBLES = ("DequantizeLinear", "GatherBlockQuantized")  # which mean the same when 4-bit operands have 8 bits
+_FIRST_WITH_NIBBLES = 10  # the IR version
 _PLACEHOLDERS = ("none", "null", "unk", "unknown", "dynamic")  # what exporters write for a dimension without a name
 
 
@@ -92,8 +94,7 @@ def read(source: str | os.PathLike[str] | onnx.ModelProto, contents: bytes | Non
                 inputs.append(_input(info))
     if not kinds.keys().isdisjoint(RANDOM_OPERATORS):
         inputs.append(Input(RANDOM_STATE, Type.I64, (2,)))
-    # Only DequantizeLinear means the same when its 4-bit operands have 8 bits.
-    exact = {name for node in model.graph.node if node.op_type != "DequantizeLinear" for name in node.input}
+    exact = {name for node in model.graph.node if node.op_type not in _TAKE_NIBBLES for name in node.input}
     exact.update(each.name for each in model.graph.output)
     for name, tensor in tensors.items():
         reader = nibbles_of if tensor.data_type in NIBBLE_TYPES and name not in exact else array_of
@@ -122,6 +123,9 @@ def _separate_weights(whole: onnx.ModelProto) -> tuple[onnx.ModelProto, dict[str
     if graph.sparse_initializer:
         raise ValueError("sparse initializers are not supported")
     model = onnx.ModelProto(ir_version=whole.ir_version, opset_import=whole.opset_import, functions=whole.functions)
+    nibbles = {name for name, tensor in tensors.items() if tensor.data_type in NIBBLE_TYPES}
+    if nibbles:  # ONNX Runtime's quantiser adds them and leaves the version as it was
+        model.ir_version = max(model.ir_version, _FIRST_WITH_NIBBLES)
     model.graph.name = graph.name
     model.graph.input.extend(each for each in graph.input if each.name not in tensors)  # older files list them too
     model.graph.input.extend(onnx.helper.make_tensor_value_info(k, v.data_type, v.dims) for k, v in tensors.items())
@@ -134,6 +138,9 @@ def _separate_weights(whole: onnx.ModelProto) -> tuple[onnx.ModelProto, dict[str
             node = onnx.NodeProto(op_type="Constant", name=node.name, input=node.input, output=node.output)
             node.attribute.append(_SMALL_VALUE)
         model.graph.node.append(node)
+        if node.op_type == "GatherBlockQuantized" and not nibbles.isdisjoint(node.input):
+            # Once they are read, nothing tells these tensors from packed bytes.
+            model.graph.node[-1].attribute.append(onnx.helper.make_attribute("has_nibbles", 1))
         if kind_of_node(node) == "SimplifiedLayerNormalization":  # ONNX Runtime writes its own into ONNX's domain
             model.graph.node[-1].domain = "com.microsoft"
             if all(each.domain != "com.microsoft" for each in model.opset_import):

@@ -94,3 +94,49 @@ def test_a_float_operator_between_scales(node, formula):
     )
     got = model(f"g (uint8[1, 3, 2, 4] x) => (uint8[a, b, c, d] y) {{ y = com.microsoft.{node} }}", **numbers)(x)
     np.testing.assert_array_equal(got, quantised(formula((x - 120.0) / 32, (x - 90.0) / 64), 1 / 64, 90))
+
+
+@pytest.mark.parametrize(
+    ("first", "last"),
+    [
+        ("QLinearConv<pads=[1, 0, 0, 1]>(x, s, z, k, s, z, t, z)", None),
+        ("QLinearAveragePool<kernel_shape=[2, 3]>(x, s, z, s, z)", None),
+        ("QLinearGlobalAveragePool<channels_last=0>(x, s, z, s, z)", "QLinearGlobalAveragePool<channels_last=1>"),
+        ("MaxPool<kernel_shape=[2, 3]>(x)", "NhwcMaxPool<kernel_shape=[2, 3]>"),
+    ],
+)
+def test_channels_last_gives_the_transposed_result(first, last):
+    def run(node, x):
+        text = f"g (uint8{list(x.shape)} x) => (uint8[a, b, c, d] y) {{ y = {node} }}"
+        return model(text, s=np.float32(0.1), t=np.float32(4), z=np.uint8(128), k=codes(2, 3, 2, 2))(x)
+
+    x, (head, _, operands) = codes(2, 3, 4, 5), first.partition("(")
+    want = run("com.microsoft." * ("Average" in first) + first, x).transpose(0, 2, 3, 1)
+    got = run(f"com.microsoft.{last or head.replace('<', '<channels_last=1, ')}({operands}", x.transpose(0, 2, 3, 1))
+    assert np.array_equal(got, want) and np.ptp(want)
+
+
+def test_a_quantised_lstm_is_that_of_the_dequantised_weights():
+    def run(node, **weights):
+        text = f"g (float[4, 2, 5] x) => (float[4, 2, 2, 3] y) {{ y = {node.replace('(', attributes + '(')} }}"
+        return model(text, b=normal(2, 24), **weights)(normal(4, 2, 5))
+
+    attributes, w, r = '<direction="bidirectional", hidden_size=3>', codes(2, 5, 12), codes(2, 3, 12)
+    s, z, t, u = normal(2) / 200, codes(2), normal(2, 12) / 200, codes(2, 12)
+    got = run('com.microsoft.DynamicQuantizeLSTM(x, w, r, b, "", "", "", "", s, z, t, u)', w=w, r=r, s=s, z=z, t=t, u=u)
+    w, r = (np.float32(w) - z[:, None, None]) * s[:, None, None], (np.float32(r) - u[:, None]) * t[:, None]
+    assert_close(got, run("LSTM(x, w, r, b)", w=w.swapaxes(1, 2), r=r.swapaxes(1, 2)))
+
+
+@pytest.mark.parametrize(("has_nibbles", "has_zero_points"), [(False, False), (False, True), (True, False)])
+def test_gathering_from_blocks(has_nibbles, has_zero_points):
+    q, scales, zeros, at = codes(5, 40, high=16), normal(5, 3), codes(5, 3, high=16), np.array([[4, -2, 0]])
+    node = f"com.microsoft.GatherBlockQuantized<block_size=16>(q, at, s{', z' * has_zero_points})"
+    made = parsed(f"g (int64[1, 3] at) => (float[1, 3, 40] y) {{ y = {node} }}", 21, s=scales, z=packed(zeros, 4))
+    made.opset_import.append(onnx.helper.make_opsetid("com.microsoft", 1))
+    made.graph.initializer.append(onnx.numpy_helper.from_array(packed(q, 4), "q"))
+    if has_nibbles:
+        made.ir_version = 9  # as ONNX Runtime's quantiser leaves it
+        made.graph.initializer[-1].data_type, made.graph.initializer[-1].dims[:] = onnx.TensorProto.UINT4, q.shape
+    zero = np.repeat(zeros, 16, 1)[:, :40] if has_zero_points else 0 if has_nibbles else 8
+    assert_close(akg.from_onnx(made)(at), ((np.float32(q) - zero) * np.repeat(scales, 16, 1)[:, :40])[at])
