@@ -381,7 +381,7 @@ class GraphBuilder:
                 return index
             case list() | tuple():
                 return tuple(map(self._operand, argument))
-            case str() if not re.fullmatch(r"[\w+-]*", argument):
+            case str() if not re.fullmatch(r"[\w +-]*", argument):
                 raise SourceError(f"the attribute {argument!r} is no plain word")
             case bool() | int() | float() | str() | None:
                 return argument

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from torch._dynamo.utils import counters
 from torch.fx import Node
 
 from akg.dsl.errors import Error
@@ -19,6 +20,11 @@ class FallbackWarning(UserWarning):
     """PyTorch runs a part of a model that akg should have been able to compile."""
 
 
+def _breaks_at_recurrent_layers() -> int:
+    """So far in this process. Dynamo shows a backend nothing of what it leaves out."""
+    return sum(count for reason, count in counters["unimplemented"].items() if "RNN" in reason)
+
+
 @dataclass(eq=False)
 class Report:
     """Counts the nodes that compute: views and arithmetic on sizes do not. It grows as graphs are compiled."""
@@ -29,6 +35,7 @@ class Report:
     left: Counter[tuple[str, str]] = field(default_factory=Counter)  # to PyTorch, by operator and reason
     sources: list[str] = field(default_factory=list)  # the .akg text of each operator
     failures: list[str] = field(default_factory=list)  # the errors that made us hand nodes back to PyTorch
+    _earlier_breaks: int = field(default_factory=_breaks_at_recurrent_layers, init=False, repr=False)
 
     @property
     def share(self) -> float:
@@ -62,4 +69,6 @@ class Report:
         ]
         lines += [f"PyTorch runs {count} of {name}: {reason}" for (name, reason), count in self.left.most_common()]
         lines += [f"failed to compile: {failure}" for failure in self.failures]
+        if _breaks_at_recurrent_layers() > self._earlier_breaks:
+            lines.append("Dynamo has left a recurrent layer to PyTorch: set torch._dynamo.config.allow_rnn = True")
         return "\n".join(lines)

@@ -106,16 +106,21 @@ def _add(name: str, context: Context, left: Any, right: Any, alpha: Any) -> Valu
 
 
 def _remainder(name: str, context: Context, left: Any, right: Any) -> Value:
-    _exclude_zero_divisor(context, right)
-    return _map(context, partial(function, name), [left, right])
+    return _map(context, partial(function, name), [left, _divisor(context, right)])
 
 
-def _exclude_zero_divisor(context: Context, divisor: Any) -> None:
+def _divisor(context: Context, divisor: Any) -> Any:
+    """An integer divisor of 0 is an error in PyTorch."""
+    graph, message = context.graph, "an integer is divided by zero"
     if context.type.is_float:
-        return
-    if isinstance(divisor, Value) or decide(is_usable := term(divisor).to(context.type) != 0) is False:
-        raise Unsupported("an integer divisor might be zero, which PyTorch reports")
-    context.graph.require(is_usable, "an integer is divided by zero")
+        return divisor
+    if isinstance(divisor, Value):
+        divisor = context.broadcast(movement.convert(divisor, context.type), context.shape)
+        return graph.call("checked", divisor, graph.map(lambda each: each != 0, divisor, type=Type.BOOL), message)
+    if decide(is_usable := term(divisor).to(context.type) != 0) is False:
+        raise Unsupported(f"{message}, which PyTorch reports")
+    graph.require(is_usable, message)
+    return divisor
 
 
 for _names, _formula in _ARITHMETIC.items():
@@ -160,7 +165,7 @@ def _divide(context: Context, left: Any, right: Any, rounding: str | None = None
             return function("trunc", (left / right).to(right.type))
         return (left - function("fmod", left, right)) // right
 
-    _exclude_zero_divisor(context, right)
+    right = _divisor(context, right)
     formulas: dict[str | None, Formula] = {None: operator.truediv, "floor": operator.floordiv, "trunc": truncated}
     return _map(context, formulas[rounding], [left, right], [context.type, _unrounded(context, right)])
 

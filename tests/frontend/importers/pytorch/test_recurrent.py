@@ -64,3 +64,10 @@ def test_an_exported_layer_is_one_loop_too(tmp_path):
     source = format_graph(model.graph)
     assert source.count("gru(") == 1
     torch.testing.assert_close(akg.loads(source, target="reference").graph(x, **model.weights), layer(x))
+
+
+def test_the_report_says_when_dynamo_leaves_a_layer_out():
+    layer, report = nn.GRU(3, 4), Report()
+    assert "allow_rnn" not in str(report)
+    torch.compile(lambda x: layer(x)[0], backend="akg", options={"report": report})(torch.ones(2, 1, 3))
+    assert "allow_rnn" in str(report)
