@@ -29,7 +29,9 @@ def _errors(signature: nodes.Operator | nodes.Rewrite) -> Iterator[tuple[nodes.N
     for parameter in (*signature.parameters, *outputs):
         annotation = parameter.annotation
         if parameter in outputs and (parameter.inout or parameter.default or is_attribute(parameter)):
-            yield parameter, "an output is a plain tensor, with no `inout` and no default", ""
+            is_flag = annotation and annotation.name == "bool" and is_attribute(parameter)
+            fix = f"`bool` alone is an attribute: write `{parameter.name}: bool[]`" if is_flag else ""
+            yield parameter, "an output is a plain tensor, with no `inout` and no default", fix
         elif parameter.inout and (parameter.default or is_attribute(parameter)):
             yield parameter, "only a tensor with no default can be `inout`", ""
         elif not annotation and parameter not in outputs:

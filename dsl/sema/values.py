@@ -167,7 +167,8 @@ def as_index(value: SourceValue, what: str = "a subscript") -> Index:
 
 def as_size(value: SourceValue, what: str = "a size") -> Index:
     if reads_data(value):
-        raise SourceError(f"{what} cannot depend on data")
+        fix = "use the length of a slice, as in `size(x[a:b])`, or the greatest size that can occur"
+        raise SourceError(f"{what} cannot depend on data", fix * (what == "a size"))
     return as_index(value, what)
 
 

@@ -23,6 +23,7 @@ _HABITS = {
     r"\?": "write `a if condition else b`",
     r"\\": "to continue on the next line, use parentheses",
     r"^\s*//|/\*|//\s*[^\W\d]\w*\s+[^\W\d]": "a comment starts with `#`",
+    r"\bbreak\s+if\b.*": "write `if condition { break }`",
     r"\belif\b.*": "write `else if`",
     r"\breturn\b.*": "assign the outputs that follow `->`",
     r"\bassert\b.*": 'write `require condition, "message"`',

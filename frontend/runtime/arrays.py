@@ -41,7 +41,9 @@ def element_type(name: str, array: Any) -> Type:
     try:
         return TYPES[array.dtype]
     except KeyError:
-        raise CallError(f"{name} has the element type {array.dtype}, which is none of {', '.join(Type)}") from None
+        cause = f"{name} has the element type {array.dtype}, which is none of {', '.join(Type)}"
+        fix = "; give complex numbers a last axis of 2, as in np.stack([x.real, x.imag], -1)"
+        raise CallError(cause + fix * ("complex" in str(array.dtype))) from None
 
 
 def densified(array: Any, type: Type, may_be_unaligned: bool = False) -> Any:

@@ -51,11 +51,19 @@ def assign(frame: CallFrame, node: nodes.Assignment) -> None:
         return
     if isinstance(node.value, nodes.Call) and not nodes.choice_of(node.value):
         value = expressions.evaluated_by(partial(calls.call, stands_alone=True), frame, node.value)
+        if isinstance(value, tuple) and len(targets) == 1 and nodes.text_of(nodes.base_of(targets[0])) in frame.names:
+            _check_one_output(frame, node.value.name)
     else:
         value = expressions.evaluate(frame, node.value)
         value = _snapshot(frame, value) if isinstance(value, tuple) else value
     for position, target in enumerate(targets):
         assign_whole(frame, target, operation, _value_for_target(value, position, len(targets)))
+
+
+def _check_one_output(frame: CallFrame, name: str) -> None:
+    if (callee := frame.unit.find(name)) and len(outputs := [each.name for each in callee.syntax.outputs]) > 1:
+        fix = f"write `{', '.join(outputs)} = {name}(...)`, with `_` before a name that you do not need"
+        raise SourceError(f"`{name}` has {len(outputs)} outputs, but there is one target", fix)
 
 
 def _assign_where(frame: CallFrame, node: nodes.Assignment, operation: str | None, guard: SourceValue) -> None:

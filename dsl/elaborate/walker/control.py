@@ -106,7 +106,7 @@ def forget_defining_ops(frame: CallFrame, body: Sequence[nodes.Node]) -> list[Te
 
 def branch(frame: CallFrame, node: nodes.Branch, value: SourceValue = None) -> None:
     """`value` is the condition's, if it has been evaluated."""
-    builder, condition = frame.builder, condition_of(frame, node.condition) if value is None else _test(value)
+    builder, condition = frame.builder, _branch_condition(frame, node) if value is None else _test(value)
     if isinstance(condition, bool):
         statements.run_block(frame, node.then if condition else node.otherwise)
         return
@@ -149,6 +149,22 @@ def branch(frame: CallFrame, node: nodes.Branch, value: SourceValue = None) -> N
             coverage.join(builder.domain, guards, builder.now())
         builder.unfilled = {tensor: coverage for tensor, coverage in builder.unfilled.items() if not coverage.is_filled}
         builder.statements.append(Branch(test, *map(tuple, bodies)))
+
+
+def _branch_condition(frame: CallFrame, node: nodes.Branch) -> bool | Weak:
+    try:
+        return condition_of(frame, node.condition)
+    except CompileError as error:
+        subscripts = [
+            item for part in nodes.walk(node.condition) if isinstance(part, nodes.Subscript) for item in part.items
+        ]
+        (first, *_), fix = (
+            error.diagnostics,
+            "to choose for each element, guard the statement: `y[i] = x[i] if x[i] > 0`",
+        )
+        if any(first.cause == f"`{name}` is not defined" for name in nodes.names_in(*subscripts)):
+            raise CompileError([replace(first, fix=first.fix or fix)]) from None
+        raise
 
 
 def _sizes_in(binding: Binding) -> set[Symbol]:

@@ -1,5 +1,6 @@
 """What people bring from other languages gets the spelling that they meant, and a near miss alone gets a suggestion."""
 
+import numpy as np
 import pytest
 from elaborated import findings
 
@@ -26,6 +27,10 @@ BODIES = {
     "y = x ^ 2": "for a power, write `**`",
     "y = x / (N ^ 2)": "for a power, write `N ** 2`",
     "y = x  // the same again": "a comment starts with `#`",
+    "y = x; for i in range(M) { break if x[i, 0] < 0 }": "`if condition { break }`",
+    "y = 0; if x[i, j] > 0 { y[i, j] = 1 }": "guard the statement",
+    "y = sort(x)": "indices = sort(...)`",
+    "t: f32[i64(x[0, 0])] = 1; y = reduce_sum(t)": "`size(x[a:b])`",
     "y = x.T": "write `transpose(x)`",
     "y[i][j] = 1": "one pair of brackets",
     "y[i, j] = x(i, j)": "square brackets: `x[i]`",
@@ -85,3 +90,12 @@ op f(x: f32[N]) -> (y: f32[N]) {{
 def test_a_call_from_python_is_told_the_same():
     with pytest.raises(akg.CallError, match="no parameter dim; did you mean axis"):
         akg.ops.softmax([1.0], dim=0)
+
+
+def test_a_bool_output_is_told_its_brackets():
+    assert "`y: bool[]`" in findings("op f(x: f32[N]) -> (y: bool) { y = reduce_any(x < 0) }")
+
+
+def test_complex_numbers_are_told_their_last_axis():
+    with pytest.raises(akg.CallError, match="last axis of 2"):
+        akg.ops.fft(np.ones(4, np.complex64))
