@@ -90,9 +90,12 @@ def _nearest_sizes(interface: Interface, wanted: dict[Symbol, int], free: Sequen
     return answer(solve, wanted)
 
 
-def with_zero_integers(arguments: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
-    """For an operator that computes its subscripts from the data, where zeros are the likeliest to be valid."""
-    return {name: a if TYPES[a.dtype].is_float else np.zeros_like(a) for name, a in arguments.items()}
+def likelier_to_pass(arguments: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+    """For an operator that checks its data: zeros for subscripts, and floats that can be weights or probabilities."""
+    return {
+        name: np.asarray(abs(a) / (1 + abs(a)), a.dtype) if TYPES[a.dtype].is_float else np.zeros_like(a)
+        for name, a in arguments.items()
+    }
 
 
 def random_arguments(

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from akg.compiler.samples import random_arguments, random_sizes, with_zero_integers
+from akg.compiler.samples import likelier_to_pass, random_arguments, random_sizes
 from akg.dsl.errors import BoundsError, Error
 from akg.dsl.ir.dtypes import TYPES
 from akg.dsl.ir.types import Type
@@ -99,7 +99,7 @@ def _compare_kernel(scope: Scope, reference: Scope, name: str, seed: int) -> Non
         try:
             want = named_results(oracle, arguments)
         except BoundsError:
-            arguments = with_zero_integers(arguments)
+            arguments = likelier_to_pass(arguments)
             try:
                 want = named_results(oracle, arguments)
             except BoundsError as error:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from akg.backends.api import Artifact, Backend
-from akg.compiler.samples import random_arguments, with_zero_integers
+from akg.compiler.samples import likelier_to_pass, random_arguments
 from akg.dsl.errors import BoundsError, CallError
 from akg.dsl.ir.index import Symbol
 from akg.runtime.operators import KernelFunction
@@ -67,7 +67,7 @@ class Workbench:
         try:
             self.expected = self.results(self.first)
         except BoundsError:
-            self.arguments = with_zero_integers(self.arguments)
+            self.arguments = likelier_to_pass(self.arguments)
             self.expected = self.results(self.first)
         updated = [p.tensor.name for p in interface.parameters if p.role == "inout"]
         self._copies = {name: self.arguments[name].copy() for name in updated}
