@@ -95,8 +95,7 @@ def test_torch_tensors_give_torch_tensors(ops, dtype):
 
 def test_a_gradient_is_never_dropped_silently(ops):
     x = torch.ones(2, requires_grad=True)
-    with pytest.raises(akg.CallError, match="requires a gradient"):
-        ops.both(x)
+    assert torch.autograd.grad(ops.both(x)[1].sum(), x)[0].tolist() == [1, 1]
     with torch.no_grad():
         assert [part.tolist() for part in ops.both(x)] == [[0, 0], [2, 2]]
 
@@ -193,7 +192,7 @@ def test_a_fast_path_is_tried_first_and_may_miss(monkeypatch):
     monkeypatch.setattr(Interpreted, "fast_path", lambda *details: fast)
     flip = akg.loads(SOURCE, target="reference").flip
     assert (flip(f32(1, 2)), flip(f32(2, 3)).tolist()) == ("fast", [3, 2])
-    monkeypatch.setattr(flip, "_call", None)
+    monkeypatch.setattr(flip, "run", None)
     assert flip(f32(1, 2)) == "fast"
 
 
