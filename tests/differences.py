@@ -1,10 +1,16 @@
 """Gradients against central differences of the forward, in f64."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from akg.runtime.verification import named_results
 
 STEPS = 1e-5, 1e-6, 1e-7  # a kink or a sharp bend may lie within one step, but hardly within all
+
+
+class TooSteep(AssertionError):
+    """The differences disagree among themselves, as they do for a chaotic recurrence."""
 
 
 def is_float(value):
@@ -53,5 +59,9 @@ def check_gradients(operator, arguments, inputs=None, oracle=None, seed=0):
             if abs(measured[-1] - claimed) <= 1e-6 * scale:
                 break
         else:
-            raise AssertionError(f"the gradient of {name} gives a slope of {claimed}, but differences give {measured}")
+            is_settled = (
+                any(abs(a - b) <= 1e-4 * (1 + abs(a)) for a, b in pairwise(measured)) or not np.isfinite(measured).all()
+            )
+            failure = AssertionError if is_settled else TooSteep
+            raise failure(f"the gradient of {name} gives a slope of {claimed}, but differences give {measured}")
     return gradients
