@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from akg.dsl.analysis.loop_nests import has_contraction
 from akg.dsl.analysis.work import Sizes
-from akg.dsl.ir.expression import Reduction, Tensor
+from akg.dsl.ir.expression import Apply, Load, Reduction, Tensor
 from akg.dsl.ir.program import Assign, Call, Origin, Program, Statement, assignments
 from akg.dsl.ir.statements import (
     RECOMPUTED,
@@ -143,20 +143,27 @@ def _with_private_copies(block: Block, smallest: int, names: Names) -> Iterator[
 
     Each copy then has readers that one kernel can tile, so it stays inside that kernel.
     """
-    large = {t: each for t, each in _definitions(block, block).items() if _long_volume(t) >= smallest}
-    large = {t: each for t, each in large.items() if any(t in reads(other) for other in block)}
-    readers = [each for each in block if not (isinstance(each, Assign) and each.target.tensor in large)]
+    definitions = {t: each for t, each in _definitions(block, block).items() if any(t in reads(s) for s in block)}
+    large = {tensor for tensor in definitions if _long_volume(tensor) >= smallest}
+    # One operation on an operand of such a product is cheaper to do while packing it than to store.
+    operands = {t for tensor in large if has_contraction(definitions[tensor]) for t in reads(definitions[tensor])}
+    private = {t: each for t, each in definitions.items() if t in large or (t in operands and _is_one_operation(each))}
+    readers = [each for each in block if not (isinstance(each, Assign) and each.target.tensor in private)]
     kept = [_kept_dimensions(statement, large) for statement in readers]
     # A sum over both rows and columns can share either copy.
     copies: dict[frozenset[int], dict[Tensor, Tensor]] = {key: {} for key in kept if not any(key < k for k in kept)}
     for statement, dimensions in zip(readers, kept, strict=True):
         number, own = next((n, own) for n, (key, own) in enumerate(copies.items()) if dimensions <= key)
         mark = Call(RECOMPUTED, number)
-        for tensor in [each for each in large if each in _sources(reads(statement), large) and each not in own]:
+        for tensor in [each for each in private if each in _sources(reads(statement), private) and each not in own]:
             own[tensor] = Tensor(names.fresh(tensor.name), tensor.type, tensor.shape)
-            origin = large[tensor].origin
-            yield rename(replace(large[tensor], origin=Origin(origin.span, (*origin.calls, mark))), own)
+            origin = private[tensor].origin
+            yield rename(replace(private[tensor], origin=Origin(origin.span, (*origin.calls, mark))), own)
         yield rename(statement, own)
+
+
+def _is_one_operation(statement: Assign) -> bool:
+    return isinstance(statement.value, Apply) and all(isinstance(each, Load) for each in statement.value.operands)
 
 
 def _kept_dimensions(statement: Statement, large: Collection[Tensor]) -> frozenset[int]:
