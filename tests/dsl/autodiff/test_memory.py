@@ -21,8 +21,8 @@ op attention[T: float](q: T[S, D], k: T[S, D], v: T[S, D]) -> (y: T[S, D]) {
 """
 
 
-@pytest.mark.parametrize(("name", "shapes"), [("loss", [(4096, 768), (50257, 768)]), ("attention", [(16384, 64)] * 3)])
-def test_a_step_needs_a_few_megabytes_beyond_its_arguments(name, shapes):
+def temporary_bytes(name, shapes):
+    """The size of each tensor that a training step returns, saves or uses as a temporary."""
     operator = akg.loads(SOURCE)[name]
     training, arrays = (
         operator.derive("train", *operator.parameters),
@@ -34,7 +34,17 @@ def test_a_step_needs_a_few_megabytes_beyond_its_arguments(name, shapes):
         module, _ = operator.scope.compilation(half).scheduled()
         kernels = [step for step in steps_in(module.steps) if isinstance(step, Kernel)]
         tensors += [buffer.tensor for owner in (module, *kernels) for buffer in owner.buffers]
-    assert sum(tensor.bytes.constant for tensor in tensors) < 16 << 20
+    return [tensor.bytes.constant for tensor in tensors]
+
+
+@pytest.mark.parametrize(("name", "shapes"), [("loss", [(4096, 768), (50257, 768)]), ("attention", [(16384, 64)] * 3)])
+def test_a_step_needs_a_few_megabytes_beyond_its_arguments(name, shapes):
+    assert sum(temporary_bytes(name, shapes)) < 16 << 20
+
+
+def test_attention_needs_only_its_result_as_a_tensor_of_that_size():
+    result_bytes = 65536 * 64 * 4
+    assert [size for size in temporary_bytes("attention", [(65536, 64)] * 3) if size >= result_bytes] == [result_bytes]
 
 
 @pytest.mark.parametrize(("name", "shapes"), [("loss", [(67, 5), (1100, 5)]), ("attention", [(300, 5)] * 3)])
