@@ -2,8 +2,9 @@
 
     python benchmarks/onnx_models.py [NAME...] [--only ort,openvino,akg] [--rounds 2]
 
-Each contender runs in its own process, and its result is checked against ONNX Runtime's. "First" is the time from the
-file to the first result, imports included: in the first round with an empty cache, then with the cache that it left.
+Each contender runs in its own process, and its result is checked against ONNX Runtime's; that of a quantised model
+may be 1.3 times as far from the float model's as ONNX Runtime's is. "First" is the time from the file to the first
+result, imports included: in the first round with an empty cache, then with the cache that it left.
 Needs onnxruntime, onnxscript, openvino, torch and transformers, and downloads the models from Hugging Face.
 """
 
@@ -20,45 +21,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from model_files import MODELS, Inputs
 
-Inputs = dict[str, Any]
-
-TOLERANCE = 1e-3  # of the norm of the result
 SECONDS = 1.5  # of calls, for one median
 
 
-def minilm(batch: int, length: int) -> tuple[str, Inputs]:
-    from huggingface_hub import hf_hub_download
-
-    tokens = np.random.default_rng(0).integers(1000, 30000, (batch, length))
-    inputs = {"input_ids": tokens, "attention_mask": np.ones_like(tokens), "token_type_ids": np.zeros_like(tokens)}
-    return hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), inputs
-
-
-def image_model(name: str, folder: str) -> tuple[str, Inputs]:
-    import torch
-    import transformers
-
-    torch.manual_seed(0)
-    if name == "resnet50":
-        network = transformers.ResNetModel.from_pretrained("microsoft/resnet-50")
-    else:
-        network = transformers.MobileNetV2Model(transformers.MobileNetV2Config())
-        for layer in network.modules():
-            if isinstance(layer, torch.nn.Conv2d):
-                torch.nn.init.kaiming_normal_(layer.weight)  # or the activations would vanish
-    image, path = torch.randn(1, 3, 224, 224), str(Path(folder, f"{name}.onnx"))
-    torch.onnx.export(network.eval(), (image,), path, input_names=["x"], external_data=False, verbose=False)
-    return path, {"x": image.numpy()}
-
-
-SENTENCES = {"minilm": (2, 128), "minilm_query": (1, 16)}
-MODELS = [*SENTENCES, "resnet50", "mobilenet"]
-
-
-def prepare(name: str, folder: str) -> tuple[str, Inputs, Any]:
-    path, inputs = minilm(*SENTENCES[name]) if name in SENTENCES else image_model(name, folder)
-    return path, inputs, load("ort", path, inputs)()
+def prepare(name: str, folder: str) -> tuple[str, Inputs, Any, float]:
+    model = MODELS[name](Path(folder))
+    return model.path, model.inputs, *model.right_answer()
 
 
 def load(contender: str, path: str, inputs: Inputs) -> Callable[[], Any]:
@@ -83,12 +53,12 @@ def load(contender: str, path: str, inputs: Inputs) -> Callable[[], Any]:
     return lambda: session.run(None, inputs)[0]
 
 
-def measure(contender: str, path: str, inputs: Inputs, expected: Any) -> tuple[float, float]:
+def measure(contender: str, path: str, inputs: Inputs, expected: Any, allowed: float) -> tuple[float, float]:
     """The seconds to the first result, and those of the median call."""
     start = time.perf_counter()
     call = load(contender, path, inputs)
     result, first = call(), time.perf_counter() - start
-    if not np.linalg.norm(result - expected) <= TOLERANCE * np.linalg.norm(expected):
+    if not np.linalg.norm(result - expected) <= allowed:
         raise AssertionError(f"{contender} gives a wrong result")
     times: list[float] = []
     while len(times) < 9 or sum(times) < SECONDS:
@@ -105,7 +75,7 @@ def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("models", nargs="*", default=MODELS, help=", ".join(MODELS))
+    parser.add_argument("models", nargs="*", default=list(MODELS), help=", ".join(MODELS))
     parser.add_argument("--only", default="ort,openvino,akg")
     parser.add_argument("--rounds", type=int, default=2)
     arguments = parser.parse_args()

@@ -19,13 +19,13 @@ import time
 from pathlib import Path
 from typing import Any
 
+import model_files
 import numpy as np
-from onnx_models import Inputs, image_model, in_new_process, minilm
+from model_files import Inputs
+from onnx_models import in_new_process
 
 MODELS = ("minilm", "minilm_int8", "resnet50")
 CALLS = 30  # in a round, after the first
-TOLERANCE = 1e-3  # of the norm of the result
-QUANTISED_TOLERANCE = 1.3  # times the distance of ONNX Runtime's result from the float model's
 SLOWER, FIRST_SECONDS = 1.05, 0.1
 THREADS = len(os.sched_getaffinity(0))
 
@@ -61,17 +61,8 @@ int main(void) {{
 
 def prepare(name: str, folder: str) -> tuple[str, Inputs, list[Any], Any, float]:
     """The file, its inputs, ONNX Runtime's outputs, the right first output, and how far ours may be from it."""
-    import onnxruntime
-    from huggingface_hub import hf_hub_download
-
-    path, inputs = image_model(name, folder) if name == "resnet50" else minilm(2, 128)
-    outputs = onnxruntime.InferenceSession(path).run(None, inputs)
-    wanted, allowed = outputs[0], TOLERANCE * np.linalg.norm(outputs[0])
-    if name == "minilm_int8":
-        path = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx")
-        outputs = onnxruntime.InferenceSession(path).run(None, inputs)
-        allowed = QUANTISED_TOLERANCE * np.linalg.norm(outputs[0] - wanted)
-    return path, inputs, outputs, wanted, float(allowed)
+    model = model_files.MODELS[name](Path(folder))
+    return model.path, model.inputs, model.outputs(), *model.right_answer()
 
 
 def build_program(folder: Path, target: str, inputs: Inputs, outputs: list[Any]) -> None:

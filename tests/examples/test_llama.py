@@ -17,6 +17,7 @@ write_gguf = runpy.run_path(str(FOLDER / "convert.py"))["write_gguf"]
 
 LAYERS, FEATURES, HEADS, GROUPS, WIDTH, INNER, WORDS = 2, 64, 4, 2, 16, 96, 50
 CONFIG = {"num_hidden_layers": LAYERS, "hidden_size": FEATURES, "num_attention_heads": HEADS}
+CONFIG |= {"intermediate_size": INNER, "vocab_size": WORDS, "max_position_embeddings": 48}
 CONFIG |= {"num_key_value_heads": GROUPS, "rope_theta": 500.0, "rms_norm_eps": 1e-5}
 MATRICES = {
     **dict.fromkeys(["self_attn.q_proj", "self_attn.o_proj"], (FEATURES, FEATURES)),
