@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from itertools import groupby
 from typing import Any
 
+from torch._functorch._aot_autograd.descriptors import AOTInput
 from torch.fx import Graph, GraphModule, Node
 
 from akg.compiler.compilation import find_provider
@@ -19,7 +20,7 @@ from akg.importers.pytorch.weights import note_writes, weight_inputs, written_in
 
 
 def compile_graph(
-    module: GraphModule, weights: Collection[int], options: BackendOptions
+    module: GraphModule, weights: Collection[AOTInput], options: BackendOptions
 ) -> tuple[Callable[..., Any], Report]:
     """`weights` are those of `find_weights`."""
     assembly = _Assembly(module.graph, weights, options)
@@ -29,7 +30,7 @@ def compile_graph(
 class _Assembly:
     """Builds the graph that PyTorch runs: its own nodes, and a call for each Region."""
 
-    def __init__(self, original: Graph, weights: Collection[int], options: BackendOptions) -> None:
+    def __init__(self, original: Graph, weights: Collection[AOTInput], options: BackendOptions) -> None:
         self.outer, self.report, self._options = Graph(), Report(graphs=1), options
         self._copies: dict[Node, Node] = {}
         graph = Graph()

@@ -8,7 +8,13 @@ from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Any, Generic, TypeVar
 
 import torch
-from torch._functorch._aot_autograd.descriptors import InputMutationAOTOutput, PlainAOTInput
+from torch._functorch._aot_autograd.descriptors import (
+    AOTInput,
+    BufferAOTInput,
+    InputMutationAOTOutput,
+    ParamAOTInput,
+    PlainAOTInput,
+)
 from torch.fx import Graph, GraphModule, Node
 
 from akg.backends.dlpack import array_at, host_array
@@ -24,27 +30,31 @@ _written: weakref.WeakSet[Any] = weakref.WeakSet()  # the storages that some gra
 _caches: weakref.WeakSet[WeightCache[Any]] = weakref.WeakSet()
 
 
-def find_weights(module: GraphModule) -> set[int]:
-    """The positions of the parameters and buffers among the arguments of one of Dynamo's graphs.
+def find_weights(module: GraphModule) -> set[AOTInput]:
+    """The parameters and buffers of one of Dynamo's graphs, as AOTAutograd will describe them.
 
     PyTorch's own list of static inputs will not do: it also has those that only keep their address, as a KV cache does.
     """
     arguments = [node.meta.get("grapharg") for node in module.graph.find_nodes(op="placeholder")]
-    return {
-        position
+    weights: set[AOTInput] = {
+        PlainAOTInput(position)
         for position, argument in enumerate(arguments)
         if argument and (isinstance(argument.example, torch.nn.Parameter) or _is_buffer(argument.source))
     }
+    # While Inductor's setting `freezing` is on, Dynamo makes all static inputs attributes of the graph instead.
+    sources = getattr(module, "_param_name_to_source", {})
+    weights.update(ParamAOTInput(name) for name, _ in module.named_parameters(remove_duplicate=False))
+    weights.update(BufferAOTInput(name) for name, source in sources.items() if _is_buffer(source))
+    return weights
 
 
 def _is_buffer(source: Any) -> bool:
     return bool(source and _BUFFER.search(source.name))
 
 
-def weight_inputs(graph: Graph, weights: Collection[int]) -> set[Node]:
-    """In one of AOTAutograd's graphs: its constant tensors, and the weights at these positions of Dynamo's graph."""
-    descriptions = {PlainAOTInput(position) for position in weights}
-    nodes = [node for node in graph.find_nodes(op="placeholder") if node.meta.get("desc") in descriptions]
+def weight_inputs(graph: Graph, weights: Collection[AOTInput]) -> set[Node]:
+    """In one of AOTAutograd's graphs: its constant tensors, and the inputs with these descriptions."""
+    nodes = [node for node in graph.find_nodes(op="placeholder") if node.meta.get("desc") in weights]
     nodes += graph.find_nodes(op="get_attr")
     return {node for node in nodes if tensors_of(node) and not symbols_of(node)} - set(written_inputs(graph))
 

@@ -6,6 +6,7 @@ import weakref
 import numpy as np
 import pytest
 import torch
+import torch._inductor.config
 from networks import agrees, compiled, normal
 from torch import nn
 
@@ -97,6 +98,18 @@ def test_a_tensor_that_only_keeps_its_address_is_not_frozen(bindings):
     torch._dynamo.mark_static_address(cache := torch.ones(4, 5).double())
     compiled(lambda x: x @ cache, freeze=True, target="reference")[0](X)
     assert not bindings
+
+
+@pytest.mark.parametrize("inductor_freezes", [False, True])
+def test_the_same_tensors_are_frozen_whatever_inductor_is_told(bindings, inductor_freezes):
+    model = nn.Sequential(linear(), nn.BatchNorm1d(32, affine=False).double()).eval()
+    model.shift = normal(32)  # neither a parameter nor a buffer
+    with torch._inductor.config.patch(freezing=inductor_freezes):
+        function, _ = compiled(lambda x: model(x) + model.shift, freeze=True)
+        for _ in range(2):
+            torch.testing.assert_close(function(X), model(X) + model.shift)
+            model.shift += 1
+    assert [len(weights) for weights in bindings] == [4]
 
 
 def test_nothing_is_frozen_where_gradients_are_needed(bindings):
