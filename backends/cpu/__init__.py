@@ -52,12 +52,14 @@ class Cpu(Backend):
     def compile_for_loading(
         self, program: Program, target: Target, options: Options, symbol: str, cache: CodeCache
     ) -> Artifact:
+        from akg.backends.cpu.executable import starting_runtime
         from akg.backends.cpu.metadata import describe
         from akg.backends.cpu.objects import compile_separately
         from akg.dsl.ir.kernel import Kernel, steps_in
         from akg.dsl.pipeline import compile_program
 
-        module = compile_program(program, target, options)
+        with starting_runtime():
+            module = compile_program(program, target, options)
         if sum(isinstance(step, Kernel) for step in steps_in(module.steps)) < _KERNELS_WORTH_SEPARATING:
             return self.generate(module, target, symbol)
         files = compile_separately(module, target, symbol, cache)

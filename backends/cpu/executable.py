@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import math
 import os
 import struct
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 from typing import Any, NoReturn
 
@@ -17,7 +18,7 @@ from akg.backends.api import Artifact, Executable, Fault
 from akg.backends.cpu import buffers
 from akg.backends.cpu.abi import TASK_PREFIX, Status
 from akg.backends.cpu.builder import Unit
-from akg.backends.cpu.machine import Library, compile_unchecked
+from akg.backends.cpu.machine import Library, compile_unchecked, initialise
 from akg.backends.cpu.runtime import entry, launch, pool, signals, xla
 from akg.backends.cpu.runtime.entry import PlanField, SlotField
 from akg.backends.cpu.targets import find_target
@@ -67,6 +68,26 @@ _start = cache(Runtime)
 def shared_runtime() -> Runtime:
     with _starting:
         return _start()
+
+
+@contextlib.contextmanager
+def starting_runtime() -> Iterator[None]:
+    """Compiles the Runtime on another core while the block runs, if this process has none yet."""
+
+    def start() -> None:
+        with contextlib.suppress(Exception):  # whoever needs the Runtime meets the same error
+            shared_runtime()
+
+    thread = threading.Thread(target=start, name="akg-llvm")
+    if not _start.cache_info().currsize:
+        initialise()
+        with contextlib.suppress(RuntimeError):  # Python is exiting, or the process may have no more threads
+            thread.start()
+    try:
+        yield
+    finally:
+        if thread.is_alive():
+            thread.join()
 
 
 class Loaded(Executable):

@@ -24,8 +24,25 @@ _dead: list[_Entry] = []
 _lock = threading.RLock()
 
 
-class _Shared(type):
-    def __call__(cls: Any, *fields: Any) -> Any:
+def _forget_dead_nodes() -> None:
+    while _dead:
+        if _nodes.get((entry := _dead.pop()).key) is entry:
+            del _nodes[entry.key]
+        del entry.key  # which frees the node's operands in turn
+
+
+class Node:
+    """Equal nodes are one object, so comparing and hashing take constant time and common subexpressions are free.
+
+    Subclasses are frozen dataclasses with `eq=False`, built with every field given by position. The hash is the
+    address: keep nodes in a dict, never a set, wherever their order can reach the output.
+    """
+
+    def __init_subclass__(cls) -> None:
+        # `__new__` sets the fields. A metaclass could too, but would slow every `isinstance` and `match`.
+        cls.__init__ = object.__init__  # type: ignore[method-assign]
+
+    def __new__(cls, *fields: Any) -> Any:
         # A float, always a first field, goes by its text, which tells 0.0 from -0.0 and finds a NaN again.
         key = (cls, fields[0].hex(), fields[1:]) if type(fields[0]) is float else (cls, fields)
         if (entry := _nodes.get(key)) is None or (node := entry()) is None:
@@ -39,21 +56,6 @@ class _Shared(type):
                     entry.key = key
                     _nodes[key] = entry
         return node
-
-
-def _forget_dead_nodes() -> None:
-    while _dead:
-        if _nodes.get((entry := _dead.pop()).key) is entry:
-            del _nodes[entry.key]
-        del entry.key  # which frees the node's operands in turn
-
-
-class Node(metaclass=_Shared):
-    """Equal nodes are one object, so comparing and hashing take constant time and common subexpressions are free.
-
-    Subclasses are frozen dataclasses with `eq=False`, built with every field given by position. The hash is the
-    address: keep nodes in a dict, never a set, wherever their order can reach the output.
-    """
 
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
         return type(self), tuple(getattr(self, name) for name in self.__match_args__)  # type: ignore[attr-defined]

@@ -25,6 +25,7 @@ def load_parser(grammar: str, transformer: lark.Transformer[Any, Any]) -> lark.L
         text = json.dumps(lark.Lark(grammar, parser="lalr", lexer="basic").memo_serialize([TerminalDef, Rule]))
         data, memo = _decoded(text)
         with contextlib.suppress(OSError):  # the installation may be read-only
+            path.parent.mkdir(exist_ok=True)
             partial = path.with_suffix(f".{secrets.token_hex(8)}")
             partial.write_text(text, encoding="utf-8")
             partial.replace(path)

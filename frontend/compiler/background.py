@@ -10,7 +10,7 @@ from typing import TypeVar
 Result = TypeVar("Result")
 
 
-def in_background(work: Callable[[], Result]) -> Callable[[], Result]:
+def in_background(work: Callable[[], Result], name: str = "akg-background") -> Callable[[], Result]:
     """Starts the work, and gives a function that waits for its result."""
     outcome: Future[Result] = Future()
 
@@ -21,7 +21,14 @@ def in_background(work: Callable[[], Result]) -> Callable[[], Result]:
             outcome.set_exception(error)
 
     try:
-        threading.Thread(target=run, name="akg-background").start()
+        threading.Thread(target=run, name=name).start()
     except RuntimeError:  # Python is exiting, or the process may have no more threads
         return work
     return outcome.result
+
+
+def await_background(name: str) -> None:
+    """Waits for all the work of that name. So does Python, before it exits."""
+    for thread in threading.enumerate():
+        if thread.name == name and thread.is_alive():
+            thread.join()

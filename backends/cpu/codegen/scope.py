@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections import ChainMap, Counter
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
@@ -72,7 +72,7 @@ class LoopScope:
         self.symbols = dict(symbols)
         self.across: Symbol | None = None
         self.lanes = Lanes()
-        self.known: ChainMap[Part, LlvmValue] = ChainMap()
+        self.known: dict[Part, LlvmValue] = {}
         self.safe: dict[Part, bool] = {}
         self.certain: frozenset[Part] = frozenset()
         self.fetches: Sequence[Load] = ()  # what to prefetch at each vector, for other operations
@@ -86,7 +86,7 @@ class LoopScope:
     def child(self) -> LoopScope:
         """A scope for code that may not run: what it computes is forgotten afterwards."""
         scope = copy(self)
-        scope.known = self.known.new_child()
+        scope.known = self.known.copy()
         return scope
 
     def at(self, axis: Axis, position: LlvmValue, lanes: Lanes | None = None) -> LoopScope:
@@ -95,7 +95,7 @@ class LoopScope:
         scope.symbols = self.symbols | {axis.symbol: position}
         scope.ranges, scope.safe = self.ranges.inside([axis]), {}
         if axis.symbol in self.symbols:  # a reduction's axis hides an outer one
-            scope.known, scope.ranges = ChainMap(), Ranges()
+            scope.known, scope.ranges = {}, Ranges()
         if lanes and lanes.width > 1:
             scope.across, scope.lanes = axis.symbol, lanes
         return scope
@@ -240,10 +240,8 @@ class LoopScope:
         if not self.varies(position):
             return self.index(position)
         scope = copy(self)
-        scope.across, scope.known = (
-            None,
-            ChainMap({atom: self._atom(atom) for atom in position.atoms if not self.varies(index(atom))}),
-        )
+        scope.known = {atom: self._atom(atom) for atom in position.atoms if not self.varies(index(atom))}
+        scope.across = None
         return scope.index(position)
 
     def _atom(self, atom: Atom) -> LlvmValue:

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from akg.compiler import cache
-from akg.compiler.background import in_background
+from akg.compiler.background import await_background, in_background
 from akg.compiler.files import sha256
 from akg.compiler.settings import Settings
 from akg.dsl.errors import CallError, Error
@@ -27,6 +27,8 @@ if TYPE_CHECKING:
     import onnx
 
     from akg.importers.onnx.variants import Variants
+
+STORING = "akg-store"  # the threads that write packed weights to the cache, so that a first result need not wait
 
 
 class Model:
@@ -44,6 +46,7 @@ class Model:
         if self._contents is not None and not settings.check:  # a check needs the translated program
             arguments = f"{checksum} {settings.dynamic} {settings.rewrite_weights}"
             self._key = scope.instance_key(os.fspath(source), arguments)
+            await_background(STORING)
             if (stored := cache.get(self._key)) and (instance := load_instance(stored["instance"], scope.provider)):
                 self._cached = KernelFunction(instance, scope.provider.backend, scope.threads)
                 self.inputs, self.outputs = stored["inputs"], stored["outputs"]
@@ -67,7 +70,8 @@ class Model:
                 return result
         result = self._variants()(arguments)
         if self._key and (instance := self._variants().instance_for_any_values(arguments)):
-            self._store(instance)
+            key, self._key = self._key, None
+            in_background(lambda: self._store(instance, key), STORING)
         return result
 
     def _in_order(self, positional: Sequence[Any], named: dict[str, Any]) -> list[Any]:
@@ -91,8 +95,7 @@ class Model:
                     self._key = None
             return self._translated
 
-    def _store(self, instance: Instance) -> None:
-        key, self._key = self._key, None
+    def _store(self, instance: Instance, key: str | None) -> None:
         if key and (stored := store_instance(instance, key)):
             cache.put(key, {"inputs": self.inputs, "outputs": self.outputs, "instance": stored})
 

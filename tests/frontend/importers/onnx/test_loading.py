@@ -10,6 +10,8 @@ import pytest
 
 import akg
 from akg.compiler import cache
+from akg.compiler.background import await_background
+from akg.importers.onnx.loading import STORING
 
 X = np.arange(24, dtype=np.float32).reshape(3, 8)
 
@@ -68,7 +70,9 @@ def test_new_weights_are_seen(tmp_path, external):
 def test_damaged_weights_only_cost_a_translation(tmp_path, damage):
     weight = save(path := tmp_path / "layer.onnx")
     run(akg.from_onnx(path))
+    await_background(STORING)
     [stored] = (cache.directory() / "arrays").iterdir()
     stored.write_bytes(damage(sound := stored.read_bytes()))
     np.testing.assert_array_equal(run(akg.from_onnx(path)), X @ weight + 1)
+    await_background(STORING)
     assert stored.read_bytes() == sound
