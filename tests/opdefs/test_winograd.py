@@ -54,3 +54,10 @@ def test_a_list_gives_a_declared_local_its_values():
     assert akg.loads(source).f([1, 10]).tolist() == [21, 48, -1]
     with pytest.raises(akg.CompileError, match="rows must have one length"):
         akg.loads(source.replace("[-1, 0]", "[-1]"))
+
+
+def test_a_convolution_without_a_bias_gets_it_too():
+    x, w = normal(1, 64, 30, 30), normal(64, 64, 3, 3)
+    layer = akg.loads(LAYER.replace(", b: f32[F]", "").replace(" b,", "")).f.bind(w=w)
+    assert rewrites(layer, x) == ["winograd_4x4"]
+    assert error_of(layer(x), x, w, np.zeros(64), 1) < 3e-5
