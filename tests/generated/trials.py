@@ -44,13 +44,16 @@ def check(generated, way):
     shapes = input_shapes(general, generated.sizes)
     fixed = specialise(kernel.operator, {t.name: TensorSpec(t.type, shape) for t, shape in shapes.items()})
     program = general if way.dynamic else fixed
+    # Whether a half `inout` is rounded at each store is left open, and a dynamic size may change the choice.
+    updates_halves = any(p.role == "inout" and p.tensor.type.is_half for p in fixed.interface.parameters)
+    meaning = program if updates_halves else fixed
     executable = compiled(program, way, fusion_rules_of(unit))
     random, counts = np.random.default_rng(zlib.crc32(generated.source.encode())), {}
     for draw in (inputs.small, inputs.ordinary, inputs.extreme):
         arguments = {tensor.name: draw(tensor.type, shape, random) for tensor, shape in shapes.items()}
         try:
             counts[draw.__name__] = compare(
-                executable, program, fixed, arguments, generated.sizes, draw is inputs.small
+                executable, program, meaning, arguments, generated.sizes, draw is inputs.small
             )
         except AssertionError as error:
             error.add_note(f"on {draw.__name__} inputs")
