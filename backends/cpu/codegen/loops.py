@@ -146,11 +146,26 @@ def unrolled(
     scope: LoopScope, axis: Axis, times: int, body: Body, span: tuple[LlvmValue, LlvmValue] | None = None
 ) -> None:
     """A scalar loop along the axis or a span of it, with several copies of its body."""
+
+    def each(points: Sequence[LoopScope]) -> None:
+        for point in points:
+            body(point)
+
+    in_groups(scope, axis, times, each, span)
+
+
+def in_groups(
+    scope: LoopScope,
+    axis: Axis,
+    size: int,
+    body: Callable[[Sequence[LoopScope]], None],
+    span: tuple[LlvmValue, LlvmValue] | None = None,
+) -> None:
+    """A scalar loop whose body takes `size` neighbouring points, a power of two, and then the last few one by one."""
     function = scope.function
     start, stop = span or (function.constant(0, Type.I64), scope.index(axis.extent))
-    with function.loop(start, stop - (times - 1), times) as position:
-        for n in range(times):
-            body(scope.at(axis, position + n if n else position))
-    if not is_multiple(axis.extent, times):
-        with function.loop(stop - (function.intrinsic("smax", stop - start, 0) & (times - 1)), stop) as position:
-            body(scope.at(axis, position))
+    with function.loop(start, stop - (size - 1), size) as position:
+        body([scope.at(axis, position + n if n else position) for n in range(size)])
+    if size > 1 and not is_multiple(axis.extent, size):
+        with function.loop(stop - (function.intrinsic("smax", stop - start, 0) & (size - 1)), stop) as position:
+            body([scope.at(axis, position)])

@@ -22,8 +22,10 @@ from akg.dsl.ir.types import Type
 from akg.dsl.ir.words import dots_in
 
 _BLOCK = 64  # additions in one lane before its sum is carried into a wider total
-_STRIP = 1024  # columns whose accumulators stay in the first-level cache while whole rows stream past
+_STRIP = 2048  # columns whose accumulators stay in the first-level cache while whole rows stream past
+_FEW_ROWS = 8  # that a reduction across rows reads at once, with its accumulators in registers
 _SIDE_BY_SIDE = 4  # rows of a light reduction
+_LIGHT = 4  # instructions for each vector
 _UNROLLED = 9  # points of a contraction's innermost reduced axes
 _SHORTEST_BODY = 20  # multiply-adds in one pass of a contraction's innermost loop
 _COUNTED = 64  # points; a shorter reduction is counted as part of the loop around it
@@ -70,6 +72,7 @@ class _Run:
     def __init__(self, scope: LoopScope, folding: Folding, lanes: int, size: int, along: bool) -> None:
         """With `along`, the lanes run along the last reduced axis. `size` is the number of accumulators for a fold."""
         self.scope, self.folding, self.along = scope, folding, along
+        self.visit_rows: Callable[[Sequence[LoopScope]], None] | None = None  # takes several points of the last axis
         self.steps = [1] * (len(folding.reduced) - 1) + [lanes if along else 1]
         self.blocked, self.chunk = self._blocking()
         made: dict[_Term, Accumulator] = {}
@@ -144,6 +147,8 @@ class _Run:
             points = math.prod(other.extent.known or _UNROLLED + 1 for other in axes[depth:])
             if self.steps[depth] > 1:
                 loops.strip_mine(scope, axis, self.steps[depth], inner, span, narrow=False)
+            elif self.visit_rows and depth == len(axes) - 1:
+                loops.in_groups(scope, axis, _SIDE_BY_SIDE, self.visit_rows, span)
             elif self.folding.unroll and points <= _UNROLLED and not span and not self.folding.sums_dots:
                 for n in range(axis.extent.constant):
                     inner(scope.at(axis, function.constant(n, Type.I64)))
@@ -253,7 +258,7 @@ def emit_reduce(scope: LoopScope, operation: Reduce) -> None:
         width = _width_along(inner, across, folding)
         steps = [loops.step_along(load, reduced[-1]) for load in loads(*roots) if across.symbol in load.symbols]
         if (
-            points > 8
+            points > _FEW_ROWS
             and not folding.sums_dots
             and loops.length(across, scope.ranges) > 2 * width
             and any(s is None or abs(s) > 2 * width for s in steps)
@@ -281,14 +286,14 @@ def emit_reduce(scope: LoopScope, operation: Reduce) -> None:
 
         loops.nest(scope, kept[:-1], roots, lambda inner: jam(inner, kept[-1], height, block))
 
-    # Rows that are read side by side share what they have in common, and keep several streams from memory going.
-    # So do the panels of a weight that one row meets.
+    # Several rows may be read side by side, and so may the panels of a weight that one row meets.
     count = (
         loops.length(kept[-1], scope.ranges)
         if kept and vectorised and not operation.stores and len(targets) == 1
         else 0
     )
-    if count >= _SIDE_BY_SIDE and across in reduced and loops.weight(roots) <= 4:
+    is_light = across in reduced and loops.weight(roots) <= _LIGHT
+    if count >= _SIDE_BY_SIDE and is_light and traffic.gains_side_by_side(scope, roots, kept[-1]):
         side_by_side(_SIDE_BY_SIDE, several_rows)
     elif (
         count > 1 and (unit := scope.frame.target.matrix) and traffic.streams_panels(scope, operation, kept[-1], across)
@@ -344,11 +349,15 @@ def _emit_strips(scope: LoopScope, across: Axis, width: int, folding: Folding, o
                 for accumulator in run.accumulators:
                     action(accumulator, offset)
 
-        def visit(row: LoopScope) -> None:
-            row.hoist(folding.roots)
-            loops.strip_mine(
-                row, across, width, lambda lanes: run.visit(lanes, lanes.symbols[across.symbol] - start), span
-            )
+        def visit_rows(rows: Sequence[LoopScope]) -> None:
+            def vector(lanes: LoopScope) -> None:
+                column = lanes.symbols[across.symbol]
+                for row in rows:
+                    run.visit(row.at(across, column, lanes.lanes), column - start)
+
+            for row in rows:
+                row.hoist(folding.roots)
+            loops.strip_mine(scope, across, width, vector, span)
 
         def finish(lanes: LoopScope) -> None:
             results = [each.result(any_point, lanes.symbols[across.symbol] - start) for each in run.results]
@@ -356,5 +365,7 @@ def _emit_strips(scope: LoopScope, across: Axis, width: int, folding: Folding, o
 
         any_point = run.scope.child().index(folding.reduced[0].extent) > 0
         for_each_vector(lambda accumulator, offset: accumulator.reset(offset))
-        run.loop(scope.child(), visit, lambda: for_each_vector(lambda accumulator, offset: accumulator.flush(offset)))
+        if loops.weight(folding.roots) <= _LIGHT and traffic.has_distant_rows(folding.roots, folding.reduced[-1]):
+            run.visit_rows = visit_rows
+        run.loop(scope.child(), lambda row: visit_rows([row]), lambda: for_each_vector(Accumulator.flush))
         loops.strip_mine(scope, across, width, finish, span)

@@ -19,6 +19,9 @@ from akg.dsl.ir.types import Type
 from akg.dsl.ir.words import dots_in
 
 _FAR = 1024  # bytes between rows; hardware prefetchers stay within a page, which holds few such rows
+# Reading several rows at once halves the speed of memory, on Zen 4, if they are this many bytes apart. Nearer ones
+# still look like one stream to the prefetcher, and farther ones like several.
+_CROWDED = range(257, 8192)
 _LONG_ROW = 2048  # bytes; the partial lines at the ends of a streamed row are slow
 _ROOM = 0.7  # of the last cache: what a kernel can touch and still find there at its next call
 _MOST_PASSES = 64  # over one tile of weights; beyond this, the wait for them hardly shows
@@ -36,6 +39,24 @@ def has_long_stride(scope: LoopScope, load: Load, axis: Axis) -> bool:
     step = stride(load.subscripts[0], axis.symbol, 1)
     far = step is not None and (step.known is None or abs(step.known) * load.type.bytes >= _FAR)
     return far and scope.ranges.highest(load.tensor.bytes) > near_bytes(scope)
+
+
+def _row_bytes(load: Load, rows: Axis) -> int:
+    """A step that is not known is taken to be long."""
+    step = loops.step_along(load, rows)
+    return _CROWDED.stop if step is None else abs(step) * load.type.bytes
+
+
+def has_distant_rows(roots: loops.Roots, rows: Axis) -> bool:
+    """Whether the rows lie so far apart that each is a stream of its own."""
+    return any(_row_bytes(load, rows) >= _CROWDED.stop for load in loads(*roots))
+
+
+def gains_side_by_side(scope: LoopScope, roots: loops.Roots, rows: Axis) -> bool:
+    """Rows that are read together share the operands that they have in common, or keep several streams going."""
+    shares = any(rows.symbol not in load.symbols for load in loads(*roots))
+    is_crowded = any(_comes_from_afar(scope, load) and _row_bytes(load, rows) in _CROWDED for load in loads(*roots))
+    return (shares or has_distant_rows(roots, rows)) and not is_crowded
 
 
 def streamed_tensors(scope: LoopScope, kernel: Kernel, tensors: Sequence[Tensor]) -> dict[Tensor, LlvmValue]:
