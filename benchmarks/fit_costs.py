@@ -55,7 +55,7 @@ def main() -> None:
     for name, size in (sizes | {"memory": 32 * target.memories[-1].bytes}).items():
         figures[f"{name} bytes_per_cycle"] = size / extra(ops.copy, ones(size // 8192, 1024), over=call)
     far, rate = ones(target.memories[-1].bytes // 128, 1024), figures["memory bytes_per_cycle"]
-    figures["run_bytes"] = extra(ops.starts, far, 128, over=call) / len(far) * rate - 512
+    figures["exposed_run_bytes"] = extra(ops.starts, far, 128, over=call) / len(far) * rate - 512
 
     print(f"{target.features[0]}, {target.vector_bytes}-byte vectors, {1e-9 / cycle:.2f} GHz")
     for name, value in figures.items():

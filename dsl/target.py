@@ -69,6 +69,7 @@ class Costs(_Frozen):
     task: PositiveFloat = 60
     kernel: PositiveFloat = 100
     run_bytes: PositiveFloat = 320  # starting a contiguous run in far memory takes as long as moving this many
+    exposed_run_bytes: PositiveFloat | None = None  # the same in a kernel with no product to hide the wait, if more
 
 
 class Target(_Frozen):

@@ -38,7 +38,8 @@ _BYTES_PER_CYCLE = {1: 64, 2: 32, 3: 12}
 _MEMORY_BYTES_PER_CYCLE = 5
 # By LLVM's name for the processor, from benchmarks/fit_costs.py. The cache rates that it measures are those of one core
 # alone; on Zen 4 they gave plans that were 5% slower on all cores than the lower rates above.
-FITTED = {"znver4": Costs(instruction=1)}
+FITTED = {"znver4": Costs(instruction=1, exposed_run_bytes=1000)}
+_USUAL_COSTS = Costs(exposed_run_bytes=1000)
 
 # By the feature that brings them: the bytes of a vector, and the rows and vectors of a register tile. The tile leaves
 # registers for one row of the right operand and a splat of the left, and for a product where there is no FMA.
@@ -118,7 +119,7 @@ def _target(name: str, model: str, features: tuple[str, ...], units: int, caches
             for level, size in sorted(caches.items())
         ),
         bytes_per_cycle=_MEMORY_BYTES_PER_CYCLE,
-        costs=FITTED.get(model, Costs()),
+        costs=FITTED.get(model, _USUAL_COSTS),
         matrix=MatrixUnit(rows=rows, columns=vectors * vector_bytes // 4, filters=True, dots=dots),
         carries_state=True,
         extensions=EXTENSIONS,

@@ -180,6 +180,7 @@ class CostModel:
             tiled.last: sizes.extent(tiled.axis) - 1 for tiled in region.whole_dimensions
         }
         self.rates = [(memory.bytes * 0.6, memory.bytes_per_cycle) for memory in target.memories]
+        self.run_bytes = (not region.contractions and target.costs.exposed_run_bytes) or target.costs.run_bytes
         self.second_rate = target.second_memory.bytes_per_cycle
 
     @property
@@ -194,7 +195,7 @@ class CostModel:
             (s.lengths, s.instructions, s.inner, s.row, *s.splits, *s.accesses, *map(outline, s.tensors))
             for s in self.stages
         ]
-        return self.totals, self.dynamic, self.serial, *self.whole.items(), *stages
+        return self.totals, self.run_bytes, self.dynamic, self.serial, *self.whole.items(), *stages
 
     def rate(self, size: float) -> float:
         """Bytes a cycle from the fastest memory that keeps this much, with room to spare for what passes through."""
@@ -269,7 +270,7 @@ class CostModel:
                 moves = depth < 0 or depth in tiled_dimensions
                 if far_rate:
                     fetches = times if moves else times / tiles_per_task[depth]
-                    overhead += fetches * (size + runs * costs.run_bytes) / min(far_rate, near[depth])
+                    overhead += fetches * (size + runs * self.run_bytes) / min(far_rate, near[depth])
                 if is_on_chip:
                     overhead += times * size / self.rates[-1][1]
                 elif is_streamed:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import zip_longest
 
 from akg.backends.cpu.builder import Function, LlvmValue, mangle
 from akg.dsl.ir.types import Type
@@ -135,3 +136,12 @@ def transpose(rows: list[LlvmValue]) -> list[LlvmValue]:
             rows[top] = upper.shuffle([size + n - block if n & block else n for n in range(size)], lower)
             rows[top + block] = upper.shuffle([size + n if n & block else n + block for n in range(size)], lower)
     return rows
+
+
+def interleave(vectors: list[LlvmValue]) -> LlvmValue:
+    """One long vector: lane 0 of each, then lane 1 of each, and so on."""
+    count, lanes = len(vectors), vectors[0].lanes
+    while len(vectors) > 2:
+        pairs = zip_longest(vectors[::2], vectors[1::2])
+        vectors = [first.shuffle(range(2 * first.lanes), second) for first, second in pairs]
+    return vectors[0].shuffle([n * lanes + lane for lane in range(lanes) for n in range(count)], vectors[1])

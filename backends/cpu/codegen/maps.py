@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from itertools import pairwise, permutations
 
 from akg.backends.cpu.builder import LlvmValue
 from akg.backends.cpu.codegen import loops, traffic
-from akg.backends.cpu.codegen.access import LARGEST_SHUFFLED_STRIDE, Lanes, transpose
+from akg.backends.cpu.codegen.access import LARGEST_SHUFFLED_STRIDE, Lanes, interleave, transpose
 from akg.backends.cpu.codegen.addresses import word_start
 from akg.backends.cpu.codegen.scope import LoopScope, certainly_evaluated
 from akg.backends.layout import is_multiple
@@ -22,6 +22,8 @@ from akg.dsl.ir.types import Type
 
 _HEAVY = 30  # instructions in a body, beside which a gather costs little
 _MOST_SPLITS = 8
+_MOST_INTERLEAVED = 8  # vectors
+_LONGEST_INTERLEAVED = 200  # instructions, for all of them
 
 
 def emit_stores(scope: LoopScope, stores: Sequence[Store], streaming: bool = False) -> None:
@@ -38,6 +40,10 @@ def emit_map(scope: LoopScope, operation: Map, transposing: bool = True) -> None
         axis: loops.vector_cost(scope, axis, roots) + loops.vector_cost(scope, axis, targets) for axis in operation.axes
     }
     across = min(reversed(costs), key=costs.__getitem__, default=None)
+    if across and (plane := _interleaved_plane(scope, operation, costs[across])):
+        others = loops.by_locality([axis for axis in operation.axes if axis not in plane.axes], roots)
+        loops.nest(scope, others, roots, lambda inner: _emit_interleaving(inner, plane))
+        return
     if across is None or math.isinf(costs[across]):
         loops.nest(scope, operation.axes, roots, lambda point: emit_stores(point, operation.stores))
         return
@@ -129,6 +135,44 @@ def _part(operation: Map, axis: Axis, start: Index, stop: Index, ranges: Ranges)
     simpler = rewrite_operation(shifted, Simplifier(ranges.inside(axes)))
     assert isinstance(simpler, Map)
     return simpler
+
+
+def _interleaved_plane(scope: LoopScope, operation: Map, plain_cost: float) -> Map | None:
+    """A long axis and a short one, such as pixels and their colours, if the results hold them end to end and it pays
+    to compute along the long one."""
+    targets, values = [store.target for store in operation.stores], [store.value for store in operation.stores]
+    lanes = loops.machine_lanes(scope, values)
+    for long, short in permutations(operation.axes, 2):
+        count = short.extent.known or 0
+        if (
+            1 < count <= min(_MOST_INTERLEAVED, lanes // 2)
+            and all((loops.step_along(t, long), loops.step_along(t, short)) == (count, 1) for t in targets)
+            and all(is_pure(target.subscripts[0]) and target.type is not Type.BOOL for target in targets)
+            and loops.weight(values) * count <= _LONGEST_INTERLEAVED
+            and loops.vector_width(scope, long, values, 1) == lanes
+            and loops.vector_cost(scope, long, values) + (count + 2) / lanes < plain_cost
+        ):
+            return Map((long, short), operation.stores)
+    return None
+
+
+def _emit_interleaving(scope: LoopScope, plane: Map) -> None:
+    """One vector along the long axis for each point of the short one, shuffled into the order of memory."""
+    (long, short), function = plane.axes, scope.function
+    values, count = [store.value for store in plane.stores], short.extent.constant
+    width, places = loops.machine_lanes(scope, values), [Substitution({short.symbol: index(n)}) for n in range(count)]
+    whole = Simplifier(scope.ranges)(greatest(long.extent, 0)) // width * width
+    simplify = Simplifier(scope.ranges.inside([long]))
+    with function.loop(0, scope.index(whole), width) as position:
+        lanes = scope.at(long, position, Lanes(width))
+        rows = [lanes.values(simplify(place(value)) for place in places) for value in values]
+        for store, vectors in zip(plane.stores, rows, strict=True):
+            target = places[0](store.target)
+            assert isinstance(target, Load)
+            lanes.address(target).store(interleave([vector.splat(width) for vector in vectors]))
+    if not is_multiple(long.extent, width):
+        rest = _part(plane, long, whole, long.extent, scope.ranges)
+        loops.nest(scope.child(), rest.axes, [], lambda point: emit_stores(point, rest.stores))
 
 
 def _loads_to_transpose(scope: LoopScope, operation: Map, down: Axis, across: Axis) -> list[Expression]:

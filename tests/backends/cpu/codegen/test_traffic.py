@@ -48,3 +48,15 @@ def test_contractions_in_k_blocks(shape, kind, twin):
     a, b = normal(*shape[:2]), normal(*shape[1:], seed=1)
     source = f"op f(a: f32[M, K], b: f32[K, N]) -> (c: f32[M, N]) {{ c[i, j] = {kind}(a[i, k] * b[k, j] for k) }}"
     assert_close(compiled(source, a, b).result, twin(a.astype(float)[:, :, None] * b, 1))
+
+
+@pytest.mark.parametrize("rows", [9, 12, 203])
+def test_long_rows_that_are_folded_four_at_a_time_keep_their_order(rows):
+    source = """op f(x: f32[M, N], w: f32[M]) -> (total, best) {
+      total[j] = sum(x[i, j] * w[i] for i)
+      best[j] = argmax(x[i, j] for i)
+    }"""
+    x, w = normal(rows, 2500).round(), normal(rows).round()
+    total, best = akg.loads(source).f(x, w)
+    np.testing.assert_array_equal(total, w @ x)
+    np.testing.assert_array_equal(best, x.argmax(0))
