@@ -48,6 +48,8 @@ def bf16_operand(value: Expression) -> Operand | None:
     match value:
         case Cast(inner) if inner.type is Type.BF16:
             return Operand(cast(bitcast(inner, Type.I16), Type.I32), is_bf16=True)
+        case Select(condition, then, padding) if padding is constant(0, Type.F32) and (inside := bf16_operand(then)):
+            return replace(inside, codes=select(condition, inside.codes, constant(0, Type.I32)))
     return None
 
 

@@ -11,7 +11,7 @@ from akg.dsl.ir.expression import TRUE, Axis, Expression, Load, Reduction, Selec
 from akg.dsl.ir.index import Checked, Index, Symbol, ceiling, index
 from akg.dsl.ir.program import Assign
 from akg.dsl.ir.ranges import Ranges, Simplifier, is_pure
-from akg.dsl.ir.statements import cannot_fault, is_definition, iteration_axes, reduction_of
+from akg.dsl.ir.statements import RECOMPUTED, cannot_fault, is_definition, iteration_axes, reduction_of
 from akg.dsl.ir.traversal import Replacement, loads, substitute, walk
 from akg.dsl.ir.types import Type
 from akg.dsl.ir.words import dots_in
@@ -20,6 +20,8 @@ from akg.dsl.quantised.operands import NO_OFFSET, Operand, OperandReader, bf16_o
 _BLOCKS = (32, 16, 8)  # terms between two uses of a scale; a longer block is taken as several of these
 _FEWEST_TERMS, _FEWEST_COLUMNS = 8, 4
 _FEWEST_ROWS = 4  # that repay packing a right operand at each call
+_FEWEST_BF16_ROWS, _FEWEST_BF16_TERMS = 48, 64  # likewise, against widening it to f32
+_MOST_BF16_RESULTS = 1 << 25
 
 STEP, _WITHIN = Symbol("@step"), Symbol("@within")
 
@@ -157,10 +159,18 @@ def _is_worthwhile(
         return False
     if is_constant(left.codes, product.ranges):
         return False  # the weight belongs on the right
-    if left.is_bf16:  # an odd depth would be padded, and a zero times an infinite weight is no zero
-        return product.is_weight and not product.block and (product.depth.extent % 2).known == 0
     rows = math.prod(axis.extent.known or _FEWEST_ROWS for axis in statement.axes if axis.symbol not in right.symbols)
+    if left.is_bf16:  # an odd depth would be padded, and a zero times an infinite weight is no zero
+        is_even = not product.block and (product.depth.extent % 2).known == 0
+        return is_even and (product.is_weight or _repays_packing_bf16(product, statement, rows))
     return product.is_weight or (left.codes.type is Type.I32 and rows >= _FEWEST_ROWS)
+
+
+def _repays_packing_bf16(product: QuantisedProduct, statement: Assign, rows: int) -> bool:
+    """At each call. A product that is to be streamed stays as it is, since whole packed operands would prevent that."""
+    results = math.prod(axis.extent.known or math.inf for axis in statement.axes)
+    is_streamed = results > _MOST_BF16_RESULTS or any(call.name == RECOMPUTED for call in statement.origin.calls)
+    return rows >= _FEWEST_BF16_ROWS and product.depth.extent.constant >= _FEWEST_BF16_TERMS and not is_streamed
 
 
 def _is_exact(product: QuantisedProduct, reduction: Reduction) -> bool:

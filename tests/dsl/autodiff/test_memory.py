@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from differences import check_gradients
+from ml_dtypes import bfloat16
 
 import akg
 from akg.dsl.autodiff import recomputation
@@ -21,12 +22,12 @@ op attention[T: float](q: T[S, D], k: T[S, D], v: T[S, D]) -> (y: T[S, D]) {
 """
 
 
-def temporary_bytes(name, shapes):
+def temporary_bytes(name, shapes, dtype=np.float32, **options):
     """The size of each tensor that a training step returns, saves or uses as a temporary."""
-    operator = akg.loads(SOURCE)[name]
+    operator = akg.loads(SOURCE, **options)[name]
     training, arrays = (
         operator.derive("train", *operator.parameters),
-        [np.broadcast_to(np.float32(0), s) for s in shapes],
+        [np.broadcast_to(dtype(0), s) for s in shapes],
     )
     forward, backward = training._halves(training._bind(arrays, {}), shapes)
     tensors = [parameter.tensor for parameter in forward.program.interface.parameters if parameter.role == "out"]
@@ -40,6 +41,10 @@ def temporary_bytes(name, shapes):
 @pytest.mark.parametrize(("name", "shapes"), [("loss", [(4096, 768), (50257, 768)]), ("attention", [(16384, 64)] * 3)])
 def test_a_step_needs_a_few_megabytes_beyond_its_arguments(name, shapes):
     assert sum(temporary_bytes(name, shapes)) < 16 << 20
+
+
+def test_bf16_attention_is_streamed_where_there_is_a_dot_product_for_it():
+    assert sum(temporary_bytes("attention", [(4096, 64)] * 3, bfloat16, target="cpu:x86-64-v4-bf16")) < 16 << 20
 
 
 def test_attention_needs_only_its_result_as_a_tensor_of_that_size():

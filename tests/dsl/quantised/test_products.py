@@ -168,6 +168,18 @@ def test_a_bf16_weight_uses_the_dot_product(variant, instruction, tmp_path):
     assert_close(made.run(tmp_path), x.astype(np.float64) @ w.astype(np.float64).T)
 
 
+@pytest.mark.parametrize(("variant", "instruction"), [("aarch64-bf16", "bfdot"), ("x86-64-v4-bf16", "vdpbf16ps")])
+def test_a_large_bf16_convolution_uses_it_with_no_weight_bound(variant, instruction, tmp_path):
+    source = "op f(x: bf16[1, C, H, W], w: bf16[F, C, 3, 3]) -> (y: f32[1, F, H, W]) { y = conv2d(x, w, padding = 1) }"
+    x, w = normal(1, 64, 7, 9, dtype=bfloat16), normal(19, 64, 3, 3, dtype=bfloat16)
+    made = product(source, variant, [x, w])
+    assert instruction in made.assembly
+    windows = np.lib.stride_tricks.sliding_window_view(
+        np.pad(x[0].astype(np.float64), [(0, 0), (1, 1), (1, 1)]), (3, 3), (1, 2)
+    )
+    assert_close(made.run(tmp_path)[0], np.einsum("cijrs,fcrs->fij", windows, w.astype(np.float64)))
+
+
 @pytest.mark.parametrize("type", [np.float16, np.int8])
 def test_the_stacked_weights_of_a_loop_are_packed_ahead(type):
     source = """op f[T: number](x: f32[M, K], w: T[L, K, K]) -> (y: f32[M, K]) {
