@@ -42,7 +42,7 @@ class Node:
         # `__new__` sets the fields. A metaclass could too, but would slow every `isinstance` and `match`.
         cls.__init__ = object.__init__  # type: ignore[method-assign]
 
-    def __new__(cls, *fields: Any) -> Any:
+    def __new__(cls: Any, *fields: Any) -> Any:
         # A float, always a first field, goes by its text, which tells 0.0 from -0.0 and finds a NaN again.
         key = (cls, fields[0].hex(), fields[1:]) if type(fields[0]) is float else (cls, fields)
         if (entry := _nodes.get(key)) is None or (node := entry()) is None:

@@ -201,6 +201,9 @@ class Simplifier(Rewriter):
         if self.ranges.within(value, divisor):
             return index(0), value
         if whole := divisor.known:
+            least, most = self.ranges.lowest(value), self.ranges.highest(value)
+            if whole > 0 and most - least < whole and (quotient := int(least) // whole) == int(most) // whole:
+                return index(quotient), value - quotient * whole
             for unit in sorted({math.gcd(n, whole) for _, n in value.terms} - {1}, reverse=True):
                 high, low = value.divide(unit)
                 if self.ranges.within(low, index(unit)):

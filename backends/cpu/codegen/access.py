@@ -138,10 +138,15 @@ def transpose(rows: list[LlvmValue]) -> list[LlvmValue]:
     return rows
 
 
+def concatenate(vectors: list[LlvmValue]) -> LlvmValue:
+    """Vectors of one length, end to end. Unless their number is a power of two, undefined lanes follow them."""
+    while len(vectors) > 1:
+        pairs = zip_longest(vectors[::2], vectors[1::2])
+        vectors = [first.shuffle(range(2 * first.lanes), second) for first, second in pairs]
+    return vectors[0]
+
+
 def interleave(vectors: list[LlvmValue]) -> LlvmValue:
     """One long vector: lane 0 of each, then lane 1 of each, and so on."""
     count, lanes = len(vectors), vectors[0].lanes
-    while len(vectors) > 2:
-        pairs = zip_longest(vectors[::2], vectors[1::2])
-        vectors = [first.shuffle(range(2 * first.lanes), second) for first, second in pairs]
-    return vectors[0].shuffle([n * lanes + lane for lane in range(lanes) for n in range(count)], vectors[1])
+    return concatenate(vectors).shuffle([n * lanes + lane for lane in range(lanes) for n in range(count)])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import pairwise, permutations
 
 from akg.backends.cpu.builder import LlvmValue
@@ -13,7 +14,7 @@ from akg.backends.cpu.codegen.addresses import word_start
 from akg.backends.cpu.codegen.scope import LoopScope, certainly_evaluated
 from akg.backends.layout import is_multiple
 from akg.dsl.ir.expression import Apply, Axis, Constant, Expression, Load, Select, index_of
-from akg.dsl.ir.index import Index, Quotient, greatest, index
+from akg.dsl.ir.index import Greatest, Index, Least, Quotient, greatest, index
 from akg.dsl.ir.kernel import Map, Store, expressions_of
 from akg.dsl.ir.operations import rewrite_operation
 from akg.dsl.ir.ranges import Ranges, Simplifier, is_index_test, is_pure
@@ -40,9 +41,9 @@ def emit_map(scope: LoopScope, operation: Map, transposing: bool = True) -> None
         axis: loops.vector_cost(scope, axis, roots) + loops.vector_cost(scope, axis, targets) for axis in operation.axes
     }
     across = min(reversed(costs), key=costs.__getitem__, default=None)
-    if across and (plane := _interleaved_plane(scope, operation, costs[across])):
-        others = loops.by_locality([axis for axis in operation.axes if axis not in plane.axes], roots)
-        loops.nest(scope, others, roots, lambda inner: _emit_interleaving(inner, plane))
+    if across and (pixels := _interleaved_plane(scope, operation, costs[across])):
+        others = loops.by_locality([axis for axis in operation.axes if axis not in pixels.axes], roots)
+        loops.nest(scope, others, roots, partial(_emit_interleaving, plane=pixels))
         return
     if across is None or math.isinf(costs[across]):
         loops.nest(scope, operation.axes, roots, lambda point: emit_stores(point, operation.stores))
@@ -106,27 +107,49 @@ def _is_repeatable(operation: Map) -> bool:
 
 def _is_panelled(row: Map) -> bool:
     """Whether its vectors must start at multiples of their width, to stay within one panel."""
-    return any(
-        isinstance(node, Quotient) and row.axes[0].symbol in node.left.symbols for node in walk(*expressions_of(row))
-    )
+    return bool(_quotients_along(row))
 
 
-def _split_index_set(row: Map, ranges: Ranges) -> Iterator[Map]:
+def _quotients_along(row: Map) -> list[Quotient]:
+    nodes = walk(*expressions_of(row))
+    return [node for node in nodes if isinstance(node, Quotient) and row.axes[0].symbol in node.left.symbols]
+
+
+def _split_index_set(row: Map, ranges: Ranges, allowance: int = _MOST_SPLITS) -> Iterator[Map]:
     """Index-set splitting: splits a row where a condition on its position changes, so that the condition vanishes."""
-    [axis], nodes = row.axes, list(walk(*expressions_of(row)))
+    [axis], shortest = row.axes, ranges.lowest(row.axes[0].extent)
     edges = set()
-    for test in nodes:
-        if isinstance(test, Apply) and test.operation in ("lt", "le") and is_index_test(test):
-            margin = index_of(test.operands[1]) - index_of(test.operands[0]) - (test.operation == "lt")
-            if (slope := margin.slope(axis.symbol)) and (start := (margin - axis.index * slope).known) is not None:
-                edges.add(-(start // slope) if slope > 0 else start // -slope + 1)
-    shortest = ranges.lowest(axis.extent)
-    inside = sorted(edge for edge in edges if 0 < edge <= shortest)
-    if not inside or _is_panelled(row) or len(inside) >= _MOST_SPLITS:
+    for margin in _margins(row):
+        if (slope := margin.slope(axis.symbol)) and (start := (margin - axis.index * slope).known) is not None:
+            edges.add(-(start // slope) if slope > 0 else start // -slope + 1)
+    inside = sorted(edge for edge in edges if 0 < edge <= shortest and edge != axis.extent.known)
+    if not inside or len(inside) >= allowance or not all(_wraps(row, node) for node in _quotients_along(row)):
         yield row
         return
     for begin, end in pairwise([*map(index, [0, *inside]), axis.extent]):
-        yield _part(row, axis, begin, end, ranges)
+        # Once an inner choice is decided, an outer one may have an edge too.
+        yield from _split_index_set(_part(row, axis, begin, end, ranges), ranges, allowance // (len(inside) + 1))
+
+
+def _margins(row: Map) -> Iterator[Index]:
+    """For each choice that rests on indices alone, one whose sign decides it."""
+    for node in walk(*expressions_of(Map((), row.stores))):
+        match node:
+            case Apply("lt" | "le" as test, [left, right]) if is_index_test(node):
+                yield index_of(right) - index_of(left) - (test == "lt")
+            case Least(left, right) | Greatest(left, right) if is_pure(left - right):
+                yield left - right
+            case Quotient(left, right):
+                yield from (left - right * quotient for quotient in _wraps(row, node))
+
+
+def _wraps(row: Map, node: Quotient) -> range:
+    """If it comes from a position that is shifted around a circle, the few values that it takes after its first."""
+    ranges, period = Ranges(row.axes), node.right.known
+    if not (period and node.left.constant % period and node.left.symbols == {row.axes[0].symbol} and node.left.is_pure):
+        return range(0)
+    least, most = ranges.lowest(node.left), ranges.highest(node.left)
+    return range(int(least) // period + 1, int(most) // period + 1) if most - least <= 2 * period else range(0)
 
 
 def _part(operation: Map, axis: Axis, start: Index, stop: Index, ranges: Ranges) -> Map:

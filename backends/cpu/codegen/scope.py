@@ -12,7 +12,7 @@ from functools import lru_cache, reduce
 from akg.backends.cpu import arithmetic
 from akg.backends.cpu.abi import CallField
 from akg.backends.cpu.builder import Function, LlvmValue, Variable
-from akg.backends.cpu.codegen import access
+from akg.backends.cpu.codegen import access, gathers
 from akg.backends.cpu.codegen.access import Lanes
 from akg.backends.cpu.codegen.addresses import stride, unchecked, word_start
 from akg.backends.cpu.codegen.polling import Meter
@@ -299,7 +299,11 @@ class LoopScope:
         if lanes.mask and self.is_safe(load):
             lanes = replace(lanes, mask=None)
         if self.varies(load) and step is None:
-            value = access.gather(base, type, self.index(offset).splat(lanes.width), lanes)
+            offsets = self.index(offset).splat(lanes.width)
+            if gathers.can_permute(self.function, type, lanes) and self._may_be_nearby(load):
+                value = gathers.gather_nearby(base, type, offsets, lanes, self.index(load.tensor.shape[0]))
+            else:
+                value = access.gather(base, type, offsets, lanes)
         elif self.varies(load) and step is not None:
             value = access.load_strided(base.offset(self.first(offset), type), type, step, lanes)
         elif lanes.mask and (active := lanes.active(self.function)):
@@ -310,6 +314,12 @@ class LoopScope:
         else:
             value = base.offset(self.index(offset), type).load(type)
         return value.differs(0) if load.type is Type.BOOL else value
+
+    def _may_be_nearby(self, load: Load) -> bool:
+        """Whether the lanes differ only in where they are in a row, so that they may read neighbouring elements."""
+        [offset], [size] = load.subscripts, load.tensor.shape
+        moving = [(product, n) for product, n in offset.terms if any(self.varies(index(atom)) for atom in product)]
+        return all(len(product) == abs(n) == 1 for product, n in moving) and size.symbols <= self.symbols.keys()
 
     def _load_word(self, pack: Apply) -> LlvmValue | None:
         """One load for the fields of a word, if they lie side by side and no lane can fault."""

@@ -18,8 +18,8 @@ from akg.importers.pytorch.sizes import inverse, order_of
 
 _BEYOND_CORE = """
 _native_batch_norm_legit _native_batch_norm_legit_functional native_batch_norm_backward
-native_group_norm native_group_norm_backward elu arange linalg_vector_norm reflection_pad1d reflection_pad2d
-replication_pad1d replication_pad2d upsample_nearest2d upsample_bilinear2d addmv dist
+native_group_norm native_group_norm_backward elu arange linalg_vector_norm
+upsample_nearest2d upsample_bilinear2d addmv dist
 """
 _PADDING_MASK = 1  # the kind of mask that has a row for each sequence
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from akg.dsl.graph import movement
@@ -154,3 +155,11 @@ def _pad(context: Context, x: Value, amounts: Sequence[Size], fill: Any) -> Valu
     pairs: list[tuple[Size, Size]] = [(0, 0)] * x.rank
     pairs += list(zip(amounts[::2], amounts[1::2], strict=True))[::-1]
     return movement.pad(x, pairs[len(pairs) - x.rank :], fill)
+
+
+def _pad_from_inside(mode: str, context: Context, x: Value, amounts: Sequence[Size]) -> Value:
+    return context.graph.call("pad", x, list(amounts), mode, shape=context.shape)
+
+
+lowers("reflection_pad1d reflection_pad2d reflection_pad3d")(partial(_pad_from_inside, "reflect"))
+lowers("replication_pad1d replication_pad2d replication_pad3d")(partial(_pad_from_inside, "replicate"))

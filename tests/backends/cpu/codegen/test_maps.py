@@ -1,4 +1,4 @@
-"""Results with a short last axis are computed along a long one, and interleaved in registers."""
+"""Maps whose rows are short, or come from several places, still move whole vectors."""
 
 import numpy as np
 import pytest
@@ -28,3 +28,11 @@ def test_pairs_are_rotated_in_place():
     rotated = (x := normal(70, 2)).copy()
     akg.loads(source).f(rotated)
     np.testing.assert_array_equal(rotated, np.stack([-x[:, 1], x[:, 0]], 1))
+
+
+@pytest.mark.parametrize(("mode", "numpy_mode"), [("reflect", "reflect"), ("replicate", "edge"), ("circular", "wrap")])
+def test_a_padded_row_is_split_where_its_source_changes(mode, numpy_mode):
+    source, x = f'op f(x: f32[M, N]) -> (y) {{ y = pad(x, [3, 5], "{mode}") }}', normal(4, 100)
+    found = compiled(source, x)
+    assert "gather" not in str(emit_module(found.module, find_target("cpu:x86-64-v3"), "f"))
+    np.testing.assert_array_equal(found.result, np.pad(x, [(0, 0), (3, 5)], numpy_mode))
