@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -11,6 +12,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 from torch._decomp import core_aten_decompositions, get_decompositions
+from torch._prims_common import suggest_memory_format
 
 from akg.importers.pytorch.aten import LOWERINGS
 from akg.importers.pytorch.nodes import aten
@@ -27,6 +29,9 @@ _PADDING_MASK = 1  # the kind of mask that has a row for each sequence
 @functools.cache
 def decompositions() -> dict[Any, Callable[..., Any]]:
     table = dict(core_aten_decompositions()) | get_decompositions([getattr(aten, n) for n in _BEYOND_CORE.split()])
+    for rank, kind in itertools.product((1, 2, 3), ("reflection", "replication")):
+        target = getattr(aten, f"{kind}_pad{rank}d_backward").default
+        table[target] = functools.partial(_pad_backward, kind, table.get(target))
     return {target: function for target, function in table.items() if target not in LOWERINGS} | {
         aten._native_batch_norm_legit_no_training.default: _batch_norm,
         aten._adaptive_avg_pool2d.default: functools.partial(_even_pool, aten.avg_pool2d),
@@ -82,6 +87,25 @@ def _cropped(images: Tensor, sizes: Sequence[int]) -> Tensor:
     for axis, size in enumerate(sizes, 2):
         images = images.narrow(axis, 0, size)
     return images
+
+
+def _pad_backward(
+    kind: str, general: Callable[..., Any] | None, gradient: Tensor, x: Tensor, amounts: Sequence[int]
+) -> Any:
+    """Each margin's gradient is added to the elements that it was copied from. `general` also takes pads that crop."""
+    if any(amount < 0 for amount in amounts):
+        return general(gradient, x, amounts) if general else NotImplemented
+    for number, (before, after) in enumerate(zip(amounts[::2], amounts[1::2], strict=True)):
+        axis = -1 - number
+        size, later_axes = x.shape[axis], [0, 0] * number
+        head, total, tail = gradient.split([before, size, after], axis)
+        for margin, length, is_head in ((head, before, True), (tail, after, False)):
+            if length:
+                folded, gap = (margin.flip(axis), 1) if kind == "reflection" else (margin.sum(axis, keepdim=True), 0)
+                rest = size - gap - folded.shape[axis]
+                total = total + F.pad(folded, [*later_axes, *((gap, rest) if is_head else (rest, gap))])
+        gradient = total
+    return gradient.contiguous(memory_format=suggest_memory_format(x))
 
 
 def _eye(rows: int, columns: int | None = None, **options: Any) -> Any:
