@@ -1,6 +1,7 @@
 """Padding from a tensor's own elements, forward and backward."""
 
 import pytest
+import torch
 import torch.nn.functional as F
 from networks import agrees, normal
 
@@ -10,7 +11,8 @@ from networks import agrees, normal
 @pytest.mark.parametrize("dynamic", [False, True])
 def test_it_and_its_gradient_are_ours(mode, amounts, dynamic):
     x = normal(2, *(3, 4, 6, 5)[-1 - len(amounts) // 2 :], grad=True)
-    assert agrees(lambda x: F.pad(x, amounts, mode), [x], dynamic=dynamic).share == 1
+    with torch._dynamo.config.patch(specialize_int=True):  # or the amounts would be symbolic too
+        assert agrees(lambda x: F.pad(x, amounts, mode), [x], dynamic=dynamic).share == 1
 
 
 @pytest.mark.parametrize("mode", ["reflect", "replicate"])
