@@ -41,6 +41,11 @@ class Origin:
         spans = [*(call.span for call in self.calls if call.span), self.span]
         return next((span for span in reversed(spans) if not span.file.startswith(_LIBRARY)), None)
 
+    @property
+    def place(self) -> Span:
+        """Where an error about the statement should point."""
+        return self.users_span or self.span
+
 
 @dataclass(frozen=True, eq=False)
 class Assign:

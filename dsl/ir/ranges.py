@@ -10,15 +10,17 @@ from akg.dsl.ir.expression import (
     TRUE,
     Apply,
     Axis,
+    Constant,
     Expression,
     Load,
     Reduction,
+    Select,
     index_of,
     is_index,
 )
 from akg.dsl.ir.index import Atom, Checked, Data, Greatest, Index, Least, Quotient, Remainder, Symbol, index
 from akg.dsl.ir.node import memoised
-from akg.dsl.ir.traversal import Rewriter, substitute
+from akg.dsl.ir.traversal import Rewriter, substitute, walk
 from akg.dsl.ir.types import Type
 
 _EFFORT = 150  # steps for one question. Each min or max doubles the cases; after this many, plain intervals will do
@@ -174,6 +176,8 @@ class Simplifier(Rewriter):
         match node:
             case Load(tensor, subscripts):
                 return Load(tensor, tuple(map(_rejoin, subscripts)))
+            case Select(condition, Constant() as then, otherwise) if then is otherwise and not _checks(condition):
+                return then
             case Apply("lt" | "le" | "eq" | "ne" as test, sides) if is_index_test(node):
                 gap = index_of(sides[1]) - index_of(sides[0])
                 low, high = self.ranges.lowest(gap), self.ranges.highest(gap)
@@ -229,6 +233,10 @@ def is_index_test(node: Expression) -> bool:
 def is_pure(value: Index) -> bool:
     """Whether it reads no data and checks nothing. What does may wrap around or fault, so it is left as it is."""
     return value.is_pure
+
+
+def _checks(value: Expression) -> bool:
+    return any(isinstance(node, Checked) for node in walk(value))
 
 
 def _rejoin(value: Index) -> Index:

@@ -162,7 +162,7 @@ class _Lowering:
             for statement, axes in assignments_within(block, grid)
         )
         last = [s for s in assignments([self.root]) if s.target.tensor not in self.private][-1]
-        return Kernel(last.target.tensor.name, last.origin.span, grid, buffers, scratch, body, int(cycles))
+        return Kernel(last.target.tensor.name, last.origin.place, grid, buffers, scratch, body, int(cycles))
 
 
 def _same(statement: Assign) -> Assign:

@@ -67,7 +67,8 @@ class _Tiles:
         self.polyhedra = Polyhedra([*self.symbols, *(symbol for box in self.boxes.values() for symbol in box)])
         self.writes: dict[Assign, Map] = {}
         ends = [end for box in self.boxes.values() for each in box.values() for end in (each.first, each.last)]
-        for bound in (*ends, *(counter.extent for counter in self.counters)):
+        axes = [*self.counters, *(axis for statement in self.boxes for axis in iteration_axes(statement))]
+        for bound in (*ends, *(axis.extent for axis in axes)):
             self.polyhedra.affine(bound)  # this names the parameters
         self.known = list(self._parameter_bounds())
 

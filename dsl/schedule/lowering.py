@@ -86,7 +86,7 @@ def lower_tiling(plan: Plan, planner: Planner, ranges: Ranges, trace: Trace) -> 
         body, {tensor for step in body for tensor in tensors_in(step)} - buffers, per_iteration=True
     )
     named = region.results[-1]
-    kernel = Kernel(named.target.tensor.name, named.origin.span, grid, placed, scratch, body, int(plan.cost.work))
+    kernel = Kernel(named.target.tensor.name, named.origin.place, grid, placed, scratch, body, int(plan.cost.work))
     sizes = {tile_split.tiled.axis.symbol.name: tile_split.size for tile_split in tiling.tile_splits}
     trace.kernels.append(Scheduled(kernel, tuple(dict.fromkeys([*plan.members, *depths])), schedule, sizes, plan.space))
     yield kernel
@@ -152,7 +152,11 @@ def _without_unread(levels: list[list[Step]], buffers: set[Tensor]) -> list[list
         kept = [store for store in stores if store.target.tensor not in unread]
         return operation if len(kept) == len(stores) else assemble(operation.axes, reduced, folds, kept)
 
-    return [map_operations(level, trimmed) for level in levels]
+    def without_empty(steps: Iterable[Step]) -> list[Step]:
+        kept = [step for step in steps if not isinstance(step, Map) or step.stores]
+        return [For(step.axis, tuple(without_empty(step.body))) if isinstance(step, For) else step for step in kept]
+
+    return [without_empty(map_operations(level, trimmed)) for level in levels]
 
 
 def _at(steps: Sequence[Step], counters: Mapping[Symbol, Index], ranges: Ranges) -> list[Step]:

@@ -137,7 +137,7 @@ def lower_recurrence(found: Recurrence, usage: Usage, planner: Planner, ranges: 
     body = tuple(tile.steps())
     buffers, scratch = place(body, {t for step in body for t in tensors_in(step)} - set(tile.buffers.values()))
     last = list(assignments(found.statements))[-1]
-    kernel = Kernel(last.target.tensor.name, last.origin.span, tile.grid, buffers, scratch, body, int(tile.cycles))
+    kernel = Kernel(last.target.tensor.name, last.origin.place, tile.grid, buffers, scratch, body, int(tile.cycles))
     results = dict.fromkeys(tensor for statement in found.statements for tensor in writes(statement))
     trace.kernels.append(Scheduled(kernel, tuple(results), None, {found.lanes[-1].axes[last].symbol.name: tile.width}))
     return kernel

@@ -63,7 +63,7 @@ def scatter_by_owners(statement: Statement, sizes: Sizes, target: Target, ranges
     for axis in reversed(serial):
         body = For(axis, (body,))
     cycles = sizes.points(statement.axes) * (1 + sizes.instructions(value))
-    return Kernel(element.tensor.name, statement.origin.span, tuple(grid), (), ZERO, (body,), int(cycles))
+    return Kernel(element.tensor.name, statement.origin.place, tuple(grid), (), ZERO, (body,), int(cycles))
 
 
 def _key(statement: Assign, sizes: Sizes, ranges: Ranges) -> tuple[Index, Index] | None:

@@ -152,7 +152,7 @@ class _Launcher:
     def _kernel(self, grid: tuple[Axis, ...], body: Sequence[Step], ranges: Ranges) -> Kernel:
         last = self.last
         cycles = math.prod(self._trips(axis, ranges) for axis in grid) * self._cycles(body, ranges.inside(grid))
-        return Kernel(last.target.tensor.name, last.origin.span, grid, (), ZERO, self._boxed(body), int(cycles))
+        return Kernel(last.target.tensor.name, last.origin.place, grid, (), ZERO, self._boxed(body), int(cycles))
 
     def _boxed(self, steps: Sequence[Step]) -> tuple[Step, ...]:
         def boxed(step: Step) -> Step:

@@ -47,7 +47,7 @@ def name_of(tensor: str, names: dict[str, str]) -> str:
 def _name(statement: Assign, readers: list[Assign]) -> str:
     origin = statement.origin
     stem, *suffixes = [part for part in statement.target.tensor.name.split(".") if not part.isdigit()] or ["?"]
-    span, calls = origin.users_span or origin.span, origin.calls
+    span, calls = origin.place, origin.calls
     # The calls that the user's line makes: the first is spelt there, and any others are steps within the library.
     made = [call for n, call in enumerate(calls) if any(earlier.span == span for earlier in calls[: n + 1])]
     is_target = re.search(rf"\b{re.escape(stem)}\b", span.source.partition("=")[0])

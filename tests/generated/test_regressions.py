@@ -59,6 +59,39 @@ FAILURES = {
         {"N": 33, "M": 16},
         Way(target="npu:sim"),
     ),
+    "a padded read that never lands leaves a buffer with no reader": (
+        """op f(x: bf16[B, 1], w: bf16[C, D, 5]) -> (y: f32[C, B, 1]) {
+          t: f32[D, B, 1]
+          t[d, b, j] = x[b, j]
+          y[c, b, j] = sum(
+            (f32(bf16(t[d, b, 3 * j + r - 3])) if 0 <= 3 * j + r - 3 < 1 else 0) * w[c, d, r]
+            for d, r in range(5) if r <= j
+          )
+        }""",
+        {"B": 4, "C": 9, "D": 31},
+        Way(machine=62264),
+    ),
+    "a mask hides a size from every box of a tiling": (
+        """op f(x: f32[D, B + D], w: f32[B + D, D], like: f32[B]) -> (y: f32[D, D]) {
+          y[i, j] = sum((x[i, k] * (w[k, j] % (abs(x[j, k]) + 1)) if k <= i else 0) for k in range(B + D))
+        }""",
+        {"B": 3, "D": 9},
+        Way(fusion="none", dynamic=True, target="gpu:sim"),
+    ),
+    "a read at a negative position can never happen": (
+        "op f(x: f32[N, 1]) -> (y: f32[N, 1]) { y[i, j] = x[i - 1, j - 1] if 0 <= i - 1 and 0 <= j - 1 else 1 }",
+        {"N": 67},
+        Way(target="npu:sim"),
+    ),
+    "a grid's extent comes from data": (
+        """op f(inout x: f32[C, C, B], ends: i64[2]) {
+          low = ends[0] % (B + 1)
+          high = min(low + ends[1] % 40, B)
+          x[:, :, low:high] = f32(x[:, :, low:high])
+        }""",
+        {"B": 9, "C": 2},
+        Way(fusion="all", machine=24714),
+    ),
 }
 
 

@@ -307,4 +307,4 @@ def _outline(kernel: Kernel, captured: list[Tensor]) -> Hashable:
 
 
 def _extent(axis: Axis) -> Index:
-    return greatest(axis.extent, 0)
+    return greatest(Replacement(flatten)(axis.extent), 0)

@@ -319,7 +319,8 @@ class LoopScope:
         """Whether the lanes differ only in where they are in a row, so that they may read neighbouring elements."""
         [offset], [size] = load.subscripts, load.tensor.shape
         moving = [(product, n) for product, n in offset.terms if any(self.varies(index(atom)) for atom in product)]
-        return all(len(product) == abs(n) == 1 for product, n in moving) and size.symbols <= self.symbols.keys()
+        is_size_known = size.is_pure and size.symbols <= self.symbols.keys()
+        return is_size_known and all(len(product) == abs(n) == 1 for product, n in moving)
 
     def _load_word(self, pack: Apply) -> LlvmValue | None:
         """One load for the fields of a word, if they lie side by side and no lane can fault."""

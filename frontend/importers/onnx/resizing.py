@@ -57,6 +57,8 @@ _ROUNDINGS: dict[str, Callable[[Term], Term]] = {
     "round_prefer_ceil": lambda position: function("floor", position + 0.5),
     "round_prefer_floor": lambda position: function("ceil", position - 0.5),
 }
+# With these, a whole scale repeats each element.
+_REPEATING = {("asymmetric", "floor"), ("half_pixel", "round_prefer_floor"), ("half_pixel", "round_prefer_ceil")}
 _RADII = {"linear": 1, "cubic": 2}
 
 
@@ -130,7 +132,7 @@ def _resize(
             x = _blend(graph, x, axis, *_taps(graph, positions, each, mode, cubic_coeff_a, exclude_outside, antialias))
             continue
         rounding = nearest_mode or ("floor" if amounts[n] >= 1 else "ceil")  # as runtimes read the older opsets
-        is_repetition = (coordinate_transformation_mode, rounding) == ("asymmetric", "floor") and not wanted
+        is_repetition = (coordinate_transformation_mode, rounding) in _REPEATING and not wanted
         if is_repetition and float(amounts[n]).is_integer() and isinstance(each.old, SymbolicSize):
             x = graph.call("repeat_interleave", x, int(amounts[n]), axis, shape=replaced(x.shape, axis, each.new))
         else:
