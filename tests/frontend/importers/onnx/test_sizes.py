@@ -145,3 +145,10 @@ def test_a_call_must_have_the_declared_rank_and_numbers():
     for shape in [(3,), (2, 4)]:
         with pytest.raises(akg.CallError, match=r"^g: x must have the shape \[n, 3\]"):
             function(normal(*shape))
+
+
+@pytest.mark.parametrize("rounding", ["round_prefer_floor", "round_prefer_ceil"])
+@pytest.mark.parametrize("scale", [2, 3])
+def test_a_whole_scale_repeats_the_elements_of_a_symbolic_axis(rounding, scale):
+    body = f's = Constant<value_floats = [1.0, {scale}.0]>() y = Resize<nearest_mode = "{rounding}">(x, , s)'
+    assert_matches(parsed(f"g (float[2, n] x) => (float[2, m] y) {{ {body} }}"), [(2, 1)], [(2, 7)])
