@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from akg.dsl.analysis.loop_nests import is_nest
 from akg.dsl.analysis.work import Sizes
-from akg.dsl.ir.expression import REDUCTION_KINDS, TRUE, Axis, Load, Reduction, Tensor, apply, identity
+from akg.dsl.ir.expression import REDUCTION_KINDS, TRUE, Axis, Load, Reduction, Tensor, apply, identity, select
 from akg.dsl.ir.index import Index, Symbol, ceiling, index, least, volume
 from akg.dsl.ir.program import Assign, Loop, Program, Statement
 from akg.dsl.ir.ranges import Ranges
@@ -95,6 +95,9 @@ def _with_private_copies(statement: Assign, copies: int, names: Names) -> list[S
     filling_block = _restricted(filling, longest, (block.index * copies + copy.index) * length, length)
     total = define(names.fresh(f"{tensor.name}.{kind}"), elements, Reduction(kind, (copy,), own, TRUE), origin)
     start = Assign((copy, *elements), own, identity(kind, tensor.type), origin)
-    end = Assign(elements, element, apply(statement.combine, element, total.target), origin)
+    combined = apply(statement.combine, element, total.target)
+    if kind == "sum" and tensor.type.is_float:  # adding 0 would change a -0 that no point updates
+        combined = select(apply("eq", total.target, identity(kind, tensor.type)), element, combined)
+    end = Assign(elements, element, combined, origin)
     start, total, end = (simplify(each, Ranges()) for each in (start, total, end))
     return [start, Loop(copy, (Loop(block, (filling_block,)),)), total, end]

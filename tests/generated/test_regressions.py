@@ -92,6 +92,11 @@ FAILURES = {
         {"B": 9, "C": 2},
         Way(fusion="all", machine=24714),
     ),
+    "a filter depends on an outer reduced axis and on the columns of a strip": (
+        "op f(x: f32[2, M, N]) -> (y: f32[N]) { y[j] = sum(x[b, i, j] for b, i if b <= j) }",
+        {"M": 20, "N": 300},
+        Way(),
+    ),
 }
 
 

@@ -131,7 +131,8 @@ class _Run:
         if not 0 < depth < len(self.folding.reduced) or loads(where) or self.folding.stores:
             return False
         latest, *inner = (axis.symbol for axis in self.folding.reduced[depth - 1 :])
-        return latest in where.symbols and where.symbols.isdisjoint(inner) and not scope.varies(where)
+        is_known = where.symbols.isdisjoint(inner) and where.symbols <= scope.symbols.keys()
+        return latest in where.symbols and is_known and not scope.varies(where)
 
     def _loop(self, scope: LoopScope, visit: loops.Body, flush: Callable[[], None], depth: int) -> None:
         axes, function = self.folding.reduced, scope.function

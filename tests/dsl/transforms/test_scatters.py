@@ -45,3 +45,9 @@ def test_a_scatter_has_several_tasks_and_one_result(name, count, width):
     module, _ = operator.compilation(x, at, y).scheduled()
     [scatter] = [step for step in steps_in(module.steps) if isinstance(step, Kernel) and "checked" in str(step.body)]
     assert scatter.grid
+
+
+def test_private_copies_leave_an_element_that_nothing_updates_as_it_was():
+    add = akg.loads("op f(inout y: f32[6], x: f32[N], at: i64[N]) { y[at[i]] += x[i] }").f
+    add(y := np.full(6, -0.0, np.float32), np.ones(1 << 20, np.float32), np.arange(1 << 20) % 2)
+    assert y[:2].tolist() == [1 << 19] * 2 and np.signbit(y[2:]).all()
