@@ -106,6 +106,9 @@ class Builder:
                 return function, vendor.compile_kernel(function.text)
             except Unsupported as construct:
                 raise CompileError.at(kernel.span, f"the NPU cannot compute {construct}") from None
+            except vendor.TooSlow as refusal:
+                cause = f"Huawei's compiler cannot take the kernel that computes {kernel.name}: {refusal}"
+                raise CompileError.at(kernel.span, cause, "fuse less of it, as with `fuse=False`") from None
             except vendor.Refused as refusal:
                 if isinstance(refusal, vendor.Overflow) and limits.points > _FEWEST_POINTS:
                     if self.patient and function.frame.resident:

@@ -21,6 +21,7 @@ _FLAGS = ("hfusion-compile", "hivm-compile", "triton-kernel-compile", "auto-mult
 _LIBRARIES = "lib/meta_op.*c220.bc"  # the device's routines, for the 910B's architecture
 # Its default solver for synchronisation can take minutes on more lines, where the older one takes a second.
 _LONG = 200
+TIME_LIMIT = 120  # seconds. Most kernels take one, but one of over a thousand lines may take hours
 _ABOUT_HIVMC = re.compile(r"hivmc|Failed to run BiShengIR pipeline")
 _OVERFLOW = re.compile(r"(\w+) overflow, requires (\d+) bits while (\d+) bits available")
 _LAST_STRIDE = re.compile(r"memref.cast \S+ : memref<\S+, strided<\[[^]]*?([\d?]+)\][^>]*>, #hivm.address_space<gm>")
@@ -28,6 +29,10 @@ _LAST_STRIDE = re.compile(r"memref.cast \S+ : memref<\S+, strided<\[[^]]*?([\d?]
 
 class Refused(Exception):
     """The vendor's compiler cannot take a kernel."""
+
+
+class TooSlow(Refused):
+    pass
 
 
 class Overflow(Refused):
@@ -75,7 +80,12 @@ def compile_kernel(text: str) -> Compiled:
         flags = [f"--target={CHIP}", *(f"--enable-{flag}=true" for flag in _FLAGS), f"--save-temps={folder}"]
         flags += ["--enable-hivm-graph-sync-solver=false"] * (text.count("\n") > _LONG)
         command = [str(tool("bishengir-compile")), "kernel.mlir", *flags, "-o", "kernel.o"]
-        run = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
+        try:
+            run = subprocess.run(
+                command, cwd=folder, capture_output=True, text=True, errors="replace", timeout=TIME_LIMIT
+            )
+        except subprocess.TimeoutExpired:
+            raise TooSlow(f"it has not finished after {TIME_LIMIT} seconds") from None
         output, lowered, binary = run.stdout + run.stderr, folder / "module.hivm.opt.mlir", folder / "kernel.o"
         errors = [line for line in output.splitlines() if re.search(r"error:|\[ERROR\]", line)]
         errors = errors if has_hivmc() else [line for line in errors if not _ABOUT_HIVMC.search(line)]

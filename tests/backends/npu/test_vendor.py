@@ -138,3 +138,10 @@ def test_notes_give_each_operations_unit_and_each_buffers_place(ops):
     notes = "\n".join(build(ops.normalise, zeros(999, 100)).metadata["notes"])
     assert re.search(r"reduce .*total: vector unit, \d+ x 100 at a time", notes)
     assert re.search(r"total: f32\[\d+\]: UB", notes)
+
+
+def test_a_kernel_that_the_compiler_does_not_finish_is_refused_at_its_line(monkeypatch):
+    monkeypatch.setattr(vendor, "TIME_LIMIT", 0)
+    slow = akg.loads("op slow(x: f32[77]) -> (y) {\n  y = x * 12345\n}", target="npu:sim").slow
+    with pytest.raises(akg.CompileError, match=r"<text>:2:\d+: error: .* has not finished after 0 seconds"):
+        slow(np.ones(77, np.float32))
