@@ -143,7 +143,8 @@ def _with_private_copies(block: Block, smallest: int, names: Names) -> Iterator[
 
     Each copy then has readers that one kernel can tile, so it stays inside that kernel.
     """
-    definitions = {t: each for t, each in _definitions(block, block).items() if any(t in reads(s) for s in block)}
+    read = {tensor for statement in block for tensor in reads(statement)}
+    definitions = {t: each for t, each in _definitions(block, block).items() if t in read}
     large = {tensor for tensor in definitions if _long_volume(tensor) >= smallest}
     # One operation on an operand of such a product is cheaper to do while packing it than to store.
     operands = {t for tensor in large if has_contraction(definitions[tensor]) for t in reads(definitions[tensor])}

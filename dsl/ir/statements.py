@@ -233,3 +233,8 @@ class Names:
     def can_hold(self, axes: Iterable[Axis]) -> bool:
         """Whether a tensor can have these extents as its shape."""
         return all(is_pure(axis.extent) and axis.extent.symbols <= self.sizes for axis in axes)
+
+
+def is_recomputed(statement: Assign) -> bool:
+    """Whether it is a backward's private copy of something that is computed again so as not to be stored."""
+    return any(call.name == RECOMPUTED for call in statement.origin.calls)

@@ -11,7 +11,7 @@ from akg.dsl.ir.expression import TRUE, Axis, Expression, Load, Reduction, Selec
 from akg.dsl.ir.index import Checked, Index, Symbol, ceiling, index
 from akg.dsl.ir.program import Assign
 from akg.dsl.ir.ranges import Ranges, Simplifier, is_pure
-from akg.dsl.ir.statements import RECOMPUTED, cannot_fault, is_definition, iteration_axes, reduction_of
+from akg.dsl.ir.statements import cannot_fault, is_definition, is_recomputed, iteration_axes, reduction_of
 from akg.dsl.ir.traversal import Replacement, loads, substitute, walk
 from akg.dsl.ir.types import Type
 from akg.dsl.ir.words import dots_in
@@ -169,7 +169,7 @@ def _is_worthwhile(
 def _repays_packing_bf16(product: QuantisedProduct, statement: Assign, rows: int) -> bool:
     """At each call. A product that is to be streamed stays as it is, since whole packed operands would prevent that."""
     results = math.prod(axis.extent.known or math.inf for axis in statement.axes)
-    is_streamed = results > _MOST_BF16_RESULTS or any(call.name == RECOMPUTED for call in statement.origin.calls)
+    is_streamed = results > _MOST_BF16_RESULTS or is_recomputed(statement)
     return rows >= _FEWEST_BF16_ROWS and product.depth.extent.constant >= _FEWEST_BF16_TERMS and not is_streamed
 
 

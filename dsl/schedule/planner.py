@@ -12,7 +12,7 @@ from akg.dsl.ir.expression import Axis, Load, Tensor
 from akg.dsl.ir.index import Index, Quotient, Remainder
 from akg.dsl.ir.program import Assign, Program
 from akg.dsl.ir.ranges import Ranges
-from akg.dsl.ir.statements import RECOMPUTED, reduction_of
+from akg.dsl.ir.statements import is_recomputed, reduction_of
 from akg.dsl.ir.traversal import walk
 from akg.dsl.options import Options, Tile
 from akg.dsl.schedule.candidates import Candidates
@@ -220,16 +220,16 @@ def _row_alignment(rows: Axis, unit: MatrixUnit) -> int:
 def _preference(plan: Plan) -> float:
     """A softmax, or its backward, is streamed if its rows would outgrow the cache, as a dynamic length may."""
     region, room = plan.tiling.region, plan.tiling.target.second_memory.bytes
-    is_recomputed = _recomputes(region.statements)
+    recomputes = _recomputes(region.statements)
     footprint = 0 if region.serial else Ranges().highest(plan.tiling.footprint)
-    if is_recomputed and footprint > _FAR_BEYOND_CACHE * room:
+    if recomputes and footprint > _FAR_BEYOND_CACHE * room:
         return plan.cost.cycles * _OVERFLOW_PENALTY**2
-    overflows = footprint > room and (is_recomputed or any(map(is_row_maximum, region.statements)))
+    overflows = footprint > room and (recomputes or any(map(is_row_maximum, region.statements)))
     return plan.cost.cycles * (_OVERFLOW_PENALTY if overflows else 1)
 
 
 def _recomputes(statements: Sequence[Assign]) -> bool:
-    return any(call.name == RECOMPUTED for statement in statements for call in statement.origin.calls)
+    return any(map(is_recomputed, statements))
 
 
 def _halvings(tile: Tile, alignments: list[int], serial: int | None) -> Iterator[Tile]:

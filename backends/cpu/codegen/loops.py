@@ -166,6 +166,6 @@ def in_groups(
     start, stop = span or (function.constant(0, Type.I64), scope.index(axis.extent))
     with function.loop(start, stop - (size - 1), size) as position:
         body([scope.at(axis, position + n if n else position) for n in range(size)])
-    if size > 1 and not is_multiple(axis.extent, size):
+    if not is_multiple(axis.extent, size):
         with function.loop(stop - (function.intrinsic("smax", stop - start, 0) & (size - 1)), stop) as position:
             body([scope.at(axis, position)])
