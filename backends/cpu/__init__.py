@@ -78,10 +78,11 @@ class Cpu(Backend):
 
     def listings(self, module: Module, target: Target) -> Mapping[str, str]:
         from akg.backends.cpu.codegen import emit_module
+        from akg.backends.cpu.loops.printer import format_loops
         from akg.backends.cpu.machine import assembly
 
         unit = emit_module(module, target, "akg_kernel")
-        return {"llvm": str(unit), "assembly": assembly(unit, target)}
+        return {"llvm": str(unit), "assembly": assembly(unit, target), "loops": format_loops(module, target)}
 
     def peak_probe(self, target: Target, type: Type) -> Probe:
         from akg.backends.cpu.peak import peak_probe

@@ -76,11 +76,11 @@ def format_expression(root: Expression) -> str:
             case IndexValue(position):
                 return str(position)
             case Load(tensor, subscripts):
-                return f"{tensor.name}[{_commas(subscripts)}]"
+                return f"{tensor.name}[{commas(subscripts)}]"
             case Apply(operation, operands) if operation in SIGNS:
                 return f" {SIGNS[operation]} ".join(map(operand, operands))
             case Apply(operation, operands):
-                return f"{operation}({_commas(map(operand, operands))})"
+                return f"{operation}({commas(map(operand, operands))})"
             case Cast(value, type):
                 return f"{type}({operand(value)})"
             case Select(condition, then, otherwise):
@@ -92,11 +92,11 @@ def format_expression(root: Expression) -> str:
 
 
 def format_axes(axes: Iterable[Axis]) -> str:
-    return _commas(f"{axis.symbol.name} < {axis.extent}" for axis in axes)
+    return commas(f"{axis.symbol.name} < {axis.extent}" for axis in axes)
 
 
 def format_tensor(tensor: Tensor) -> str:
-    return f"{tensor.name}: {tensor.type}[{_commas(tensor.shape)}]"
+    return f"{tensor.name}: {tensor.type}[{commas(tensor.shape)}]"
 
 
 def format_statements(statements: Iterable[Statement]) -> Iterator[str]:
@@ -106,10 +106,10 @@ def format_statements(statements: Iterable[Statement]) -> Iterator[str]:
                 sign = SIGNS.get(combine, combine) if combine else ""
                 yield f"{target} {sign}= {value}" + (f"  for {format_axes(axes)}" if axes else "")
             case Loop(axis, body):
-                yield from _block(f"for {format_axes([axis])}", format_statements(body))
+                yield from format_block(f"for {format_axes([axis])}", format_statements(body))
             case Branch(condition, then, otherwise):
-                yield from _block(f"if {condition}", format_statements(then))
-                yield from _block("else", format_statements(otherwise)) if otherwise else ()
+                yield from format_block(f"if {condition}", format_statements(then))
+                yield from format_block("else", format_statements(otherwise)) if otherwise else ()
 
 
 def format_program(program: Program) -> str:
@@ -124,12 +124,14 @@ def format_steps(steps: Iterable[tile.Step]) -> Iterator[str]:
     for step in steps:
         match step:
             case tile.Kernel(name=name, grid=grid, buffers=buffers, body=body):
-                yield from _block(f"kernel {name} grid({format_axes(grid)})", [*_buffers(buffers), *format_steps(body)])
+                yield from format_block(
+                    f"kernel {name} grid({format_axes(grid)})", [*_buffers(buffers), *format_steps(body)]
+                )
             case tile.For(axis, body):
-                yield from _block(f"for {format_axes([axis])}", format_steps(body))
+                yield from format_block(f"for {format_axes([axis])}", format_steps(body))
             case tile.If(condition, then, otherwise):
-                yield from _block(f"if {condition}", format_steps(then))
-                yield from _block("else", format_steps(otherwise)) if otherwise else ()
+                yield from format_block(f"if {condition}", format_steps(then))
+                yield from format_block("else", format_steps(otherwise)) if otherwise else ()
             case _:
                 reduced, folds, stores = tile.parts_of_operation(step)
                 head = f"{type(step).__name__.lower()}({format_axes(step.axes)})"
@@ -139,24 +141,24 @@ def format_steps(steps: Iterable[tile.Step]) -> Iterator[str]:
                 ]
                 if isinstance(step, tile.Contract):  # its stores come after its fold
                     lines.insert(0, lines.pop())
-                yield from _block(f"{head} over({format_axes(reduced)})" if folds else head, lines)
+                yield from format_block(f"{head} over({format_axes(reduced)})" if folds else head, lines)
 
 
 def _operator(interface: Interface, body: Iterable[str]) -> Iterator[str]:
-    parameters = _commas(f"{p.role} {format_tensor(p.tensor)}" for p in interface.parameters)
+    parameters = commas(f"{p.role} {format_tensor(p.tensor)}" for p in interface.parameters)
     requirements = [f"require {requirement.condition}" for requirement in interface.requirements]
-    return _block(f"op {interface.name}({parameters})", [*requirements, *body])
+    return format_block(f"op {interface.name}({parameters})", [*requirements, *body])
 
 
 def _buffers(buffers: Iterable[tile.Buffer]) -> list[str]:
     return [f"buffer {format_tensor(buffer.tensor)} at {buffer.offset}" for buffer in buffers]
 
 
-def _block(head: str, body: Iterable[str]) -> Iterator[str]:
+def format_block(head: str, body: Iterable[str]) -> Iterator[str]:
     yield head + " {"
     yield from ("  " + line for line in body)
     yield "}"
 
 
-def _commas(items: Iterable[object]) -> str:
+def commas(items: Iterable[object]) -> str:
     return ", ".join(map(str, items))

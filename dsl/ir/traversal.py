@@ -128,6 +128,19 @@ def guarded_loads(*roots: Part) -> tuple[tuple[Load, tuple[Axis, ...], Expressio
     return tuple([(node, axes, guard) for node, axes, guard in places if type(node) is Load])
 
 
+@memoised
+def certainly_evaluated(node: Part) -> frozenset[Part]:
+    """The nodes that are evaluated whenever this one is."""
+    match node:
+        case Select(condition, then, otherwise):
+            return (
+                certainly_evaluated(condition) | (certainly_evaluated(then) & certainly_evaluated(otherwise)) | {node}
+            )
+        case Reduction():
+            return frozenset([node])
+    return frozenset([node]).union(*map(certainly_evaluated, parts_of(node)))
+
+
 class Rewriter:
     """Rebuilds expressions from the leaves up. Subclasses override the hooks, which see rebuilt operands."""
 

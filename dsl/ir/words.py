@@ -15,7 +15,7 @@ subnormal numbers as zero.
 
 from __future__ import annotations
 
-from akg.dsl.ir.expression import Apply, Expression
+from akg.dsl.ir.expression import Apply, Constant, Expression
 from akg.dsl.ir.node import memoised
 from akg.dsl.ir.traversal import walk
 from akg.dsl.ir.types import Type
@@ -33,3 +33,28 @@ def dots_in(value: Expression) -> tuple[Apply, ...]:
     return tuple(
         node for node in walk(value) if isinstance(node, Apply) and (node.operation in DOTS or node.operation == PAIRS)
     )
+
+
+def chain_of(value: Expression) -> list[Apply]:
+    """If the term is dot products that add up from 0, those, last first. They can start from the accumulator."""
+    chain = []
+    while isinstance(value, Apply) and value.operation in DOTS:
+        chain.append(value)
+        value = value.operands[0]
+    return chain if isinstance(value, Constant) and value.value == 0 else []
+
+
+def has_several_words(value: Expression) -> bool:
+    """Whether a term reads several words of each operand. One word takes two instructions at most."""
+    return len(dots_in(value)) > 2
+
+
+def most_rows(value: Expression, rows: int) -> int:
+    """Of a register tile that has `rows` for plain terms.
+
+    A term may need a register of its own beside the accumulator, and 16-bit sums one more.
+    """
+    dots = dots_in(value)
+    if not has_several_words(value) or len(chain_of(value)) == len(dots):
+        return rows
+    return max(2, rows // 2 - (dots[0].operation == PAIRS))

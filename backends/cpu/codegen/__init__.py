@@ -1,4 +1,4 @@
-"""From the tile IR to LLVM IR, one tile operation at a time, with explicit vectors."""
+"""From a Module, and the loop IR of its tile operations, to LLVM IR with explicit vectors."""
 
 from akg.backends.cpu.codegen.module import emit_module
 

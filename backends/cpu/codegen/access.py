@@ -6,10 +6,8 @@ from dataclasses import dataclass
 from itertools import zip_longest
 
 from akg.backends.cpu.builder import Function, LlvmValue, mangle
+from akg.backends.cpu.loops.addresses import LARGEST_SHUFFLED_STRIDE, LINE
 from akg.dsl.ir.types import Type
-
-LARGEST_SHUFFLED_STRIDE = 4
-LINE = 64  # bytes
 
 
 @dataclass(frozen=True)
@@ -124,6 +122,11 @@ def _opaque(mask: LlvmValue, type: Type) -> LlvmValue:
         return mask
     signs, floats = (Type.I32, Type.F32) if type.bytes == 4 else (Type.I64, Type.F64)
     return mask.function.intrinsic("arithmetic.fence", mask.convert("sext", signs).bits_as(floats)).bits_as(signs) < 0
+
+
+def prefetch(address: LlvmValue, level: int = 2) -> None:
+    read, locality, data = (address.function.constant(n, Type.I32) for n in (0, 4 - level, 1))
+    address.function.run("llvm.prefetch.p0", address, read, locality, data)
 
 
 def transpose(rows: list[LlvmValue]) -> list[LlvmValue]:

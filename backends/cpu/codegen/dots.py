@@ -9,22 +9,8 @@ from akg.backends.cpu.builder import LlvmValue
 from akg.backends.cpu.codegen.accumulators import Accumulator
 from akg.backends.cpu.codegen.scope import LoopScope
 from akg.backends.cpu.words import multiply_matrices
-from akg.dsl.ir.expression import Apply, Constant, Expression
-from akg.dsl.ir.words import DOTS, PAIRS, dots_in
-from akg.dsl.target import MatrixUnit
-
-
-def is_unrolled(value: Expression) -> bool:
-    """Whether a term reads several words of each operand. One word takes two instructions at most."""
-    return len(dots_in(value)) > 2
-
-
-def most_rows(value: Expression, unit: MatrixUnit) -> int:
-    """Of a register tile. A term may need a register of its own beside the accumulator, and 16-bit sums one more."""
-    dots = dots_in(value)
-    if not is_unrolled(value) or len(_chain(value)) == len(dots):
-        return unit.rows
-    return max(2, unit.rows // 2 - (dots[0].operation == PAIRS))
+from akg.dsl.ir.expression import Apply
+from akg.dsl.ir.words import chain_of, dots_in, has_several_words
 
 
 def add_dot_products(scope: LoopScope, accumulators: Sequence[Accumulator]) -> None:
@@ -34,14 +20,14 @@ def add_dot_products(scope: LoopScope, accumulators: Sequence[Accumulator]) -> N
         for pair in zip(accumulators[::2], accumulators[1::2], strict=False):
             _add_matrix_products(scope, pair)
         rows = [row for row in rows if row[-1][1] not in scope.known]
-    is_by_word = is_unrolled(accumulators[0].value) and len(set(map(len, rows))) == 1
+    is_by_word = has_several_words(accumulators[0].value) and len(set(map(len, rows))) == 1
     for group in zip(*rows, strict=True) if is_by_word else rows:
         for accumulator, dot in group:
             scope.known[dot] = arithmetic.apply(
                 dot.operation, _total_before(scope, accumulator, dot), *scope.values(dot.operands[1:])
             )
     for accumulator in accumulators:
-        if _chain(accumulator.value):
+        if chain_of(accumulator.value):
             accumulator.running.set(scope.value(accumulator.value), None)
         else:
             accumulator.add(scope, scope.function.constant(0, accumulator.value.type), None)
@@ -64,14 +50,5 @@ def _add_matrix_products(scope: LoopScope, pair: Sequence[Accumulator]) -> None:
 
 
 def _total_before(scope: LoopScope, accumulator: Accumulator, dot: Apply) -> LlvmValue:
-    is_first = [dot] == _chain(accumulator.value)[-1:]
+    is_first = [dot] == chain_of(accumulator.value)[-1:]
     return accumulator.running.get(None) if is_first else scope.values(dot.operands[:1])[0]
-
-
-def _chain(value: Expression) -> list[Apply]:
-    """If the term is dot products that add up from 0, those, last first. They can start from the accumulator."""
-    chain = []
-    while isinstance(value, Apply) and value.operation in DOTS:
-        chain.append(value)
-        value = value.operands[0]
-    return chain if isinstance(value, Constant) and value.value == 0 else []

@@ -8,13 +8,14 @@ from functools import reduce
 
 from akg.backends.cpu.abi import CallField, Status
 from akg.backends.cpu.builder import POINTER, Function, LlvmValue, TooLong, Unit
-from akg.backends.cpu.codegen import polling, traffic
-from akg.backends.cpu.codegen.addresses import flat, flatten, flatten_operation
-from akg.backends.cpu.codegen.contractions import emit_contract
-from akg.backends.cpu.codegen.maps import emit_map
-from akg.backends.cpu.codegen.reductions import emit_nested, emit_reduce
+from akg.backends.cpu.codegen import polling
 from akg.backends.cpu.codegen.scope import Frame, LoopScope
+from akg.backends.cpu.codegen.statements import emit_loops, emit_nested
 from akg.backends.cpu.codegen.timers import Timers
+from akg.backends.cpu.loops import traffic, work
+from akg.backends.cpu.loops.addresses import flat, flatten
+from akg.backends.cpu.loops.pipeline import Lowered, lower_steps
+from akg.backends.cpu.loops.place import Place
 from akg.dsl.errors import CompileError
 from akg.dsl.ir.expression import Apply, Axis, Expression, IndexValue, Load, Tensor, compare, index_of
 from akg.dsl.ir.index import ZERO, Checked, Index, Symbol, greatest, index
@@ -24,10 +25,8 @@ from akg.dsl.ir.kernel import (
     For,
     If,
     Kernel,
-    Map,
     Module,
     Operation,
-    Reduce,
     Step,
     box_of,
     exit_test,
@@ -77,16 +76,9 @@ class _Emitter:
     ) -> LoopScope:
         failed = None if function.result == "void" else function.constant(Status.OUT_OF_BOUNDS.value, Type.I32)
         frame = Frame(
-            function,
-            self.target,
-            pointers,
-            call,
-            self.module.interface.sites,
-            lambda: function.leave(failed),
-            emit_nested,
-            {},
+            function, pointers, call, self.module.interface.sites, lambda: function.leave(failed), emit_nested, {}
         )
-        return LoopScope(frame, symbols, ranges)
+        return LoopScope(frame, symbols, Place(self.target, symbols, ranges))
 
     def _sizes(self, table: LlvmValue) -> dict[Symbol, LlvmValue]:
         return {size: table.offset(n, Type.I64).load(Type.I64) for n, size in enumerate(self.module.interface.sizes)}
@@ -121,13 +113,8 @@ class _Emitter:
     def _steps(self, outer: LoopScope, steps: Iterable[Step], counter: Axis | None = None) -> None:
         """`counter` is the axis of the innermost loop around them."""
         function = outer.function
-        steps = [flatten_operation(step, outer.ranges) if isinstance(step, Operation) else step for step in steps]
-        operations = [step for step in steps if isinstance(step, Operation)]
-        fetches = traffic.overlap_fetches(outer, operations, counter) if counter and operations == steps else {}
-        for step in steps:
+        for step in lower_steps(steps, outer.place, counter):
             scope = outer.child()  # a step may change memory, so no value outlives it
-            if isinstance(step, Operation):
-                _count_work(scope, step)
             match step:
                 case For(axis, [If(condition, then, [])]) if value := _only_value(axis, condition, then):
                     extent = scope.index(Replacement(flatten)(axis.extent))
@@ -149,12 +136,9 @@ class _Emitter:
                 case Kernel():
                     with self.timers.around(scope, step):
                         self._launch(scope, step)
-                case Map():
-                    emit_map(scope.fetching(fetches.get(step, ())), step)
-                case Reduce():
-                    emit_reduce(scope.fetching(fetches.get(step, ())), step)
-                case Contract():
-                    emit_contract(scope, step)
+                case Lowered(_, loops):
+                    _count_work(scope, step)
+                    emit_loops(scope, loops)
 
     def _loop_with_exit(self, outer: LoopScope, axis: Axis, test: If) -> None:
         function, done = outer.function, outer.function.fresh("done")
@@ -192,11 +176,11 @@ class _Emitter:
                 function.run(frame.field(CallField.PARALLEL).load(POINTER), frame.call, address, closure, count)
         with function.when(~shared):
             function.run(task, closure, zero, count, zero)
-        work = polling.most_work([kernel], scope.ranges)
-        if work > polling.SHORT or any(isinstance(node, Checked) for node in walk(*evaluated)):
+        most = work.most_work([kernel], scope.ranges)
+        if most > work.SHORT or any(isinstance(node, Checked) for node in walk(*evaluated)):
             with function.when(frame.field(CallField.SITE).load(Type.I64).differs(0), rare=True):
                 frame.abandon()
-        _poll(scope, int(work) if work <= polling.SHORT else polling.QUANTUM // _LAUNCHES_PER_POLL)
+        _poll(scope, int(most) if most <= work.SHORT else polling.QUANTUM // _LAUNCHES_PER_POLL)
 
     def _task(self, host: LoopScope, kernel: Kernel, tensors: list[Tensor]) -> str:
         """The name of a new function that runs a range of the kernel's tasks."""
@@ -222,7 +206,8 @@ class _Emitter:
         pointers |= {flat(buffer.tensor): own.offset(scope.index(buffer.offset)) for buffer in kernel.buffers}
         if any(isinstance(step, If) and loads(step.condition) for step in steps_in(kernel.body)):
             pointers |= _on_stack(function, kernel.buffers)
-        scope.frame = replace(scope.frame, streamed=traffic.streamed_tensors(scope, kernel, tensors))
+        tests = traffic.streamed_tensors(self.target, kernel, tensors)
+        scope.frame = replace(scope.frame, streamed={tensor: scope.values([test])[0] for tensor, test in tests.items()})
         _add_meter(scope, [kernel])
         with function.loop(begin, end) as number:
             for axis in reversed(kernel.grid[1:]):
@@ -252,25 +237,25 @@ def _only_value(axis: Axis, condition: Expression, body: Iterable[Step]) -> Inde
 
 
 def _add_meter(scope: LoopScope, steps: Iterable[Step]) -> None:
-    if polling.most_work(steps, scope.ranges) > polling.SHORT:
+    if work.most_work(steps, scope.ranges) > work.SHORT:
         scope.frame = replace(scope.frame, meter=polling.Meter(scope.frame.call, scope.frame.abandon))
 
 
-def _poll(scope: LoopScope, work: int = 1) -> None:
+def _poll(scope: LoopScope, amount: int = 1) -> None:
     if meter := scope.frame.meter:
-        meter.spend(work)
+        meter.spend(amount)
         meter.poll_if_due()
 
 
-def _count_work(scope: LoopScope, operation: Operation) -> None:
-    """Counts an operation before it starts. Unless it may be long by itself, nothing within it polls."""
+def _count_work(scope: LoopScope, lowered: Lowered) -> None:
+    """Counts an operation before it starts."""
     if meter := scope.frame.meter:
-        work = index(polling.weight(operation))
-        for axis in box_of(operation):
-            most = polling.most_points([axis], scope.ranges)
-            work *= int(most) if most <= _ROUNDED_EXTENT else _extent(axis) if axis.extent.is_pure else 1
-        meter.spend(scope.index(work))
-        if polling.most_work([operation], scope.ranges) <= polling.SHORT:
+        amount = index(work.weight(lowered.operation))
+        for axis in box_of(lowered.operation):
+            most = work.most_points([axis], scope.ranges)
+            amount *= int(most) if most <= _ROUNDED_EXTENT else _extent(axis) if axis.extent.is_pure else 1
+        meter.spend(scope.index(amount))
+        if not lowered.may_be_long:
             scope.frame = replace(scope.frame, meter=None)
 
 

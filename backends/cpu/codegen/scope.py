@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from copy import copy
 from dataclasses import dataclass, replace
-from functools import lru_cache, reduce
+from functools import reduce
 
 from akg.backends.cpu import arithmetic
 from akg.backends.cpu.abi import CallField
 from akg.backends.cpu.builder import Function, LlvmValue, Variable
 from akg.backends.cpu.codegen import access, gathers
 from akg.backends.cpu.codegen.access import Lanes
-from akg.backends.cpu.codegen.addresses import stride, unchecked, word_start
 from akg.backends.cpu.codegen.polling import Meter
 from akg.backends.cpu.conversion import convert, half_constant
+from akg.backends.cpu.loops.addresses import stride, unchecked, word_start
+from akg.backends.cpu.loops.place import Place
 from akg.backends.cpu.quantising import quantised
 from akg.backends.layout import stored_type
 from akg.dsl.ir.expression import (
@@ -35,10 +36,9 @@ from akg.dsl.ir.expression import (
 from akg.dsl.ir.index import ZERO, Atom, Checked, Data, Greatest, Index, Least, Product, Quotient, Site, Symbol, index
 from akg.dsl.ir.node import memoised
 from akg.dsl.ir.ranges import Ranges, is_index_test, is_pure
-from akg.dsl.ir.traversal import Part, parts_of, substitute, walk
+from akg.dsl.ir.traversal import Part, certainly_evaluated, substitute, walk
 from akg.dsl.ir.types import Type
 from akg.dsl.ir.words import PACK
-from akg.dsl.target import Target
 
 _LARGEST_BLENDED = 12  # nodes; for arms with more, a branch is cheaper than evaluating both
 
@@ -48,7 +48,6 @@ class Frame:
     """What is the same throughout one function."""
 
     function: Function
-    target: Target
     pointers: Mapping[Tensor, LlvmValue]
     call: LlvmValue
     sites: tuple[Site, ...]
@@ -67,21 +66,23 @@ class LoopScope:
     The symbol of that axis holds the position of lane 0. A value that does not depend on it stays a scalar.
     """
 
-    def __init__(self, frame: Frame, symbols: Mapping[Symbol, LlvmValue], ranges: Ranges) -> None:
-        self.frame, self.function, self.ranges = frame, frame.function, ranges
+    def __init__(self, frame: Frame, symbols: Mapping[Symbol, LlvmValue], place: Place) -> None:
+        self.frame, self.function, self.place = frame, frame.function, place
         self.symbols = dict(symbols)
         self.across: Symbol | None = None
         self.lanes = Lanes()
         self.known: dict[Part, LlvmValue] = {}
-        self.safe: dict[Part, bool] = {}
         self.certain: frozenset[Part] = frozenset()
-        self.fetches: Sequence[Load] = ()  # what to prefetch at each vector, for other operations
         self.row_starts: Mapping[Load, tuple[LlvmValue, Index]] = {}  # a pointer, and the offset that is left to add
 
     def __copy__(self) -> LoopScope:
         scope = object.__new__(LoopScope)
         scope.__dict__.update(self.__dict__)
         return scope
+
+    @property
+    def ranges(self) -> Ranges:
+        return self.place.ranges
 
     def child(self) -> LoopScope:
         """A scope for code that may not run: what it computes is forgotten afterwards."""
@@ -93,9 +94,9 @@ class LoopScope:
         """One point of an axis, or with `lanes`, the vector that starts there."""
         scope = self.child()
         scope.symbols = self.symbols | {axis.symbol: position}
-        scope.ranges, scope.safe = self.ranges.inside([axis]), {}
+        scope.place = self.place.inside(axis)
         if axis.symbol in self.symbols:  # a reduction's axis hides an outer one
-            scope.known, scope.ranges = {}, Ranges()
+            scope.known = {}
         if lanes and lanes.width > 1:
             scope.across, scope.lanes = axis.symbol, lanes
         return scope
@@ -111,19 +112,8 @@ class LoopScope:
         scope.lanes = replace(self.lanes, mask=condition if self.lanes.mask is None else condition & self.lanes.mask)
         return scope
 
-    def fetching(self, fetches: Sequence[Load]) -> LoopScope:
-        scope = self.child()
-        scope.fetches = fetches
-        return scope
-
     def varies(self, node: Expression | Index) -> bool:
         return self.across in node.symbols
-
-    def hoist(self, roots: Iterable[Expression | Index]) -> None:
-        """Before a loop, computes the parts of its body that use only the symbols known so far."""
-        for node in walk(*roots):
-            if isinstance(node, Load | Apply | Cast) and node.symbols <= self.symbols.keys() and self.is_safe(node):
-                self.value(node)
 
     def with_row_starts(self, rows: Iterable[Load]) -> LoopScope:
         """Before a loop, computes the part of each address that is known already.
@@ -140,13 +130,6 @@ class LoopScope:
                 pointer = self.frame.pointers[load.tensor].offset(self.index(start), stored_type(load.type))
                 starts[load] = pointer, offset - start
         return scope
-
-    def is_safe(self, node: Part) -> bool:
-        """Whether it can be evaluated at no risk and at no great cost, even where it is not wanted."""
-        if node not in self.safe:
-            risky = isinstance(node, Checked | Reduction) or (isinstance(node, Load) and not self.ranges.is_safe(node))
-            self.safe[node] = not risky and all(self.is_safe(part) for part in parts_of(node))
-        return self.safe[node]
 
     def values(self, roots: Iterable[Expression]) -> list[LlvmValue]:
         roots = list(roots)
@@ -195,13 +178,13 @@ class LoopScope:
     def _select(self, node: Select) -> LlvmValue:
         condition, arms = self.value(node.condition), (node.then, node.otherwise)
         inside = [part for part in walk(*arms) if isinstance(part, Expression) and part not in self.known]
-        if all(map(self.is_safe, arms)) and (condition.lanes > 1 or len(inside) <= _LARGEST_BLENDED):
+        if all(map(self.place.is_safe, arms)) and (condition.lanes > 1 or len(inside) <= _LARGEST_BLENDED):
             return condition.choose(*map(self.value, arms))
         # What is shared is computed out here, once: a chain of choices would otherwise double it at each link.
         uses = Counter(part for user in inside for part in user.parts)
         for part in inside:
             if part.symbols <= self.symbols.keys() and (
-                part in self.certain or (uses[part] > 1 and self.is_safe(part))
+                part in self.certain or (uses[part] > 1 and self.place.is_safe(part))
             ):
                 self.value(part)
         if condition.lanes > 1:
@@ -217,7 +200,7 @@ class LoopScope:
         return result.get()
 
     def _needs_masked_load(self, node: Expression) -> bool:
-        return isinstance(node, Load) and node not in self.known and self.varies(node) and not self.is_safe(node)
+        return isinstance(node, Load) and node not in self.known and self.varies(node) and not self.place.is_safe(node)
 
     def variable(self, type: Type, lanes: int) -> Variable:
         return Variable(LlvmValue(self.function, type, lanes, "zeroinitializer"))
@@ -296,7 +279,7 @@ class LoopScope:
     def _load(self, load: Load) -> LlvmValue:
         type, lanes = stored_type(load.type), self.lanes
         base, offset, step = self._locate(load)
-        if lanes.mask and self.is_safe(load):
+        if lanes.mask and self.place.is_safe(load):
             lanes = replace(lanes, mask=None)
         if self.varies(load) and step is None:
             offsets = self.index(offset).splat(lanes.width)
@@ -371,16 +354,3 @@ def _at_first(mask: LlvmValue, value: LlvmValue) -> LlvmValue:
     for lane in reversed(range(value.lanes - 1)):
         chosen = mask.lane(lane).choose(value.lane(lane), chosen)
     return chosen
-
-
-@lru_cache(4096)
-def certainly_evaluated(node: Part) -> frozenset[Part]:
-    """The nodes that are evaluated whenever this one is."""
-    match node:
-        case Select(condition, then, otherwise):
-            return (
-                certainly_evaluated(condition) | (certainly_evaluated(then) & certainly_evaluated(otherwise)) | {node}
-            )
-        case Reduction():
-            return frozenset([node])
-    return frozenset([node]).union(*map(certainly_evaluated, parts_of(node)))

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from akg.backends.cpu.codegen.addresses import flat
 from akg.backends.cpu.codegen.scope import LoopScope
+from akg.backends.cpu.loops.addresses import flat
 from akg.backends.cpu.runtime.pool import nanoseconds
 from akg.backends.cpu.runtime.words import read, write
 from akg.dsl.ir.expression import Tensor

@@ -18,6 +18,9 @@ from akg.dsl.ir.traversal import Replacement, Substitution
 from akg.dsl.ir.types import Type
 from akg.dsl.ir.words import PACK
 
+LARGEST_SHUFFLED_STRIDE = 4  # elements; lanes that lie further apart are loaded one by one
+LINE = 64  # bytes
+
 
 def flat(tensor: Tensor) -> Tensor:
     return Tensor(tensor.name, tensor.type, (volume(tensor.shape),))
@@ -80,6 +83,12 @@ def stride(offset: Index, variable: Symbol, lanes: int) -> Index | None:
             return None
         step += volume(others) * factor if variable in product else ZERO
     return None if Symbol("panel") in step.symbols else step
+
+
+def step_along(load: Load, axis: Axis) -> int | None:
+    """The distance between the elements of neighbouring points, if it is a constant."""
+    step = stride(load.subscripts[0], axis.symbol, 4)
+    return None if step is None else step.known
 
 
 def word_start(node: object) -> Load | None:
