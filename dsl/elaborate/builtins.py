@@ -29,6 +29,8 @@ from akg.dsl.sema.values import (
     element_of,
     expression_of,
     from_index,
+    is_number,
+    reads_data,
     tensors_in,
 )
 
@@ -164,6 +166,8 @@ def bit_length(builder: ProgramBuilder, n: SourceValue) -> SourceValue:
 
 
 def is_constant(builder: ProgramBuilder, x: SourceValue) -> SourceValue:
+    if is_number(x) and not reads_data(x):
+        return not isinstance(x, Weak)
     return builder.constants is None or builder.constants.issuperset(tensors_in(x))
 
 

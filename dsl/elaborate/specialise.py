@@ -106,7 +106,10 @@ def _elaborate(frame: CallFrame, operator: DeclaredOperator, arguments: Mapping[
     builder.prover.sizes |= dict.fromkeys(node for node in walk(*unsized) if isinstance(node, Symbol))
     builder.names.update(output.name for output in operator.outputs)
     signature.fit(frame, operator.syntax, values)
-    results = statements.run_operator(frame, operator.syntax)
+    results = [
+        builder.store(result) if result.is_weak else result
+        for result in statements.run_operator(frame, operator.syntax)
+    ]
     builder.finish()
     for output, result in zip(operator.outputs, results, strict=True):
         parameters.append(Parameter(Tensor(output.name, result.type, result.shape), "out"))

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from akg.dsl.errors import Diagnostic, suggestion
 from akg.dsl.ir.types import Type
-from akg.dsl.sema.parameters import CLASSES, is_attribute
+from akg.dsl.sema.parameters import CLASSES, is_attribute, is_number_output
 from akg.dsl.syntax import nodes
 
 
@@ -28,10 +28,10 @@ def _errors(signature: nodes.Operator | nodes.Rewrite) -> Iterator[tuple[nodes.N
     types = [*(type.value for type in Type), *(generic.name for generic in signature.generics)]
     for parameter in (*signature.parameters, *outputs):
         annotation = parameter.annotation
-        if parameter in outputs and (parameter.inout or parameter.default or is_attribute(parameter)):
+        if parameter in outputs and (parameter.inout or parameter.default or _is_odd_output(parameter)):
             is_flag = annotation and annotation.name == "bool" and is_attribute(parameter)
             fix = f"`bool` alone is an attribute: write `{parameter.name}: bool[]`" if is_flag else ""
-            yield parameter, "an output is a plain tensor, with no `inout` and no default", fix
+            yield parameter, "an output is a plain tensor or an `int`, with no `inout` and no default", fix
         elif parameter.inout and (parameter.default or is_attribute(parameter)):
             yield parameter, "only a tensor with no default can be `inout`", ""
         elif not annotation and parameter not in outputs:
@@ -47,9 +47,15 @@ def _errors(signature: nodes.Operator | nodes.Rewrite) -> Iterator[tuple[nodes.N
         yield signature, f"`{signature.name}` has no result", "add `-> (y: ...)`, or make a parameter `inout`"
 
 
+def _is_odd_output(output: nodes.Parameter) -> bool:
+    return is_attribute(output) and not is_number_output(output)
+
+
 def _backward_errors(operator: nodes.Operator) -> Iterator[tuple[nodes.Node, str, str]]:
     if not (block := nodes.backward_of(operator)):
         return
+    if any(map(is_number_output, operator.outputs)):
+        yield block, "an operator with an `int` output cannot declare its backward", "make that output an `i64`"
     if any(parameter.inout for parameter in operator.parameters):
         yield block, "an operator that updates its arguments cannot declare its backward", "return the new values"
     tensors = [part.name for part in operator.parameters + operator.outputs if not is_attribute(part)]

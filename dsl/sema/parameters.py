@@ -65,3 +65,8 @@ def declared_parameter(parameter: nodes.Parameter) -> DeclaredParameter:
     kind: Literal["tensor", "attribute"] = "attribute" if is_attribute(parameter) else "tensor"
     text = "inout " * parameter.inout + nodes.text_of(parameter)
     return DeclaredParameter(parameter.name, kind, parameter.inout, parameter.default is not None, text)
+
+
+def is_number_output(output: nodes.Parameter) -> bool:
+    """Whether it is an `int`, which follows from sizes and attributes alone, so that a caller can use it as one."""
+    return bool(output.annotation and output.annotation.name == "int" and not output.annotation.shape)

@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from akg.dsl.analysis.contractions import contractions_in
-from akg.dsl.ir.expression import Apply, Axis, Cast, Expression, Load, Reduction, Select, Tensor
+from akg.dsl.ir.expression import Apply, Axis, Cast, Constant, Expression, Load, Reduction, Select, Tensor
 from akg.dsl.ir.index import Checked, Index, Symbol
 from akg.dsl.ir.program import Assign, Branch, Loop, Program, Statement, assignments
 from akg.dsl.ir.ranges import Ranges, is_pure
@@ -103,12 +103,16 @@ def fold_constants(program: Program, weights: Collection[Tensor]) -> tuple[Progr
         sources[tensor] = (
             {source: None for each in operands for source in sources[each]} if definition else {tensor: None}
         )
+    tables: set[Tensor] = set()
+    for tensor, definition in constants.items():
+        if definition and (_lists_numbers(definition.value) or not tables.isdisjoint(reads(definition))):
+            tables.add(tensor)
     packed = {tensor for each in assignments(program.body) if dots_in(each.value) for tensor in reads(each)}
     unstored = {
         tensor: definition
         for tensor, definition in constants.items()
         if definition and not (sources[tensor] and tensor in packed)
-        if not _is_worth_storing(definition, list(sources[tensor]))
+        if not _is_worth_storing(definition, list(sources[tensor]), tensor in tables)
     }
     program = _inline_into_reductions(program, constants, unstored)
     body = [
@@ -120,20 +124,28 @@ def fold_constants(program: Program, weights: Collection[Tensor]) -> tuple[Progr
     return program, {tensor: Folded(tuple(sources[tensor]), _ancestry(tensor, constants)) for tensor in stored}
 
 
-def _is_worth_storing(definition: Assign, sources: Sequence[Tensor]) -> bool:
+def _is_worth_storing(definition: Assign, sources: Sequence[Tensor], is_table: bool) -> bool:
     """Folding never widens a weight, and a transposed one is stored once, in the layout that its readers want."""
     value, result = definition.value, definition.target.tensor
     copied = _without_widening(value)
-    if not sources or (isinstance(copied, Load) and all(_is_bare(at) for at in copied.subscripts)):
+    if not sources:
+        return result.bytes.constant <= _SMALL_TABLE and is_table
+    if isinstance(copied, Load) and all(_is_bare(at) for at in copied.subscripts):
         return False
     if result.bytes.constant <= sum(source.bytes.constant for source in sources):
         return True
     largest = max(sources, key=lambda source: source.bytes.constant)
     is_widened = len(largest.shape) > 1 and result.type.bytes > largest.type.bytes
     # A transform, which mixes several elements into each of its own, is too dear to repeat in every call.
-    mixes = len(loads(value)) > len(reads(definition))
+    mixes = len(loads(value)) > len(reads(definition)) or any(isinstance(node, Reduction) for node in walk(value))
     is_transform = mixes and result.bytes.constant <= _LARGEST_TRANSFORM * largest.bytes.constant
     return (result.bytes.constant <= _SMALL_TABLE or is_transform) and not is_widened
+
+
+def _lists_numbers(value: Expression) -> bool:
+    """Whether it picks among several numbers, as a local that is given as a list does. A mask has only two."""
+    arms = {arm for node in walk(value) if isinstance(node, Select) for arm in (node.then, node.otherwise)}
+    return sum(isinstance(arm, Constant) and arm.type.is_float for arm in arms) > 2
 
 
 def _without_widening(value: Expression) -> Expression:

@@ -34,6 +34,8 @@ class Weight:
 
 def prepared_array(recipe: Recipe, weights: Mapping[str, Weight]) -> Any:
     """What the recipe gives for these weights. It is made once."""
+    if not recipe.sources:  # a small table
+        return recipe.make([])
     first, *others = sources = [weights[name] for name in recipe.sources]
     key = recipe.source_types, recipe.statements, recipe.layout, *others
     if key not in first.prepared:

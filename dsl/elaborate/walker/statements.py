@@ -15,21 +15,33 @@ from akg.dsl.sema.diagnostics import AlreadyReported, ArgumentMismatch, FailedPr
 from akg.dsl.sema.habits import STATEMENTS
 from akg.dsl.sema.names import read_only
 from akg.dsl.sema.numbers import table_of
-from akg.dsl.sema.values import Array, Shape, SourceValue, TensorVariable, describe, expression_of, is_number, type_of
+from akg.dsl.sema.parameters import is_number_output
+from akg.dsl.sema.values import (
+    Array,
+    Shape,
+    SourceValue,
+    TensorVariable,
+    describe,
+    expression_of,
+    is_number,
+    reads_data,
+    type_of,
+)
 from akg.dsl.syntax import nodes
 from akg.dsl.syntax.habits import DOCSTRING
 
 
 def run_operator(frame: CallFrame, operator: nodes.Operator) -> list[Array]:
     """Elaborates the body in a frame that holds the parameters, and gives the outputs. The builder collects errors."""
-    builder, frame = frame.builder, replace(frame, outputs=tuple(output.name for output in operator.outputs))
+    tensors = [output for output in operator.outputs if not is_number_output(output)]
+    builder, frame = frame.builder, replace(frame, outputs=tuple(output.name for output in tensors))
     known = len(builder.diagnostics)
     # Preconditions on the parameters alone come first, since the outputs' shapes may rely on them.
     early = [s for s in operator.body if isinstance(s, nodes.Require) and frame.names.keys() >= set(nodes.names_in(s))]
     run_block(frame, early)
     if len(builder.diagnostics) > known:
         return []
-    for output in operator.outputs:
+    for output in tensors:
         if output.annotation:
             with builder.setting(span=output.span):
                 expressions.located(output, declare, frame, output.name, output.annotation)
@@ -37,7 +49,7 @@ def run_operator(frame: CallFrame, operator: nodes.Operator) -> list[Array]:
     run_block(frame, [statement for statement in operator.body if statement not in early and statement is not backward])
     if len(builder.diagnostics) > known:
         return []
-    results = [result_of(frame, output) for output in operator.outputs]
+    results = [(result_of if output in tensors else _number_of)(frame, output) for output in operator.outputs]
     return (
         backwards.with_own_backward(frame, operator, backward, results) if backward and builder.is_marked else results
     )
@@ -154,6 +166,16 @@ def _run(frame: CallFrame, node: nodes.Node) -> None:
             raise SourceError("this string is never used", DOCSTRING)
         case _:
             raise SourceError("this value is never used", "assign it: `y = ...`")
+
+
+def _number_of(frame: CallFrame, output: nodes.Parameter) -> Array:
+    if output.name not in frame.names:
+        raise CompileError.at(output.span, f"the output `{output.name}` is never written")
+    value = frame.lookup(output.name)
+    if not is_number(value) or reads_data(value) or type_of(value) is not Type.I64:
+        cause = f"the output `{output.name}` is an `int`, so it must be an integer that sizes and attributes alone give"
+        raise CompileError.at(output.span, cause, f"for a value from data, write `{output.name}: i64`")
+    return Array(Type.I64, (), lambda _: expression_of(value), is_weak=True)
 
 
 def result_of(frame: CallFrame, output: nodes.Parameter) -> Array:

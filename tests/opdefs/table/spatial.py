@@ -17,6 +17,21 @@ def padded_at_end(function, value=0):
 
 ASYMMETRIC = {"padding": (0, 2), "end_padding": (1, 0)}
 
+# 64 channels of 56 by 56 results, with 3 by 3 taps: the times of the plain formula, and of 14 by 14 tiles of side 6.
+LAYER = (1, 58, 58), (64, 64, 1, 3, 3)
+PLAIN, TILED = 9 * (56 * 56 + 13) * 64 * 64, 36 * ((14 * 14 + 13) * 64 * 64 + 14 * 14 * 24 * 128)
+
+
+def toom_cook(points, window, places=(0, 1, -1, 0.5, -2, -0.5, 2)):
+    places = places[: points - 1]
+    others = [np.poly(np.delete(places, a)) for a in range(points - 1)]
+    of_data = np.array([*(np.append(each[::-1], 0) for each in others), np.poly(places)[::-1]])
+    of_taps, of_results = (
+        np.vstack([np.vander(places, n, True), np.eye(n)[-1]]) for n in (window, points - window + 1)
+    )
+    return of_data, of_taps, of_results.T, np.array([*map(np.polyval, others, places), 1])
+
+
 CONVOLUTIONS = [
     same(F, "conv1d", LINES, normal(15, 3, 3), normal(15), 2, 3, 2, 3),
     same(F, "conv2d", IMAGES, normal(5, 9, 3, 3), padding=1),
@@ -31,6 +46,12 @@ CONVOLUTIONS = [
     same(F, "conv_transpose2d", IMAGES, normal(9, 35, 5, 4), normal(35), 2, (2, 4)),
     same(F, "conv_transpose3d", VOLUMES, normal(9, 2, 3, 2, 4), normal(6), (2, 1, 3), (1, 1, 0), (1, 0, 2), 3),
     row("winograd_conv2d", padded_at_end(F.conv2d), IMAGES, normal(5, 9, 3, 3), **ASYMMETRIC),
+    row("winograd_conv3d", lambda *a: F.conv3d(*a, padding=0), VOLUMES, normal(5, 9, 2, 3, 2), normal(5)),
+    *(row("winograd_matrices", toom_cook, points, window) for points, window in [(4, 2), (6, 3), (8, 5)]),
+    row("winograd_cost", lambda *_: np.int64(PLAIN), *LAYER, 0),
+    row("winograd_cost", lambda *_: np.int64(TILED), *LAYER, 6),
+    row("winograd_points", lambda *_: np.int64(6), *LAYER),
+    row("winograd_saving", lambda *_: np.int64(100 - 100 * TILED // PLAIN), *LAYER),
     same(F, "unfold", IMAGES, (3, 2), (1, 2), (1, 0), (2, 3)),
     row("zero_pad2d", lambda x, *_: F.pad(x, (2, 0, 1, 3)), X, (1, 2), (3, 0)),
     row("zero_pad3d", lambda x, _: F.pad(x, (0, 0, 2, 2, 1, 1)), X, (1, 2, 0)),
