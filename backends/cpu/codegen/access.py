@@ -52,6 +52,9 @@ def load_strided(start: LlvmValue, type: Type, step: int | LlvmValue, lanes: Lan
             if (step, count) == (1, lanes.width)
             else whole.shuffle([n if step == 1 else count - 1 - n for n in order])
         )
+    if isinstance(step, int) and -LARGEST_SHUFFLED_STRIDE <= step < 0:
+        forwards = load_strided(start.offset(step * (count - 1), type), type, -step, lanes)
+        return forwards.shuffle([count - 1 - n for n in order])
     if isinstance(step, int) and step == 2:
         # Two loads that overlap by one element end exactly at the last one wanted.
         halves = start.load(type, count), start.offset(count - 1, type).load(type, count)
@@ -130,14 +133,23 @@ def prefetch(address: LlvmValue, level: int = 2) -> None:
 
 
 def transpose(rows: list[LlvmValue]) -> list[LlvmValue]:
-    """A square of vectors, by swapping ever smaller blocks across the diagonal."""
-    size = len(rows)
-    rows = list(rows)
-    for block in (size >> shift for shift in range(1, size.bit_length())):
-        for top in (n for n in range(size) if not n & block):
+    """The columns of a matrix, whose sides are powers of two. One that is no square goes as squares side by side."""
+    height, width = len(rows), rows[0].lanes
+    side = min(height, width)
+    squares = _transpose_squares([concatenate(rows[n::side]) for n in range(side)])
+    if width == side:
+        return squares
+    return [squares[n % side].shuffle(range(n - n % side, n - n % side + side)) for n in range(width)]
+
+
+def _transpose_squares(rows: list[LlvmValue]) -> list[LlvmValue]:
+    """Each run of as many lanes as there are rows, by swapping ever smaller blocks across its diagonal."""
+    side, lanes, rows = len(rows), rows[0].lanes, list(rows)
+    for block in (side >> shift for shift in range(1, side.bit_length())):
+        for top in (n for n in range(side) if not n & block):
             upper, lower = rows[top], rows[top + block]
-            rows[top] = upper.shuffle([size + n - block if n & block else n for n in range(size)], lower)
-            rows[top + block] = upper.shuffle([size + n if n & block else n + block for n in range(size)], lower)
+            rows[top] = upper.shuffle([lanes + n - block if n & block else n for n in range(lanes)], lower)
+            rows[top + block] = upper.shuffle([lanes + n if n & block else n + block for n in range(lanes)], lower)
     return rows
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from akg.backends.cpu import arithmetic
@@ -59,8 +59,8 @@ def _emit(scope: LoopScope, block: ir.Block, declared: _Declared) -> None:
                 _emit(scope.at(Axis(symbol, index(lanes)), lead), body, declared)
             case ir.Stores(stores, streaming):
                 _store(scope, stores, streaming)
-            case ir.TransposedSquare():
-                _store_square(scope, statement)
+            case ir.TransposedBlock():
+                _store_transposed(scope, statement)
             case ir.InterleavedStores(targets, rows):
                 vectors = [[each.splat(scope.lanes.width) for each in scope.values(row)] for row in rows]
                 for target, row in zip(targets, vectors, strict=True):
@@ -94,17 +94,29 @@ def _store(scope: LoopScope, stores: Sequence[Store], streaming: bool = False) -
     scope.store_all(zip((store.target for store in stores), values, strict=True), streaming)
 
 
-def _store_square(scope: LoopScope, square: ir.TransposedSquare) -> None:
-    top, left, lanes = scope.index(square.top), scope.index(square.left), Lanes(square.side)
+def _store_transposed(scope: LoopScope, block: ir.TransposedBlock) -> None:
+    function, top, left = scope.function, scope.index(block.top), scope.index(block.left)
 
     def column(load: Expression, n: int) -> LlvmValue:
-        return scope.at(square.across, left + n).at(square.down, top, lanes).values([load])[0]
+        return scope.at(block.across, left + n).at(block.down, top, Lanes(block.height)).values([load])[0]
 
-    rows = {load: access.transpose([column(load, n) for n in range(square.side)]) for load in square.columns}
-    for n in range(square.side):
-        row = scope.at(square.down, top + n).at(square.across, left, lanes)
-        row.known.update({load: vectors[n] for load, vectors in rows.items()})
-        _store(row, square.stores)
+    def store_row(n: LlvmValue | int, loaded: Iterable[LlvmValue]) -> None:
+        row = scope.at(block.down, top + n).at(block.across, left, Lanes(block.width))
+        row.known.update(zip(block.columns, loaded, strict=True))
+        _store(row, block.stores)
+
+    matrices = [access.transpose([column(load, n) for n in range(block.width)]) for load in block.columns]
+    if block.is_unrolled:
+        for n in range(block.height):
+            store_row(n, [rows[n] for rows in matrices])
+        return
+    slots = [function.allocate(f"[{block.height} x {rows[0].llvm}]") for rows in matrices]
+    for slot, rows in zip(slots, matrices, strict=True):
+        for n, row in enumerate(rows):
+            slot.offset(n * block.width, row.type).store(row)
+    with function.loop(0, block.height) as number:
+        places = zip(slots, (rows[0].type for rows in matrices), strict=True)
+        store_row(number, [slot.offset(number * block.width, type).load(type, block.width) for slot, type in places])
 
 
 def _finish(scope: LoopScope, finish: ir.Finish, state: FoldingState) -> None:

@@ -44,7 +44,7 @@ def _joinings(operation: Operation, ranges: Ranges) -> Iterator[Operation]:
     reduced, folds, stores = parts_of_operation(operation)
     body = expressions_of(assemble((), (), folds, stores))
     for outer, inner in (*pairwise(operation.axes), *pairwise(reduced)):
-        if isinstance(operation, Contract) and outer in (operation.rows, operation.columns):
+        if isinstance(operation, Contract) and outer is operation.columns:
             continue
         without = Substitution({outer.symbol: ZERO})
         joined = Substitution({inner.symbol: outer.index * inner.extent + inner.index})
@@ -55,7 +55,7 @@ def _joinings(operation: Operation, ranges: Ranges) -> Iterator[Operation]:
             )
             shorter = rewrite_operation(operation, without)
             if isinstance(shorter, Contract):
-                rows, columns = (long if axis is inner else axis for axis in (shorter.rows, shorter.columns))
+                rows, columns = (long if axis in (outer, inner) else axis for axis in (shorter.rows, shorter.columns))
                 yield replace(shorter, axes=kept, reduced=folded, rows=rows, columns=columns)
             else:
                 yield assemble(kept, folded, *parts_of_operation(shorter)[1:])

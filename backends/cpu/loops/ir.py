@@ -82,16 +82,18 @@ class Stores:
 
 
 @dataclass(frozen=True)
-class TransposedSquare:
-    """The stores of `side` by `side` points. `columns` are loaded in vectors along `down`, and transposed."""
+class TransposedBlock:
+    """The stores of `height` by `width` points. `columns` are loaded in vectors along `down`, and transposed."""
 
     down: Axis
     across: Axis
     top: Index
     left: Index
-    side: int
+    height: int
+    width: int
     columns: tuple[Expression, ...]
     stores: tuple[Store, ...]
+    is_unrolled: bool  # if not, the transposed rows wait on the stack for a loop over them
 
 
 @dataclass(frozen=True)
@@ -199,7 +201,7 @@ class Poll:
 
 
 Compound = Loop | Point | When | Hoist | Misalignment | Folding | Finish | PrefetchStream
-Simple = Stores | TransposedSquare | InterleavedStores | Accumulate | Flush | Prefetch | PrefetchNext | Poll
+Simple = Stores | TransposedBlock | InterleavedStores | Accumulate | Flush | Prefetch | PrefetchNext | Poll
 Statement = Compound | Simple
 Block = tuple[Statement, ...]
 
@@ -242,7 +244,7 @@ def computed_in(block: Block, terms: tuple[Term, ...] = ()) -> list[Expression]:
     found: list[Expression] = []
     for statement in block:
         match statement:
-            case Stores(stores=stores) | TransposedSquare(stores=stores):
+            case Stores(stores=stores) | TransposedBlock(stores=stores):
                 found += parts_of_stores(stores)
             case InterleavedStores(_, values):
                 found += [value for row in values for value in row]

@@ -30,7 +30,5 @@ def lower_map(place: Place, operation: Map, transposing: bool = True) -> Block:
     outer = axes.by_locality([axis for axis in operation.axes if axis is not across], roots)
     down = next((axis for axis in reversed(outer) if loads_to_transpose(place, operation, axis, across)), None)
     if down and transposing:
-        others = [axis for axis in outer if axis is not down]
-        plainly = partial(lower_map, transposing=False)
-        return nest(others, lower_transposed(place.inside(*others), Map((down, across), stores), plainly))
+        return lower_transposed(place, operation, down, across, partial(lower_map, place, transposing=False))
     return nest(outer, (loop(across, (Stores(stores),), axes.vector_width(place.inside(*outer), across, roots)),))

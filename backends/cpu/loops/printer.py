@@ -40,9 +40,10 @@ def _statements(block: ir.Block) -> Iterator[str]:
                 yield from (line + "  streaming" * streaming for line in _stores(stores))
             case ir.InterleavedStores(targets, values):
                 yield from (f"{t}... = interleave({commas(row)})" for t, row in zip(targets, values, strict=True))
-            case ir.TransposedSquare(down, across, top, left, side, columns, stores):
+            case ir.TransposedBlock(down, across, top, left, height, width, columns, stores):
                 corner = f"{down.symbol.name} = {top}, {across.symbol.name} = {left}"
-                yield from format_block(f"square of {side} at {corner}, transposing {commas(columns)}", _stores(stores))
+                head = f"block of {height} by {width} at {corner}, transposing {commas(columns)}"
+                yield from format_block(head, _stores(stores))
             case ir.Accumulate(stores):
                 yield from ("accumulate", *_stores(stores))
             case ir.Flush():

@@ -55,6 +55,8 @@ def lower_reduce(place: Place, operation: Reduce) -> Block:
     reduced = sorted(axes.by_locality(operation.reduced, roots), key=lambda axis: axis is cheapest)
     ordered = Reduce(operation.axes, tuple(reduced), operation.folds, operation.stores)
 
+    if across and across in operation.reduced:
+        kept.sort(key=lambda axis: _shares_strided_load(place, axis, across, roots))
     if kept and across and (height := _rows_side_by_side(place, ordered, kept[-1], across)) > 1:
 
         def several(inner: Place, rows: Sequence[Substitution]) -> Block:
@@ -88,6 +90,12 @@ def _width(place: Place, axis: Axis, terms: Sequence[Term], roots: axes.Roots) -
     """All the accumulators together take about half of the registers."""
     states = sum(1 if term.kind in COMBINE else 2 for term in own_terms(terms))
     return axes.vector_width(place, axis, roots, max(1, min(4, 8 // states)))
+
+
+def _shares_strided_load(place: Place, rows: Axis, across: Axis, roots: axes.Roots) -> bool:
+    """Whether rows that are read side by side would share a vector that takes shuffles or a gather to load."""
+    shared = [load for load in loads(*roots) if rows.symbol not in load.symbols]
+    return axes.length(place, rows) >= SIDE_BY_SIDE and any(step_along(load, across) not in (0, 1) for load in shared)
 
 
 def _rows_side_by_side(place: Place, operation: Reduce, rows: Axis, across: Axis) -> int:

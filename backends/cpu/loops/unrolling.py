@@ -13,7 +13,7 @@ from akg.backends.layout import is_multiple, power_of_two
 from akg.dsl.ir.expression import Axis
 from akg.dsl.ir.index import ZERO, greatest, index, least
 from akg.dsl.ir.ranges import Simplifier
-from akg.dsl.ir.traversal import Substitution
+from akg.dsl.ir.traversal import Substitution, loads
 from akg.dsl.ir.words import has_several_words
 
 SIDE_BY_SIDE = 4  # rows of a light reduction
@@ -36,6 +36,8 @@ def unroll_register_tile(folding: Folding, place: Place) -> Folding:
             folding.reduced[folding.reduced.index(statement.axis) :],
         )
         points = math.prod(axis.extent.known or math.inf for axis in remaining)
+        if _would_spill(folding, loop.axis, place):
+            return (loop,)
         if 0 < points <= _SMALL_WINDOW and loop.is_whole and not folding.sums_dots:
             return tuple(Point(loop.axis, index(n), loop.body) for n in range(loop.stop.constant))
         copies = _copies(folding, place) if len(remaining) == 1 else 1
@@ -44,12 +46,28 @@ def unroll_register_tile(folding: Folding, place: Place) -> Folding:
     return rewrite_body(folding, place, unroll)
 
 
+def _registers(folding: Folding, place: Place) -> int:
+    """That the accumulators take."""
+    size = folding.lanes * folding.terms[0].value.type.bytes
+    return len(set(folding.terms)) * max(1, size // place.target.vector_bytes)
+
+
+def _would_spill(folding: Folding, axis: Axis, place: Place) -> bool:
+    """Whether a window slides over the rows of a large tile.
+
+    A row's next step then reads what the next row has just read. Unrolled, LLVM would keep all those in registers.
+    """
+    if len(folding.terms) < 2 or _registers(folding, place) <= place.unit.rows:
+        return False
+    first, second = (loads(term.value) for term in folding.terms[:2])
+    step = Substitution({axis.symbol: axis.index + 1})
+    return any(axis.symbol in load.symbols and step(load) in second for load in first)
+
+
 def _copies(folding: Folding, place: Place) -> int:
     if has_several_words(folding.terms[0].value):
         return 1
-    terms = dict.fromkeys(folding.terms)
-    vectors = sum(folding.lanes * term.value.type.bytes for term in terms) // place.target.vector_bytes
-    return min(4, power_of_two(_SHORTEST_BODY / max(len(terms), vectors)))
+    return min(4, power_of_two(_SHORTEST_BODY / _registers(folding, place)))
 
 
 def jam_strip_rows(folding: Folding, place: Place) -> Folding:

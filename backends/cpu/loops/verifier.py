@@ -52,7 +52,7 @@ def _verify(block: ir.Block, bound: frozenset[Symbol], vector: ir.Point | None, 
                 _verify(body, bound, vector, folding)
             case ir.Flush():
                 require_legal(bool(folding and folding.has_totals), "a flush has totals to add to", folding)
-            case ir.TransposedSquare(down, across, top, left):
+            case ir.TransposedBlock(down, across, top, left):
                 require_legal(vector is None, "vectors do not nest", across.symbol)
                 _require_bound([top, left], bound)
                 _require_bound(ir.computed_in((statement,)), bound | {down.symbol, across.symbol})

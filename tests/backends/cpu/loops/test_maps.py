@@ -36,3 +36,26 @@ def test_a_padded_row_is_split_where_its_source_changes(mode, numpy_mode):
     found = compiled(source, x)
     assert "gather" not in str(emit_module(found.module, find_target("cpu:x86-64-v3"), "f"))
     np.testing.assert_array_equal(found.result, np.pad(x, [(0, 0), (3, 5)], numpy_mode))
+
+
+@pytest.mark.parametrize("shape", [(4, 37), (7, 19), (8, 8), (37, 5), (21, 9), (33, 35)])
+@pytest.mark.parametrize("dtype", ["f4", "f8", "i2"])
+def test_a_plane_with_a_short_side_is_transposed_in_registers(shape, dtype):
+    source = "op f[T: number](x: T[B, M, N]) -> (y: T[N, B, M]) { y[j, b, i] = x[b, i, j] }"
+    x = np.arange(3 * shape[0] * shape[1]).reshape(3, *shape).astype(dtype)
+    np.testing.assert_array_equal(akg.loads(source).f(x), x.transpose(2, 0, 1))
+
+
+def test_the_rows_of_a_transposed_block_share_one_copy_of_a_long_body():
+    source, x = "op f(x: f32[M, N]) -> (y) { y[j, i] = tanh(x[i, j]) }", normal(40, 24)
+    operator = akg.loads(source).f
+    assert "transposing x[" in operator.explain(x).stage("loops")
+    np.testing.assert_allclose(operator(x), np.tanh(x.T), atol=1e-6)
+
+
+@pytest.mark.parametrize("pair", [2, 3, 4])
+def test_short_rows_are_reversed_by_shuffles(pair):
+    source, x = "op f(x: f32[M, N]) -> (y) { y = x[::-1, :] }", normal(101, pair)
+    np.testing.assert_array_equal(akg.loads(source).f(x), x[::-1])
+    listing = akg.loads(source, target="cpu:x86-64-v3").f.explain(x).stage("llvm")
+    assert f"load <{8 if pair == 2 else 7 * pair + 1} x float>" in listing
