@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from akg.dsl.analysis.panels import panels_of
 from akg.dsl.ir.expression import (
@@ -20,7 +20,7 @@ from akg.dsl.ir.expression import (
     Select,
 )
 from akg.dsl.ir.index import Checked, Data, Index, Quotient, Remainder, Symbol, evaluate
-from akg.dsl.ir.program import ENDLESS, Assign, Interface, Program, assignments
+from akg.dsl.ir.program import ENDLESS, Assign, Branch, Interface, Loop, Program, Statement, assignments
 from akg.dsl.ir.statements import iteration_axes, reduction_of
 from akg.dsl.ir.traversal import Part, loads, parts_of
 
@@ -37,12 +37,13 @@ class Sizes:
     """Numbers for the dynamic sizes: all alike, and large enough to make tiling matter.
 
     A network's layers are large whatever its sizes. It is planned for a modest input, alone in its batch, since a
-    larger batch only adds tasks.
+    larger batch only adds tasks. The variable of a loop with a fixed length is taken at its middle.
     """
 
     def __init__(self, program: Program) -> None:
         self.value = 64
         self.batch: Symbol | None = None
+        self.middles = dict(_middles(program.body))
         statements = [s for s in assignments(program.body) if any(axis.extent.terms for axis in iteration_axes(s))]
         if layers := [rows for statement in statements if (rows := _rows_of_layer(statement))]:
             self.value = _MODEST_ROWS
@@ -65,7 +66,7 @@ class Sizes:
     def __call__(self, value: Index, known: Mapping[Symbol, int] | None = None) -> int:
         if not value.terms:
             return value.constant
-        sizes = defaultdict(lambda: self.value, known or {})
+        sizes = defaultdict(lambda: self.value, {**self.middles, **(known or {})})
         if self.batch:
             sizes.setdefault(self.batch, 1)
         try:
@@ -105,6 +106,17 @@ class Sizes:
                     total += 0.01  # usually outside the inner loop, but never better than none
             pending += parts_of(node)
         return total
+
+
+def _middles(block: Iterable[Statement]) -> Iterator[tuple[Symbol, int]]:
+    for statement in block:
+        match statement:
+            case Loop(axis, body):
+                if axis.extent.known and axis.extent is not ENDLESS:
+                    yield axis.symbol, axis.extent.known // 2
+                yield from _middles(body)
+            case Branch(_, then, otherwise):
+                yield from _middles(then + otherwise)
 
 
 def _rows_of_layer(statement: Assign) -> list[Axis]:

@@ -26,6 +26,7 @@ _STEEPEST_SKEW = 4
 
 # A skewed tile's rows fill several vectors, and all of them stay in the second-level cache from step to step.
 _ROW_BYTES, _ROWS, _STEPS = 2048, 16, 20
+_FEWEST_STRIPS = 4  # a matrix that is narrower than this many rows of a tile is shared out in thinner strips
 _STRIDED_ROW = 8  # points of an innermost axis that has a long stride: as many lines as a set of the cache holds
 
 
@@ -37,6 +38,9 @@ def tile_loops(nest: Nest) -> Rows:
     row = _ROW_BYTES // max(statement.target.type.bytes for statement in nest.statements.values())
 
     if parallel := [shifted for plane in planes if (shifted := _parallel(nest, plane))]:
+        widths = [each.target.tensor.shape[-1].known for each in nest.statements.values() if each.target.tensor.shape]
+        if all(width in range(_FEWEST_STRIPS * row) for width in widths):
+            row //= _FEWEST_STRIPS
         across = row if any(_runs_along_memory(nest, s) for s in statements) else _STRIDED_ROW
         return {s: [plane[s] // (across if _is_innermost(plane) else 1) for plane in parallel] for s in statements}
 

@@ -1,7 +1,8 @@
 """Blocks a loop whose step k updates a whole matrix from its row k and its column k, as elimination does.
 
-For a block of steps, the band of pivot rows and then the band of pivot columns go through the steps one by one, and
-what each step reads of them is kept. The rest of the matrix takes the whole block at once, as a product of the two.
+For a block of steps, the square on the diagonal goes through the steps one by one, and then the bands of pivot rows and
+pivot columns do. What each step reads of them is kept. The rest of the matrix takes the whole block at once, as a
+product of the two.
 """
 
 from __future__ import annotations
@@ -89,17 +90,17 @@ class _Steps:
         rest_rows, rest_columns = ([(ZERO, start), (start + _STEPS, size - start - _STEPS)] for size in matrix.shape)
 
         # Each statement reads copies of the pivot row and column, since no later step's are left for the other parts.
-        through_bands: dict[str, list[Statement]] = {"rows": [], "columns": []}
+        diagonal, rows, columns = list[Statement](), list[Statement](), list[Statement]()
         for statement in (*others, update):
             copies = _Copies(matrix, pivot, step, self.names)
             reading = replace(statement, value=Replacement(copies.read)(statement.value))
-            through_bands["rows"] += [copies.of_row(statement), *copies.of_column(statement, [band])]
-            through_bands["rows"] += _restricted(reading, [band], [(ZERO, matrix.shape[1])], ranges)
-            through_bands["columns"] += copies.of_column(statement, rest_rows)
-            through_bands["columns"] += _restricted(reading, rest_rows, [band], ranges)
+            diagonal += [*copies.of_row(statement, [band]), *copies.of_column(statement, [band])]
+            diagonal += _restricted(reading, [band], [band], ranges)
+            rows += [*copies.of_row(statement, rest_columns), *_restricted(reading, [band], rest_columns, ranges)]
+            columns += [*copies.of_column(statement, rest_rows), *_restricted(reading, rest_rows, [band], ranges)]
         if (product := self._product(reading, list(cartesian(rest_rows, rest_columns)), step, ranges)) is None:
             return [self.loop]
-        body: list[Statement] = [*(Loop(step, tuple(each)) for each in through_bands.values()), *product]
+        body: list[Statement] = [*(Loop(step, tuple(each)) for each in (diagonal, rows, columns)), *product]
 
         done = block.extent * _STEPS
         last = Axis(axis.symbol, axis.extent - done)
@@ -123,6 +124,10 @@ class _Steps:
         is_covered = Simplifier(ranges.inside(whole.axes))(reduce(either, covered))
         total = Reduction(_KINDS[operation], (step,), term, TRUE)
         product = define(self.names.fresh(f"{matrix.name}.steps"), whole.axes, total, update.origin)
+        if guards.count(TRUE) == 1:
+            only, _ = _moved(update, *parts[guards.index(TRUE)], ranges)
+            steps = Load(product.target.tensor, only.target.subscripts)
+            return [product, replace(only, value=apply(operation, only.target, steps))]
         updated = apply(operation, whole.target, product.target)
         return [product, replace(whole, value=select(is_covered, updated, whole.target))]
 
@@ -190,9 +195,10 @@ class _Copies:
                 return Load(self.columns, (row, self.step.index))
         return node
 
-    def of_row(self, reader: Assign) -> Assign:
-        column = Axis(Symbol("@column"), self.matrix.shape[1])
-        return self._copy(column, Load(self.matrix, (self.pivot, column.index)), reader)
+    def of_row(self, reader: Assign, spans: list[_Span]) -> Iterator[Assign]:
+        for first, count in spans:
+            column = Axis(Symbol("@column"), count)
+            yield self._copy(column, Load(self.matrix, (self.pivot, first + column.index)), reader)
 
     def of_column(self, reader: Assign, spans: list[_Span]) -> Iterator[Assign]:
         for first, count in spans:
