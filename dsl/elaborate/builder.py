@@ -70,6 +70,7 @@ class ProgramBuilder:
         self.steps, self.most_steps = 0, MAX_STEPS
         self.rewrites: list[int] = []  # within a rewrite: how many more may follow from it
         self.names: Counter[str] = Counter()
+        self.stems: dict[Tensor, str] = {}  # the name that was asked for, before it was made unique
         self.lengths = DataLengths()
         self.source_statement = SourceStatement(self.domain)
 
@@ -142,7 +143,9 @@ class ProgramBuilder:
             raise ArgumentMismatch(f"a tensor of the shape {listed(shape)} is too large for any memory")
         self.names[name] += 1
         unique = name if self.names[name] == 1 else f"{name}.{self.names[name]}"
-        return Tensor(unique, type, tuple(map(self._bound, shape)))
+        tensor = Tensor(unique, type, tuple(map(self._bound, shape)))
+        self.stems[tensor] = name
+        return tensor
 
     def _bound(self, size: Index) -> Index:
         bound = upper_bound(size, (*self.domain.axes, *self.lengths.axes))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TypeVar
 
 from akg.dsl import progress
@@ -14,6 +15,7 @@ from akg.dsl.elaborate.walker import calls
 from akg.dsl.elaborate.walker.rewrites import rewrites_of
 from akg.dsl.errors import CallError, CompileError, Span
 from akg.dsl.graph.in_place import scatters_in_place
+from akg.dsl.graph.repetition import RepeatedCalls
 from akg.dsl.graph.splicing import splice
 from akg.dsl.graph.unification import unify_sizes
 from akg.dsl.ir.expression import (
@@ -109,6 +111,7 @@ class _Expansion:
         outputs = {each: Tensor(each.name, each.type, self._shape(each)) for each in graph.outputs}
         updates = updates_by_node(graph)
         self.overwritten = {inputs[target] for target in graph.updates}
+        self.repeated = RepeatedCalls(self.frame, self.overwritten)
         for node in progress.track(graph.nodes, "expanding operators"):
             self._guarded(node.origin, self._node, node)
             stores = [(outputs[result], result) for result in results_of(node) if result in outputs]
@@ -158,7 +161,9 @@ class _Expansion:
                 for result, array in zip(results, splice(self.builder, program, inputs), strict=True):
                     self.arrays[result] = self._call_result(result, array, None)
             case OperatorCall():
-                self.arrays.update(zip(node.results, self._call(node), strict=True))
+                operands = [self.arrays[tensor] for tensor in operands_of(node)]
+                arrays = self.repeated.expand(node, operands, partial(self._call, node))
+                self.arrays.update(zip(node.results, arrays, strict=True))
 
     def _store(self, home: Tensor, value: Tensor) -> None:
         axes = self.builder.axes(home.shape)
@@ -190,11 +195,11 @@ class _Expansion:
         builder.emit(axes, target, value, node.combine)
         return self._converted(result, node.result) if node.combine and type.is_half else result
 
-    def _call(self, node: OperatorCall) -> list[Array]:
+    def _call(self, node: OperatorCall, frame: CallFrame) -> list[Array]:
         builder, before = self.builder, len(self.builder.statements)
         positional = [self._operand(operand) for operand in node.positional]
         named = {name: self._operand(operand) for name, operand in node.named.items()}
-        values = as_tuple(calls.call_by_name(self.frame, node.callee, positional, named))
+        values = as_tuple(calls.call_by_name(frame, node.callee, positional, named))
         emitted = builder.statements[before:]
         only = emitted[0] if len(emitted) == len(values) == 1 else None
         # Converting the results is part of the call, or it would stand between two calls that a rule chains.

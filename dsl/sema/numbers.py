@@ -79,6 +79,10 @@ MAX_TERMS = 64  # integer arithmetic with more terms becomes an ordinary express
 
 _BITS_ON_FLOATS = {"xor": "for a power, write `**`", "and": "to join comparisons, write `and`"}
 _BITS_ON_FLOATS["or"] = "to join comparisons, write `or`"
+# Most of what elaboration computes is sizes, on which Python's own arithmetic is exact and far quicker than NumPy's.
+_ON_SMALL_INTEGERS: dict[str, Callable[..., Scalar]] = {
+    name: getattr(operator, name) for name in ("add", "sub", "mul", "neg", "lt", "le", "eq", "ne")
+} | {"min": min, "max": max}
 _MIRRORED = {"gt": "lt", "ge": "le"}
 _ON_INDICES: dict[str, Callable[..., Any]] = {name: getattr(operator, name) for name in ("add", "sub", "mul", "neg")}
 _ON_INDICES |= {"floordiv": operator.floordiv, "mod": operator.mod, "max": greatest, "min": least}
@@ -202,6 +206,8 @@ def operate(name: str, *operands: SourceValue) -> SourceValue:
     """An elementwise operation on numbers and Elements."""
     if name in _MIRRORED:
         return operate(_MIRRORED[name], *reversed(operands))
+    if name in _ON_SMALL_INTEGERS and all(map(_is_small_integer, operands)):
+        return _ON_SMALL_INTEGERS[name](*operands)
     if any(operand is None or isinstance(operand, str | tuple) for operand in operands):
         return _on_attributes(name, *operands)
     if name == "logical_not":
@@ -220,6 +226,11 @@ def operate(name: str, *operands: SourceValue) -> SourceValue:
     else:
         result = apply(name, *(operand_of(name, operand, type) for operand in operands))
     return Element(result, type if result.type is compute_type(type) else result.type) if has_tensor else weak(result)
+
+
+def _is_small_integer(value: SourceValue) -> bool:
+    """A bool is none, and neither is a constant that has wrapped around."""
+    return type(value) is int and abs(value) < 1 << 31
 
 
 def _operate_all(name: str, start: SourceValue, operands: Iterable[SourceValue]) -> SourceValue:

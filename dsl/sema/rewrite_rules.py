@@ -22,6 +22,12 @@ class RewriteRule:
         return frozenset().union(*(reachable_from(callee) for callee in callees_in(self.unit, self.syntax.replacement)))
 
     @cached_property
+    def matches_one_call(self) -> bool:
+        """Whether its pattern looks no further back than the operands of one call."""
+        inner = nodes.walk(*nodes.children(self.syntax.pattern))
+        return not any(isinstance(node, nodes.Call | nodes.Operation) for node in inner)
+
+    @cached_property
     def is_for_constants(self) -> bool:
         """Whether it is the library's, and its guard asks for a constant."""
         calls = nodes.walk(self.syntax.guard) if self.syntax.guard and self.unit.is_library else ()

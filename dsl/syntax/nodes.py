@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import Any, TypeVar, dataclass_transform
 
 from pydantic import ConfigDict, InstanceOf
@@ -11,6 +12,8 @@ from pydantic.dataclasses import dataclass
 from akg.dsl.errors import Span
 
 Class = TypeVar("Class")
+
+_MEMOISED = 8192  # nodes: an operator of the library is elaborated again at each call
 
 
 @dataclass_transform(frozen_default=True)
@@ -215,13 +218,13 @@ class Import(Node):
     path: str
 
 
-def children(parent: Node) -> Iterator[Node]:
+@lru_cache(_MEMOISED)
+def children(parent: Node) -> tuple[Node, ...]:
     fields: list[Any] = list(vars(parent).values())
     for field in fields:
-        if isinstance(field, Node):
-            yield field
-        elif isinstance(field, tuple):
+        if isinstance(field, tuple):
             fields += field
+    return tuple([field for field in fields if isinstance(field, Node)])
 
 
 def walk(*roots: Node | None) -> Iterator[Node]:
@@ -229,11 +232,17 @@ def walk(*roots: Node | None) -> Iterator[Node]:
     stack = [root for root in reversed(roots) if root]
     while stack:
         yield (parent := stack.pop())
-        stack += reversed(list(children(parent)))
+        stack += reversed(children(parent))
 
 
 def names_in(*roots: Node | None) -> list[str]:
     return list(dict.fromkeys(part.name for part in walk(*roots) if isinstance(part, Name)))
+
+
+@lru_cache(_MEMOISED)
+def mentions(root: Node) -> frozenset[str]:
+    """The names that are used under the node, with `...` among them."""
+    return frozenset(part.name for part in walk(root) if isinstance(part, Name | Dots))
 
 
 def text_of(part: Node) -> str:

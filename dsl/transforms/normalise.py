@@ -7,8 +7,9 @@ from dataclasses import replace
 
 from akg.dsl.analysis.dependences import is_injective, overwrites_its_input, reads_of
 from akg.dsl.analysis.loop_nests import is_nest
-from akg.dsl.ir.expression import REDUCTION_KINDS, TRUE, Axis, Constant, Expression, Reduction, Tensor, apply
+from akg.dsl.ir.expression import REDUCTION_KINDS, TRUE, Axis, Constant, Expression, Load, Reduction, Tensor, apply
 from akg.dsl.ir.index import ZERO
+from akg.dsl.ir.node import memoised
 from akg.dsl.ir.program import Assign, Branch, Loop, Program, Statement
 from akg.dsl.ir.ranges import Ranges, is_pure
 from akg.dsl.ir.statements import (
@@ -24,9 +25,8 @@ from akg.dsl.ir.statements import (
     reduction_of,
     rename,
     retarget,
-    rewrite_assign,
 )
-from akg.dsl.ir.traversal import Replacement, Rewriter, Substitution, guarded, loads
+from akg.dsl.ir.traversal import Rebuilt, Replacement, Rewriter, guarded, loads, substitute
 from akg.dsl.transforms.constants import Folder
 
 
@@ -34,8 +34,14 @@ def simplify(statement: Assign, ranges: Ranges) -> Assign:
     """Drops axes of one point and folds constants."""
     single = {axis.symbol: ZERO for axis in statement.axes if axis.extent.known == 1}
     axes = tuple(axis for axis in statement.axes if axis.symbol not in single)
-    statement = rewrite_assign(replace(statement, axes=axes), Substitution(single))
-    return replace(rewrite_assign(statement, Folder(ranges.inside(axes))), axes=axes)
+    subscripts = tuple(_folded(substitute(at, single), ranges.axes + axes) for at in statement.target.subscripts)
+    value = _folded(substitute(statement.value, single), ranges.axes + axes)
+    return replace(statement, axes=axes, target=Load(statement.target.tensor, subscripts), value=value)
+
+
+@memoised
+def _folded(part: Rebuilt, axes: tuple[Axis, ...]) -> Rebuilt:
+    return Folder(Ranges(axes))(part)
 
 
 def canonicalise(program: Program) -> Program:

@@ -13,11 +13,12 @@ from numpy.typing import NDArray
 from akg.dsl.ir.dtypes import DTYPES
 from akg.dsl.ir.expression import Tensor
 from akg.dsl.ir.index import Index, ceiling, index
-from akg.dsl.ir.program import Assign, Interface, Parameter, Program
+from akg.dsl.ir.program import Assign, Interface, Program, assignments
 from akg.dsl.ir.statements import rename
 from akg.dsl.ir.types import Type
-from akg.dsl.reference import run_program
+from akg.dsl.reference.statements import Memory
 from akg.dsl.reference.storage import dump_program, parse_program
+from akg.dsl.weights.evaluation import evaluate_statements
 
 ALIGNMENT = 64  # bytes, so that no vector of a panel straddles two cache lines
 
@@ -104,17 +105,15 @@ class Recipe:
         return self._fold(arrays) if self.layout.is_plain else self.layout.copy_of(self._fold(arrays))
 
     def _fold(self, arrays: Sequence[NDArray[Any]]) -> NDArray[Any]:
-        body = parse_program(self.statements, Interface("", ())).body
-        assert isinstance(body[-1], Assign)
-        tensor = body[-1].target.tensor
-        result = _aligned_array([size.constant for size in tensor.shape], DTYPES[tensor.type])
-        sources = [
-            Parameter(Tensor(f"#{n}", type, tuple(map(index, array.shape))), "in")
+        statements = list(assignments(parse_program(self.statements, Interface("", ())).body))
+        tensor = statements[-1].target.tensor
+        memory = {
+            Tensor(f"#{n}", type, tuple(map(index, array.shape))): np.asarray(array, order="C")
             for n, (type, array) in enumerate(zip(self.source_types, arrays, strict=True))
-        ]
-        dense = [np.asarray(array, order="C") for array in arrays]
-        run_program(Program(Interface("", (*sources, Parameter(tensor, "out"))), body), [*dense, result])
-        return result
+        }
+        memory[tensor] = _aligned_array([size.constant for size in tensor.shape], DTYPES[tensor.type])
+        evaluate_statements(statements, Memory(memory, {}))
+        return memory[tensor]
 
 
 def _aligned_array(shape: Sequence[int], dtype: np.dtype[Any]) -> NDArray[Any]:

@@ -35,6 +35,8 @@ def bare_uses(frame: CallFrame, name: str, *roots: nodes.Node | None) -> Iterato
     stack = [root for root in reversed(roots) if root]
     while stack:
         node = stack.pop()
+        if name not in nodes.mentions(node):
+            continue
         if isinstance(node, nodes.Generator) and any(part.name == name for part in node.ranges):
             continue
         stack += reversed(_live_children(frame, node))

@@ -13,6 +13,7 @@ from akg.dsl.elaborate.frame import CallFrame
 from akg.dsl.elaborate.walker import calls, control, expressions, signature
 from akg.dsl.errors import CompileError
 from akg.dsl.ir.program import Origin
+from akg.dsl.sema.builtin_names import BUILTIN_NAMES
 from akg.dsl.sema.declarations import signature_errors
 from akg.dsl.sema.diagnostics import SourceError
 from akg.dsl.sema.names import callee_of
@@ -187,8 +188,12 @@ def _match_all(
 def _match_call(
     frame: CallFrame, rule: RewriteRule, node: nodes.Node, defining_op: DefiningOp, found: _Match
 ) -> Iterator[_Match]:
+    called = defining_op.callee
+    if isinstance(node, nodes.Call) and node.name not in BUILTIN_NAMES:
+        if not isinstance(called, DeclaredOperator) or called.name != node.name:
+            return  # without parsing the operator that the pattern names
     callee, patterns = _as_call(rule, node)
-    if callee == defining_op.callee:
+    if callee == called:
         for order in [patterns, patterns[::-1]] if callee in ("add", "mul") else [patterns]:
             yield from _match_all(frame, rule, order, defining_op.operands, found)
 
