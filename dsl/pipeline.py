@@ -2,29 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import replace
 
-from akg.dsl import progress
-from akg.dsl.analysis.loop_nests import is_nest
 from akg.dsl.analysis.policy import Policy
 from akg.dsl.budget import LOCK
-from akg.dsl.ir.index import ZERO
-from akg.dsl.ir.kernel import For, If, Module, Step
-from akg.dsl.ir.program import Branch, Loop, Parameter, Program
-from akg.dsl.ir.ranges import Ranges
-from akg.dsl.ir.statements import Block
+from akg.dsl.ir.kernel import Module
+from akg.dsl.ir.program import Parameter, Program
 from akg.dsl.ir.verifier import verify_module, verify_program
 from akg.dsl.options import Options
 from akg.dsl.quantised.narrowing import narrow_products
-from akg.dsl.schedule.batched_loops import lower_batched_loop
-from akg.dsl.schedule.control import lower_control
-from akg.dsl.schedule.grouping import Item, group_statements
-from akg.dsl.schedule.lowering import lower_plan
+from akg.dsl.schedule.blocks import group_and_lower
 from akg.dsl.schedule.memory import plan_workspace
-from akg.dsl.schedule.planner import Plan, Planner
-from akg.dsl.schedule.recurrences import Recurrence, find_recurrences, lower_recurrence
-from akg.dsl.schedule.sequential import lower_nest
+from akg.dsl.schedule.planner import Planner
 from akg.dsl.schedule.workspace_limit import check_workspace_limit
 from akg.dsl.target import Target
 from akg.dsl.trace import Trace
@@ -40,7 +30,6 @@ from akg.dsl.transforms.scatters import parallelise_scatters
 from akg.dsl.transforms.slices import loop_over_data_extents, name_slice_bounds
 from akg.dsl.transforms.steering import simplify_control_flow
 from akg.dsl.transforms.values import (
-    Usage,
     adopt_outputs,
     adopt_transposed_outputs,
     drop_dead_code,
@@ -119,39 +108,3 @@ def prepare_weights(program: Program, names: Collection[str], target: Target) ->
     recipes = [Recipe.of(constants[t].sources, constants[t].statements, layout) for t, layout in stored.values()]
     interface = replace(program.interface, parameters=(*(Parameter(tensor, "in") for tensor in stored), *others))
     return verify_program(replace(program, interface=interface)), tuple(recipes)
-
-
-def group_and_lower(program: Program, policy: Policy, planner: Planner) -> Module:
-    """The kernels, with no place yet for the tensors that pass between them."""
-    steps = tuple(_schedule(program.body, Ranges(), Usage(program), policy, planner))
-    return Module(program.interface, (), ZERO, steps)
-
-
-def _schedule(block: Block, ranges: Ranges, usage: Usage, policy: Policy, planner: Planner) -> Iterator[Step]:
-    return _lower(_group(block, ranges, usage, policy, planner), ranges, usage, policy, planner)
-
-
-def _group(block: Block, ranges: Ranges, usage: Usage, policy: Policy, planner: Planner) -> list[Plan | Item]:
-    return group_statements(list(find_recurrences(block, policy, planner)), ranges, usage, policy, planner)
-
-
-def _lower(items: list[Plan | Item], ranges: Ranges, usage: Usage, policy: Policy, planner: Planner) -> Iterator[Step]:
-    """Groups and recurrences are tiled, and nests go to isl whole. Other loops stay around their bodies' operations."""
-    for item in progress.track(items, "tiling"):
-        match item:
-            case Recurrence():
-                yield lower_recurrence(item, usage, planner, ranges, policy.trace)
-            case Plan():
-                yield from lower_plan(item, planner, ranges, policy.trace)
-            case Loop() if kernels := lower_control(item, usage, planner, ranges, policy.trace):
-                yield from kernels
-            case Loop(axis, body) if not is_nest(item):
-                groups = _group(body, inside := ranges.inside([axis]), usage, policy, planner)
-                kernel = lower_batched_loop(item, groups, planner, ranges, policy.trace)
-                yield kernel or For(axis, tuple(_lower(groups, inside, usage, policy, planner)))
-            case Branch(condition, then, otherwise):
-                yield If(
-                    condition, *(tuple(_schedule(arm, ranges, usage, policy, planner)) for arm in (then, otherwise))
-                )
-            case _:
-                yield from lower_nest(item, planner, ranges, policy.trace)

@@ -33,10 +33,16 @@ class Decision:
 class TileSpace:
     """The tiles that one kernel could have, all of them legal, and the one that it has."""
 
-    key: str  # its name in `Options.tiles`
+    results: tuple[str, ...]  # the names of the tensors that the kernel stores
+    axes: str
     totals: tuple[int, ...]  # the extent of each axis, or a guess at it
     alignments: tuple[int, ...]  # a size that is a multiple of this leaves no partial vectors
     chosen: Tile
+
+    @property
+    def key(self) -> str:
+        """Its name in `Options.tiles`."""
+        return f"{', '.join(self.results)} over {self.axes}"
 
     def holds(self, tile: Tile) -> bool:
         fits = len(tile.sizes) == len(tile.runs) == len(self.totals) and min(tile.sizes + tile.runs, default=1) > 0

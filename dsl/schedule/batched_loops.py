@@ -17,6 +17,7 @@ from akg.dsl.ir.kernel import For, Kernel, Step
 from akg.dsl.ir.program import Assign, Loop
 from akg.dsl.ir.ranges import Ranges
 from akg.dsl.ir.statements import reads, writes
+from akg.dsl.schedule.grouping import Group
 from akg.dsl.schedule.lowering import lower_tiling
 from akg.dsl.schedule.planner import Plan, Planner
 from akg.dsl.schedule.region import Region, TiledDimension
@@ -28,8 +29,8 @@ def lower_batched_loop(
     loop: Loop, groups: Sequence[object], planner: Planner, ranges: Ranges, trace: Trace
 ) -> Kernel | None:
     """`groups` are those of the loop's body. None if the loop has no batch, or is quicker on the host."""
-    plans, target = [group for group in groups if isinstance(group, Plan)], planner.target
-    if not (target.carries_state and target.units > 1 and plans and len(plans) == len(groups)):
+    tiled, target = [group for group in groups if isinstance(group, Group)], planner.target
+    if not (target.carries_state and target.units > 1 and tiled and len(tiled) == len(groups)):
         return None
     seed = loop.body[-1]
     assert isinstance(seed, Assign)
@@ -37,6 +38,7 @@ def lower_batched_loop(
     for batch in find_batches([loop], seed):
         if (rows := batch.extent.known or 0) < 2:
             continue
+        plans = [group.plan(planner, ranges.inside([loop.axis])) for group in tiled]
         width = math.ceil(rows / target.units)
         counter = Axis(Symbol(planner.names.fresh("tile.batch")), index(math.ceil(rows / width)))
         shared = [each for plan in plans if (each := _with_batch_tiled(plan, loop, batch, width, counter, planner))]

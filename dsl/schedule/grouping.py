@@ -32,24 +32,41 @@ _LINEAR_MEMORY = 2  # what it is worth, in time, that memory need not hold a sof
 Item = Statement | Recurrence
 
 
+@dataclass(frozen=True)
+class Group:
+    """Statements that share a kernel, and those of their tensors that must go to memory."""
+
+    statements: list[Assign]
+    stored: list[Tensor]
+
+    def plan(self, planner: Planner, ranges: Ranges) -> Plan:
+        plan = planner.plan(self.statements, self.stored, ranges)
+        assert plan
+        return plan
+
+
 @dataclass(eq=False)
-class _Group:
+class _Node:
+    """A group so far, in the graph of dependences between groups."""
+
     positions: list[int]
     estimate: Estimate | None = None  # a loop, branch or scatter has none, and stays alone
-    before: dict[_Group, None] = field(default_factory=dict)
-    after: dict[_Group, None] = field(default_factory=dict)
+    before: dict[_Node, None] = field(default_factory=dict)
+    after: dict[_Node, None] = field(default_factory=dict)
 
 
 def group_statements(
     block: Sequence[Item], ranges: Ranges, usage: Usage, policy: Policy, planner: Planner
-) -> list[Plan | Item]:
-    """The plan of each group, and the statements that join none, in an order that keeps their dependences."""
+) -> list[Group | Item]:
+    """The groups, and the statements that join none, in an order that keeps their dependences."""
     grouper = _Grouper(block, ranges, usage, policy, planner)
     for copy in grouper.recomputed_products():
         grouper.try_merging(*copy, least_gain=_LINEAR_MEMORY)
     for positions in progress.track([*grouper.softmaxes(), *grouper.candidates()], "fusing"):
         grouper.try_merging(*positions)
-    return [grouper.plan(group) if group.estimate else block[group.positions[0]] for group in grouper.in_order()]
+    return [
+        grouper.contents(each.positions) if each.estimate else block[each.positions[0]] for each in grouper.in_order()
+    ]
 
 
 class _Grouper:
@@ -58,10 +75,10 @@ class _Grouper:
         self.tiled = {n: s for n, s in enumerate(block) if isinstance(s, Assign) and not is_nest(s)}
         parts = [item.statements if isinstance(item, Recurrence) else (item,) for item in block]
         self.reads = [list(dict.fromkeys(tensor for part in each for tensor in reads(part))) for each in parts]
-        self.groups = [_Group([n], self._estimate([n]) if n in self.tiled else None) for n in range(len(block))]
+        self.groups = [_Node([n], self._estimate([n]) if n in self.tiled else None) for n in range(len(block))]
         self.flows: list[tuple[int, int]] = []
         self.readers: dict[Tensor, list[int]] = {}
-        self.tried: set[tuple[_Group, ...]] = set()
+        self.tried: set[tuple[_Node, ...]] = set()
         writer: dict[Tensor, int] = {}
         for n, each in enumerate(parts):
             earlier = [writer[tensor] for tensor in self.reads[n] if tensor in writer]
@@ -90,16 +107,11 @@ class _Grouper:
     def _edges(self, producers: list[int], consumers: list[int]) -> list[Edge]:
         return self.policy.edges(self._tensors(producers), self._tensors(consumers))
 
-    def plan(self, group: _Group) -> Plan:
-        plan = self.planner.plan(*self._contents(group.positions), self.ranges)
-        assert plan
-        return plan
-
     def _estimate(self, positions: list[int]) -> Estimate | None:
-        return self.planner.estimate(*self._contents(positions), self.ranges)
+        group = self.contents(positions)
+        return self.planner.estimate(group.statements, group.stored, self.ranges)
 
-    def _contents(self, positions: list[int]) -> tuple[list[Assign], list[Tensor]]:
-        """The statements of a group, and those of their tensors that must go to memory."""
+    def contents(self, positions: list[int]) -> Group:
         statements = [self.tiled[n] for n in positions]
         # A read before the write, in a loop, wants the last iteration's value, which only memory keeps.
         places = dict(zip(self._tensors(positions), positions, strict=True))
@@ -109,7 +121,7 @@ class _Grouper:
             for statement, tensor in zip(statements, self._tensors(positions), strict=True)
             if not (self.usage.defines_value(statement) and 0 < inside[tensor] == self.usage.readers[tensor])
         ]
-        return statements, stored
+        return Group(statements, stored)
 
     def recomputed_products(self) -> Iterator[list[int]]:
         """Each copy of what a backward computes again, with its readers. The copy is made so as not to be stored."""
@@ -186,9 +198,9 @@ class _Grouper:
         if self.policy.allows(
             edges, measure(producer, uses, merged.footprint, max(1, recompute), max(gain, least_gain))
         ):
-            self._merge(groups, _Group(positions, merged))
+            self._merge(groups, _Node(positions, merged))
 
-    def _obstacle(self, groups: Collection[_Group], positions: list[int]) -> str | None:
+    def _obstacle(self, groups: Collection[_Node], positions: list[int]) -> str | None:
         if len(positions) > _LARGEST_GROUP:
             return f"a kernel takes at most {_LARGEST_GROUP} statements that are not inlined"
         if len(set(self._tensors(positions))) < len(positions):
@@ -197,7 +209,7 @@ class _Grouper:
             return "another kernel must run between them"
         return None
 
-    def _merge(self, groups: Collection[_Group], merged: _Group) -> None:
+    def _merge(self, groups: Collection[_Node], merged: _Node) -> None:
         for old in groups:
             for other in old.before.keys() - groups:
                 del other.after[old]
@@ -208,7 +220,7 @@ class _Grouper:
         for position in merged.positions:
             self.groups[position] = merged
 
-    def in_order(self) -> Iterator[_Group]:
+    def in_order(self) -> Iterator[_Node]:
         """Of the groups that are ready, the one that ends first in the source."""
         waiting = {group: len(group.before) for group in self.groups}
         ready = sorted(group.positions[-1] for group, count in waiting.items() if not count)
@@ -220,7 +232,7 @@ class _Grouper:
                     heapq.heappush(ready, following.positions[-1])
 
 
-def _has_detour(groups: Collection[_Group]) -> bool:
+def _has_detour(groups: Collection[_Node]) -> bool:
     """Whether a path of dependences leads from one of them to another through a group outside."""
     seen = {following for group in groups for following in group.after if following not in groups}
     pending = list(seen)

@@ -128,9 +128,9 @@ class Planner:
         if _repeats_without_bound(tiling):
             return None
         axes = ", ".join(f"{tiled.axis.symbol.name} < {tiled.axis.extent}" for tiled in region.tiled_dimensions)
-        key = f"{', '.join(result.target.tensor.name for result in region.results)} over {axes}"
-        key += " in blocks" * bool(region.serial)
-        return Plan(tiling, cost, TileSpace(key, model.totals, tuple(alignments), tile))
+        axes += " in blocks" * bool(region.serial)
+        results = tuple(result.target.tensor.name for result in region.results)
+        return Plan(tiling, cost, TileSpace(results, axes, model.totals, tuple(alignments), tile))
 
     def _descend(self, model: CostModel, alignments: list[int], limit: float) -> tuple[Tile, Cost]:
         """Starts from one tile and keeps making the halving that costs least."""

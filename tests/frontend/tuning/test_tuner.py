@@ -79,7 +79,7 @@ def test_an_earlier_winner_is_timed_again_even_with_no_budget(size, is_kept):
 
 
 def test_neighbours_keep_to_the_alignment_and_the_extent():
-    space = TileSpace("y", totals=(100, 40), alignments=(6, 16), chosen=Tile((60, 16), (1, 2)))
+    space = TileSpace(("y",), "i < 100, j < 40", totals=(100, 40), alignments=(6, 16), chosen=Tile((60, 16), (1, 2)))
     found = neighbours(space.chosen, space)
     assert {tile.sizes for tile in found} == {(100, 16), (30, 16), (60, 32), (60, 16), (30, 32)}
     assert all(map(space.holds, found))
