@@ -11,7 +11,7 @@ Result = TypeVar("Result")
 
 
 def in_background(work: Callable[[], Result], name: str = "akg-background") -> Callable[[], Result]:
-    """Starts the work, and gives a function that waits for its result."""
+    """Starts the work, and gives a function that waits for its result. With no thread to spare, it is done now."""
     outcome: Future[Result] = Future()
 
     def run() -> None:
@@ -23,7 +23,7 @@ def in_background(work: Callable[[], Result], name: str = "akg-background") -> C
     try:
         threading.Thread(target=run, name=name).start()
     except RuntimeError:  # Python is exiting, or the process may have no more threads
-        return work
+        run()
     return outcome.result
 
 

@@ -29,6 +29,7 @@ def listings():
     bound = layer.bind(w=w, b=b).explain(x)
     stages = {"graph": layer.source, "program": layer.explain(x, w, b).stage("program")}
     stages |= {"weights": bound.stage("program"), "inline": bound.stage("inline"), "kernels": bound.stage("kernels")}
+    stages["loops"] = bound.stage("loops")
     return {name: text.rstrip("\n") + "\n" for name, text in stages.items()}
 
 

@@ -7,7 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from akg.backends.api import Artifact, Backend, CodeCache, Executable, Lacks, Probe, hookimpl
-from akg.backends.cpu.background import interruptibly
+from akg.backends.cpu.interruption import interruptibly
 from akg.backends.cpu.targets import BUNDLES, VARIANTS, find_target, missing_features
 from akg.dsl.errors import Error
 

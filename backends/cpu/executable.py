@@ -15,6 +15,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from akg.backends.api import Artifact, Executable, Fault
+from akg.backends.background import in_background
 from akg.backends.cpu import buffers
 from akg.backends.cpu.abi import TASK_PREFIX, Status
 from akg.backends.cpu.builder import Unit
@@ -78,16 +79,12 @@ def starting_runtime() -> Iterator[None]:
         with contextlib.suppress(Exception):  # whoever needs the Runtime meets the same error
             shared_runtime()
 
-    thread = threading.Thread(target=start, name="akg-llvm")
-    if not _start.cache_info().currsize:
-        initialise()
-        with contextlib.suppress(RuntimeError):  # Python is exiting, or the process may have no more threads
-            thread.start()
+    initialise()
+    finish = start if _start.cache_info().currsize else in_background(start, "akg-llvm")
     try:
         yield
     finally:
-        if thread.is_alive():
-            thread.join()
+        finish()
 
 
 class Loaded(Executable):

@@ -37,7 +37,7 @@ def compile_object(unit: Unit | str, target: Target, imports: Collection[str] = 
 
 
 def compile_unchecked(unit: Unit | str, target: Target) -> bytes:
-    """The same without the check, which takes an ELF reader that is too slow to import for a warm start."""
+    """The same without the check, which takes an ELF reader that is too slow to import for a quick start."""
     with _optimised(unit, target) as (module, machine):
         return _emit_object(module, machine)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import sys
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
@@ -29,8 +29,8 @@ def compile_separately(module: Module, target: Target, symbol: str, cache: CodeC
 
     with _threads(target) as pool:
 
-        def start(text: str, imports: Collection[str] = ()) -> Callable[[], bytes]:
-            job = partial(machine.compile_object, text, target, imports)
+        def start(text: str) -> Callable[[], bytes]:
+            job = partial(machine.compile_unchecked, text, target)  # this process is all that will link it
             try:
                 return pool.submit(job).result
             except RuntimeError:  # Python is exiting, or the process may have no more threads
@@ -46,7 +46,7 @@ def compile_separately(module: Module, target: Target, symbol: str, cache: CodeC
                     cached[name] = code
             return name
 
-        entry = start(str(emit_module(module, target, symbol, export)), {*cached, *pending})
+        entry = start(str(emit_module(module, target, symbol, export)))
         for name in progress.track(list(pending), "generating code"):
             cached[name] = pending[name]()
             cache.put(name, cached[name])

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from akg.backends.api import Executable, Fault
-from akg.compiler.background import in_background
+from akg.backends.background import in_background
 from akg.dsl.ir.dtypes import TYPES
 from akg.dsl.literals import convert_literal
 from akg.dsl.weights.recipes import Recipe

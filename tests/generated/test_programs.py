@@ -14,7 +14,7 @@ from generated.programs import Generated, Writer, programs
 from generated.trials import Way, check
 from hypothesis import HealthCheck, given, seed, settings, strategies
 
-from akg.backends.cpu.codegen import loops
+from akg.backends.cpu.loops import vectorising
 from akg.dsl.errors import CompileError
 from akg.dsl.ir.expression import Axis
 from akg.dsl.schedule import lowering, nests, tiling
@@ -84,7 +84,7 @@ PLANTED = {
         (lowering, "check_tiling", lambda *_: None),  # which would catch it before it ran
     ],
     "dependences are ignored": [(nests.Nest, "is_parallel", lambda self, rows: True)],
-    "a partial vector is dropped": [(loops, "is_multiple", lambda extent, width: True)],
+    "a partial vector is dropped": [(vectorising, "is_multiple", lambda extent, width: True)],
 }
 
 

@@ -14,7 +14,7 @@ from akg.dsl.ir.index import ZERO, Atom, Checked, Index, Quotient, Symbol, great
 from akg.dsl.ir.kernel import Contract, Operation, expressions_of, parts_of_operation
 from akg.dsl.ir.operations import assemble, rewrite_operation
 from akg.dsl.ir.ranges import Ranges, Simplifier, without_remainders
-from akg.dsl.ir.traversal import Replacement, Substitution
+from akg.dsl.ir.traversal import Replacement, Substitution, loads
 from akg.dsl.ir.types import Type
 from akg.dsl.ir.words import PACK
 
@@ -46,6 +46,8 @@ def _joinings(operation: Operation, ranges: Ranges) -> Iterator[Operation]:
     for outer, inner in (*pairwise(operation.axes), *pairwise(reduced)):
         if isinstance(operation, Contract) and outer is operation.columns:
             continue
+        if not all(_may_join(load.subscripts[0], outer, inner) for load in loads(*body)):
+            continue
         without = Substitution({outer.symbol: ZERO})
         joined = Substitution({inner.symbol: outer.index * inner.extent + inner.index})
         if all(joined(without(part)) is part for part in body):
@@ -59,6 +61,12 @@ def _joinings(operation: Operation, ranges: Ranges) -> Iterator[Operation]:
                 yield replace(shorter, axes=kept, reduced=folded, rows=rows, columns=columns)
             else:
                 yield assemble(kept, folded, *parts_of_operation(shorter)[1:])
+
+
+def _may_join(offset: Index, outer: Axis, inner: Axis) -> bool:
+    """A quick test that rules most pairs of axes out, by their constant steps."""
+    far, near = offset.slope(outer.symbol), offset.slope(inner.symbol)
+    return far is None or near is None or inner.extent.known is None or far == near * inner.extent.known
 
 
 @lru_cache(4096)

@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from akg.backends.background import await_background, in_background
 from akg.compiler import cache
-from akg.compiler.background import await_background, in_background
 from akg.compiler.files import sha256
 from akg.compiler.settings import Settings
 from akg.dsl.errors import CallError, Error

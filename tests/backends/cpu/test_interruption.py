@@ -3,11 +3,11 @@ import sys
 
 import pytest
 
-from akg.backends.cpu.background import interruptibly
+from akg.backends.cpu.interruption import interruptibly
 
 ABANDONED = """
 import signal, threading
-from akg.backends.cpu.background import interruptibly
+from akg.backends.cpu.interruption import interruptibly
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])

@@ -25,13 +25,13 @@ def empty_cache(tmp_path, monkeypatch):
 @pytest.fixture
 def compiled_tasks(monkeypatch):
     """The text of each task function that goes to LLVM alone."""
-    seen, compile_object = [], machine.compile_object
+    seen, compile_unchecked = [], machine.compile_unchecked
 
     def watched(unit, *rest):
         seen.extend([unit] if "define  void @task." in str(unit) else [])
-        return compile_object(unit, *rest)
+        return compile_unchecked(unit, *rest)
 
-    monkeypatch.setattr(machine, "compile_object", watched)
+    monkeypatch.setattr(machine, "compile_unchecked", watched)
     return seen
 
 

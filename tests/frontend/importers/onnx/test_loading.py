@@ -9,8 +9,8 @@ import onnx.parser
 import pytest
 
 import akg
+from akg.backends.background import await_background
 from akg.compiler import cache
-from akg.compiler.background import await_background
 from akg.importers.onnx.loading import STORING
 
 X = np.arange(24, dtype=np.float32).reshape(3, 8)
