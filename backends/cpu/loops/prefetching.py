@@ -17,7 +17,7 @@ from akg.dsl.ir.words import dots_in, has_several_words
 
 _MOST_PASSES = 64  # over one tile of weights; beyond this, the wait for them hardly shows
 _AHEAD = 512  # bytes of a panel
-_BUSY = 12  # instructions for each vector; a lighter pass is itself waiting for memory
+_BUSY = 12  # instructions for each vector; a lighter pass is itself waiting for memory, if it needs any
 
 
 def next_tile(place: Place, operations: Sequence[Operation], counter: Axis) -> dict[Operation, list[Load]]:
@@ -35,7 +35,9 @@ def next_tile(place: Place, operations: Sequence[Operation], counter: Axis) -> d
                 if counter.symbol in load.symbols and comes_from_afar(place, load):
                     wanted[load.tensor] = Load(load.tensor, (move(load.subscripts[0]),))
     fits = axes.points(place, own) * sum(tensor.type.bytes for tensor in wanted) <= near_bytes(place) / 2
-    return {busiest: list(wanted.values())} if fits and axes.weight(expressions_of(busiest)) >= _BUSY else {}
+    far = [load.tensor for load in loads(*expressions_of(busiest)) if comes_from_afar(place, load)]
+    leaves_memory_idle = axes.weight(expressions_of(busiest)) >= _BUSY or wanted.keys() >= set(far)
+    return {busiest: list(wanted.values())} if fits and leaves_memory_idle else {}
 
 
 def add_prefetches(block: Block, place: Place, elements: Sequence[Load]) -> Block:

@@ -41,12 +41,12 @@ def loads_to_transpose(place: Place, operation: Map, down: Axis, across: Axis) -
     inside = place.inside(*operation.axes)
     certain = frozenset[object]().union(*map(certainly_evaluated, values))
 
-    def is_column(load: Load, step: int = 1) -> bool:
+    def is_column(load: Load, steps: tuple[int, ...] = (1, -1)) -> bool:
         [offset] = load.subscripts
         is_far = across.symbol in load.symbols and abs(step_along(load, across) or math.inf) > LARGEST_SHUFFLED_STRIDE
         in_panels = any(isinstance(atom, Quotient) and down.symbol in atom.left.symbols for atom in offset.atoms)
         is_plain = load.type is not Type.BOOL and offset.is_pure and not in_panels
-        return step_along(load, down) == step and is_far and is_plain
+        return step_along(load, down) in steps and is_far and is_plain
 
     def may_load(load: Load) -> bool:
         return load in certain or (load.symbols <= inside.bound and inside.ranges.is_safe(load))
@@ -56,7 +56,9 @@ def loads_to_transpose(place: Place, operation: Map, down: Axis, across: Axis) -
         match node:
             case Load() if is_column(node) and may_load(node):
                 found.append(node)
-            case Apply(_, fields) if node in certain and (first := word_start(node)) and is_column(first, len(fields)):
+            case Apply(_, fields) if (
+                node in certain and (first := word_start(node)) and is_column(first, (len(fields),))
+            ):
                 found.append(node)
             case Select(test, Load() as load, Constant()) if node in certain and not loads(test) and is_column(load):
                 found += [node] * (load not in found)
@@ -105,6 +107,6 @@ def _loop_order(place: Place, operation: Map, down: Axis, across: Axis) -> list[
     """If only one side lies in far memory, the blocks follow that side, so that prefetchers see a few long streams."""
     roots = parts_of_stores(operation.stores)
     far = [load for load in loads(*roots) if comes_from_afar(place, load)]
-    if far and any(all(step_along(load, axis) == 1 for load in far) for axis in (down, across)):
+    if far and any(all(step_along(load, axis) in (1, -1) for load in far) for axis in (down, across)):
         return axes.by_locality(operation.axes, far)
     return [*axes.by_locality([axis for axis in operation.axes if axis not in (down, across)], roots), down, across]

@@ -55,13 +55,15 @@ def _registers(folding: Folding, place: Place) -> int:
 def _would_spill(folding: Folding, axis: Axis, place: Place) -> bool:
     """Whether a window slides over the rows of a large tile.
 
-    A row's next step then reads what the next row has just read. Unrolled, LLVM would keep all those in registers.
+    A later step of one row then reads what the next row has read. Unrolled, LLVM would keep all those in registers.
     """
     if len(folding.terms) < 2 or _registers(folding, place) <= place.unit.rows:
         return False
     first, second = (loads(term.value) for term in folding.terms[:2])
-    step = Substitution({axis.symbol: axis.index + 1})
-    return any(axis.symbol in load.symbols and step(load) in second for load in first)
+    steps = [
+        Substitution({axis.symbol: axis.index + n}) for n in range(1, min(axes.length(place, axis), _SMALL_WINDOW))
+    ]
+    return any(axis.symbol in load.symbols and step(load) in second for load in first for step in steps)
 
 
 def _copies(folding: Folding, place: Place) -> int:

@@ -59,3 +59,10 @@ def test_short_rows_are_reversed_by_shuffles(pair):
     np.testing.assert_array_equal(akg.loads(source).f(x), x[::-1])
     listing = akg.loads(source, target="cpu:x86-64-v3").f.explain(x).stage("llvm")
     assert f"load <{8 if pair == 2 else 7 * pair + 1} x float>" in listing
+
+
+def test_a_reversed_axis_is_transposed_in_registers_too():
+    source, x = "op f(x: f32[M, N]) -> (y) { y = transpose(x)[::-1, :] }", normal(37, 50)
+    operator = akg.loads(source).f
+    assert "transposing x[" in operator.explain(x).stage("loops")
+    np.testing.assert_array_equal(operator(x), x.T[::-1])

@@ -53,6 +53,8 @@ def test_a_window_that_slides_over_the_rows_of_a_tile_stays_a_loop():
       y[i, f] = sum(x[i + s, c] * w[c, s, f] for c, s)
     }"""
     assert "for s < 3" in loops_of(source, normal(14, 8), normal(8, 3, 16))
+    strided = source.replace("N - 2", "N // 2 - 1").replace("i + s", "2 * i + s")
+    assert "for s < 3" in loops_of(strided, normal(14, 8), normal(8, 3, 16))
     assert "at s = 2" in loops_of(
         source.replace("N - 2", "N // 3").replace("i + s", "3 * i + s"), normal(18, 8), normal(8, 3, 16)
     )
