@@ -16,6 +16,8 @@ _INSTEAD = {
     "astype cast to": "a type's name is its cast: `f32(x)`",
     "copy clone contiguous": "assignment copies: write `t = x`",
     "add sub subtract mul multiply div divide neg": "write the sign: `a + b`, `a - b`, `a * b` or `a / b`",
+    "reversed": "count down with `range(N - 1, -1, -1)`, or reverse a tensor with `x[::-1]`",
+    "range": "`range` stands only straight after `in`; for a tensor of the numbers, write `arange`",
     "detach": "write `stop_gradient(x)`",
     "stack": "add a dimension and join: `concat([a[None, ...], b[None, ...]])`",
     "print printf": "make it an output, or ask for it from Python with `operator.locals(...)`",

@@ -10,7 +10,9 @@ from akg.compiler.settings import Settings
 from akg.dsl.errors import Diagnostic, InternalError
 
 
-@with_settings(without=("target", "fuse", "fuse_only", "fuse_except", "memory_limit", "threads", "tuning"))
+@with_settings(
+    without=("target", "fuse", "fuse_only", "fuse_except", "memory_limit", "threads", "tuning", "rewrite_weights")
+)
 def check(paths: Paths, settings: Settings, as_json: Json = False) -> None:
     """Parse, type and prove, and test the rewrites. Reports every error."""
     from akg.compiler.sources import Source, find_sources

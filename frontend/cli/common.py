@@ -35,6 +35,7 @@ _FLAGS = {
     "memory_limit": _flag(int | None, min=1, metavar="BYTES", help="The on-chip memory that a tile may use."),
     "threads": _flag(int | None, min=1, metavar="N", help="Threads for a call. Default: AKG_NUM_THREADS, or all."),
     "tuning": _flag(Path | None, metavar="FILE", help="The tuning file. Default: NAME.tuning.json beside NAME.akg."),
+    "rewrite_weights": _flag(bool, help="Without it, no convolution with constant weights becomes Winograd's."),
 }
 
 

@@ -11,7 +11,7 @@ from akg.compiler.settings import Settings
 from akg.dsl.errors import CallError, with_suggestion
 
 
-@with_settings(without=("threads",))
+@with_settings(without=("threads", "rewrite_weights"))
 def grad(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="A source file.")],
     name: Annotated[str, typer.Argument(metavar="NAME", help="An operator or a kernel.")],

@@ -11,7 +11,7 @@ from akg.compiler.settings import Settings
 from akg.dsl.errors import Error
 
 
-@with_settings()
+@with_settings(without=("rewrite_weights",))
 def test(
     paths: Paths,
     settings: Settings,

@@ -14,7 +14,7 @@ from akg.compiler.settings import Settings
 from akg.dsl.errors import Error
 
 
-@with_settings()
+@with_settings(without=("rewrite_weights",))
 def tune(
     paths: Paths,
     settings: Settings,

@@ -57,7 +57,7 @@ class Settings:
     @property
     def identity(self) -> str:
         """What of these changes an artifact, beside the target, rules and tuning, which count by content."""
-        return repr(self.options())
+        return repr((self.options(), self.rewrite_weights))
 
     def thread_count(self) -> int:
         if self.threads:

@@ -15,7 +15,11 @@ def amount(size: int) -> str:
 
 
 def cite(place: Place) -> str:
-    return f"{PurePath(place.file).name}:{place.line}" if place.line else re.sub(r".*/", "", place.file)
+    """Without the file's folder. The name of a model's node may have slashes of its own."""
+    if place.line:
+        return f"{PurePath(place.file).name}:{place.line}"
+    file, word, node = place.file.partition("node ")
+    return re.sub(r".*/", "", file) + word + node
 
 
 def called(facts: Facts, tensor: str) -> str:

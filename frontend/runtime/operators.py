@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
@@ -329,6 +329,11 @@ class KernelFunction(Function):
 
     def __repr__(self) -> str:
         return f"<akg kernel {self._usage()}>"
+
+    def bind(self, /, **values: Any) -> NoReturn:
+        raise CallError(
+            f"{self.name} is a kernel, which is compiled already; bind its operator, or use `akg build --weights`"
+        )
 
     def _plan(self, arguments: Arguments) -> Plan:
         for parameter, (name, array) in zip(self.interface.parameters, arguments.tensors.items(), strict=False):

@@ -11,6 +11,7 @@ from akg.dsl.errors import CompileError
 from akg.dsl.ir.expression import Axis, compare
 from akg.dsl.ir.index import ZERO, Index, ceiling
 from akg.dsl.sema.diagnostics import ArgumentMismatch, SourceError
+from akg.dsl.sema.habits import INSTEAD_OF
 from akg.dsl.sema.numbers import truth
 from akg.dsl.sema.values import Shape, TensorVariable, as_constant, from_index, is_tensor, shape_of
 from akg.dsl.sema.wrapping import safe_to_subtract
@@ -20,7 +21,10 @@ from akg.dsl.syntax import nodes
 def explicit(frame: CallFrame, name: str, values: nodes.Node) -> tuple[Axis, Index, int]:
     """An axis from 0 in steps of 1 for `range(...)`, with the range's own start and step."""
     if not (isinstance(values, nodes.Call) and values.name == "range" and 1 <= len(values.arguments) <= 3):
-        raise CompileError.at(values.span, "expected `range(stop)`, `range(start, stop)` or `range(start, stop, step)`")
+        cause = "expected `range(stop)`, `range(start, stop)` or `range(start, stop, step)`"
+        raise CompileError.at(
+            values.span, cause, INSTEAD_OF.get(values.name, "") if isinstance(values, nodes.Call) else ""
+        )
     bounds, steps = values.arguments[:2], values.arguments[2:]
     step = as_constant(expressions.evaluate(frame, steps[0]), "a range's step") if steps else 1
     if step == 0:

@@ -111,7 +111,7 @@ def call_or_rewrite(
                 _report_miss(builder, rule, obstacle)
                 continue
             if frame.on_rewrite:
-                frame.on_rewrite(rule.syntax.name, builder.span)
+                frame.on_rewrite(rule.syntax.name, Origin(builder.span, builder.calls).place)
             for later in frame.rules[frame.rules.index(rule) + 1 :]:
                 if any(_match_call(frame, later, later.syntax.pattern, defining_op, ({}, ()))):
                     _report_miss(builder, later, f"`rewrite {rule.syntax.name}` goes first")
@@ -135,7 +135,7 @@ def _differs_in_a_literal(rule: RewriteRule, constants: Sequence[tuple[nodes.Nod
 
 def _report_miss(builder: ProgramBuilder, rule: RewriteRule, reason: str) -> None:
     if builder.on_miss:
-        builder.on_miss(rule.syntax.name, Origin(builder.span, builder.calls).users_span or builder.span, reason)
+        builder.on_miss(rule.syntax.name, Origin(builder.span, builder.calls).place, reason)
 
 
 def defining_op_of(builder: ProgramBuilder, value: SourceValue) -> DefiningOp | None:

@@ -174,6 +174,8 @@ def _number_of(frame: CallFrame, output: nodes.Parameter) -> Array:
     value = frame.lookup(output.name)
     if not is_number(value) or reads_data(value) or type_of(value) is not Type.I64:
         cause = f"the output `{output.name}` is an `int`, so it must be an integer that sizes and attributes alone give"
+        if is_number(value) and not reads_data(value):
+            raise CompileError.at(output.span, f"{cause}, not {type_of(value)}", "to divide integers, write `//`")
         raise CompileError.at(output.span, cause, f"for a value from data, write `{output.name}: i64`")
     return Array(Type.I64, (), lambda _: expression_of(value), is_weak=True)
 

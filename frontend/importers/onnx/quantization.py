@@ -130,7 +130,7 @@ def _conv_integer(
         operands = [convert(_centred(graph, *pair), Type.F64) for pair in pairs]
         return convert(convert(windows.CONVERTERS["Conv"](graph, *operands, **attributes), Type.I64), Type.I32)
     group, _ = attributes.pop("group"), attributes.pop("kernel_shape", None)
-    window = windows.window_of(x, weight.shape[2:], **attributes)
+    window = windows.convolution_window(graph, x, weight.shape[2:], **attributes)
     zero_points = x_zero_point, reshape(broadcast_to(weight_zero_point, (weight.shape[0], 1, 1, 1)), weight.shape[:1])
     shape = (x.shape[0], weight.shape[0], *window.image)
     weight = _within_range(graph, weight)

@@ -13,7 +13,7 @@ from akg.dsl.ir.types import Type
 from akg.dsl.sema.values import compute_type
 from akg.importers.onnx.builder import Converter, OnnxBuilder
 from akg.importers.onnx.tensors import Unsupported
-from akg.importers.onnx.windows import window_of
+from akg.importers.onnx.windows import convolution_window
 
 _MODES = {"linear": "bilinear", "cubic": "bicubic"}  # opset 20 renamed them
 
@@ -45,7 +45,7 @@ def _deformable_conv(
     if x.rank != 4:
         raise Unsupported("only images of two dimensions are supported")
     (batch, channels, *_), (filters, depth, rows, columns) = x.shape, weight.shape
-    window = window_of(x, (rows, columns), **layout)
+    window = convolution_window(graph, x, (rows, columns), **layout)
     strides, gaps = window.arguments["stride"], window.arguments["dilation"] or [1, 1]
     margins, taps = window.arguments["padding"] or [0, 0], offset_group * rows * columns
     graph.require_equal(channels, depth * group, "the channels do not match the weight and the groups")

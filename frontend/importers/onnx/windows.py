@@ -52,6 +52,14 @@ def window_of(
     return Window(tuple(image), arguments)
 
 
+def convolution_window(graph: OnnxBuilder, x: Value, kernel: Sequence[Any], **layout: Any) -> Window:
+    """A convolution, unlike a pooling, may not have an empty image as its result."""
+    window = window_of(x, kernel, **layout)
+    for axis, size in enumerate(window.image, 2):
+        graph.require(size >= 1, f"axis {axis} of the input, with its padding, is shorter than the window")
+    return window
+
+
 def _image_rank(x: Value) -> int:
     if not 3 <= x.rank <= 5:
         raise Unsupported(f"only inputs of rank 3, 4 or 5 are supported, not {x.rank}")
@@ -68,7 +76,7 @@ def _conv(
     kernel_shape: Any = None,
     **layout: Any,
 ) -> Value:
-    window = window_of(x, weight.shape[2:], **layout)
+    window = convolution_window(graph, x, weight.shape[2:], **layout)
     shape, groups = (x.shape[0], weight.shape[0], *window.image), group if group > 1 else None
     return graph.call(f"conv{x.rank - 2}d", x, weight, bias=bias, groups=groups, shape=shape, **window.arguments)
 

@@ -66,6 +66,7 @@ FILES = {
     "op f(x: f32[3], w: f32[4]) -> (y) { y = x + w }": "do not broadcast",
     "op f(x: f32[N], k: ints) -> (y) { y = g(x) }\nop g(x: f32[N]) -> (y) { y = f(x, 1) }": "cannot recurse",
     "op f(x: f32[N], at: i32[N], n: int) -> (y: f32[n]) { y[at[i]] += x[i] }": "`y = 0` first",
+    "op f(x: f32[N]) -> (y: f32[N]) { for i in reversed(range(N)) { y[i] = x[i] } }": "`range(N - 1, -1, -1)`",
     "op f(x: f32[..., N]) -> (y: f32[N]) { y[j] = x[..., j] }": "sum(... for ...)",
     COPY * 2: "defined twice",
     COPY + "kernel k = f(x: f32[4])": "`w` does not follow",

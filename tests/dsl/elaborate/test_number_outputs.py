@@ -41,10 +41,10 @@ def test_python_gets_a_scalar():
     assert (result.dtype, result.shape, result) == (np.int64, (), 5)
 
 
-@pytest.mark.parametrize("value", ["x[0]", "1.5", "x"])
-def test_data_and_fractions_are_refused(value):
+@pytest.mark.parametrize(("value", "fix"), [("x[0]", "`n: i64`"), ("x", "`n: i64`"), ("3 / 2", "write `//`")])
+def test_data_and_fractions_are_refused(value, fix):
     found = findings(f"op f(x: i64[3]) -> (n: int) {{ n = {value} }}")
-    assert "sizes and attributes alone" in found and "`n: i64`" in found
+    assert "sizes and attributes alone" in found and fix in found
 
 
 def test_a_size_is_constant_unless_it_is_dynamic():

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from commands import akg
-from shipping import save_onnx
+from shipping import build_in_process, save_onnx
 
 from akg.tuning import profile
 from akg.tuning.benchmark import Benchmark
@@ -114,3 +114,29 @@ def test_a_profile_cites_source_lines():
 )
 def test_a_mistake_is_explained(line, status, message):
     assert message in akg(line, status)
+
+
+def save_convolutions():
+    graph = """(float[1, 128, 4096] x) => (float[1, 128, 4096] y) {
+      ["/first/Conv"] h = Conv<pads = [1, 1]>(x, w)
+      ["/second/Conv"] y = Conv<pads = [1, 1]>(h, w)
+    }"""
+    save_onnx("audio.onnx", graph, w=np.ones((128, 128, 3), np.float32))
+
+
+def test_a_rewrite_within_the_library_is_listed_by_the_whole_name_of_its_node():
+    save_convolutions()
+    report = akg("explain audio.onnx")
+    assert "winograd_2d  audio.onnx: node /first/Conv (Conv)" in report
+    assert "winograd_2d  audio.onnx: node /second/Conv (Conv)" in report
+    assert "winograd" not in akg("explain audio.onnx --no-rewrite-weights")
+
+
+def test_a_model_is_built_again_without_winograds_form(monkeypatch):
+    build_in_process(monkeypatch)
+    save_convolutions()
+    sizes = []
+    for flag in ("", "--no-rewrite-weights"):
+        assert akg(f"build audio.onnx {flag} --json")["built"] == 1
+        sizes.append(Path("out/cpu/audio.weights").stat().st_size)
+    assert sizes[0] > 1.9 * sizes[1]

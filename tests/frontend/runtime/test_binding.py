@@ -179,3 +179,9 @@ def test_an_argument_that_does_not_fit_a_bound_weight_is_named():
 def test_an_operator_that_was_never_called_can_be_pickled():
     bound = akg.loads("op f(x: f32[N], w: f32[N]) -> (y) { y = x * w }").f.bind(w=[2, 3])
     assert pickle.loads(pickle.dumps(bound))([1, 10]).tolist() == [2, 30]
+
+
+def test_a_kernel_says_how_to_bind():
+    kernel = akg.loads("op f(x: f32[N], w: f32[N]) -> (y) { y = x * w }\nkernel k = f(x: f32[2])").k
+    with pytest.raises(akg.CallError, match="k is a kernel, which is compiled already; bind its operator"):
+        kernel.bind(w=floats(2))

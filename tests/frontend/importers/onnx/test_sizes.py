@@ -152,3 +152,12 @@ def test_a_call_must_have_the_declared_rank_and_numbers():
 def test_a_whole_scale_repeats_the_elements_of_a_symbolic_axis(rounding, scale):
     body = f's = Constant<value_floats = [1.0, {scale}.0]>() y = Resize<nearest_mode = "{rounding}">(x, , s)'
     assert_matches(parsed(f"g (float[2, n] x) => (float[2, m] y) {{ {body} }}"), [(2, 1)], [(2, 7)])
+
+
+@pytest.mark.parametrize("length", [3, 4])
+def test_a_convolution_refuses_an_input_that_is_shorter_than_its_window(length):
+    graph = "g (float[1, 1, n] x) => (float[1, 1, ?] y) { c = Conv(x, w) y = ConvTranspose(c, w) }"
+    function = akg.from_onnx(parsed(graph, w=np.ones((1, 1, 5), np.float32)), target="reference")
+    assert function(np.ones((1, 1, 5), np.float32)).tolist() == [[[5] * 5]]
+    with pytest.raises(akg.CallError, match=r"node 0 \(Conv\): axis 2 of the input, with its padding, is shorter"):
+        function(normal(1, 1, length))
