@@ -146,10 +146,22 @@ def without_remainders(value: Index) -> Index:
 
     def expand(atom: Atom) -> Index:
         if isinstance(atom, Remainder) and atom.right.known:
-            return without_remainders(atom.left) - atom.left // atom.right * atom.right
+            return without_remainders(atom.left) - _one_quotient(atom.left, atom.right) * atom.right
+        if isinstance(atom, Quotient) and atom.right.known:
+            return _one_quotient(atom.left, atom.right)
         return index(atom)
 
     return value.map_atoms(expand)
+
+
+def _one_quotient(left: Index, divisor: Index) -> Index:
+    """`left // divisor`, where `(a // b + c) // d` is written as `(a + b * c) // (b * d)`."""
+    factors = [divisor.constant, left.constant, *(factor for _, factor in left.terms)]
+    for product, factor in left.terms if left.is_pure else ():
+        match product:
+            case [Quotient(a, b) as inner] if factor == 1 and 0 < (b.known or 0) * max(map(abs, factors)) < 1 << 31:
+                return (a + (left - index(inner)) * b) // (b * divisor)
+    return left // divisor
 
 
 class Simplifier(Rewriter):

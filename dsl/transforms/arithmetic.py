@@ -41,7 +41,7 @@ from akg.dsl.ir.types import Type
 from akg.dsl.transforms.constants import is_invertible
 from akg.dsl.transforms.normalise import simplify
 
-_LARGEST_WINDOW, _LARGEST_UNROLLED = 9, 160  # points, and nodes in all
+LARGEST_UNROLLED_WINDOW, _LARGEST_UNROLLED = 9, 160  # points, and nodes in all
 _SHORTEST_ROW = 32  # that repays taking a reciprocal
 # The last bit of an operand can decide these.
 _EXACTING = (*COMPARISONS, *FLOAT_TESTS, *ROUNDING, *BITCASTS, "floordiv", "mod", "fmod", "sign")
@@ -58,8 +58,8 @@ def unroll_windows(program: Program) -> Program:
                 or any(contractions_in(statement.axes, node))
             ):
                 return node
-            counts = [axis.extent.known or _LARGEST_WINDOW + 1 for axis in node.axes]
-            if math.prod(counts) > min(_LARGEST_WINDOW, _LARGEST_UNROLLED / sum(1 for _ in walk(node.value))):
+            counts = [axis.extent.known or LARGEST_UNROLLED_WINDOW + 1 for axis in node.axes]
+            if math.prod(counts) > min(LARGEST_UNROLLED_WINDOW, _LARGEST_UNROLLED / sum(1 for _ in walk(node.value))):
                 return node
             term = select(node.where, node.value, identity(node.kind, node.type))
             points = [

@@ -1,6 +1,6 @@
-"""A window that is guarded at the edges, in a product, reads a copy that is padded with zeros.
+"""A window that is guarded at the edges, in a product or a pooling, reads a padded copy.
 
-The product then has no condition, and the matrix unit can read its windows in place.
+The reduction then has no condition, so it can be computed in register tiles, which read their windows in place.
 """
 
 from __future__ import annotations
@@ -23,15 +23,17 @@ from akg.dsl.ir.expression import (
     both,
     compare,
     constant,
+    identity,
     select,
 )
-from akg.dsl.ir.index import Symbol
+from akg.dsl.ir.index import Symbol, volume
 from akg.dsl.ir.program import Assign, Branch, Program, Statement
 from akg.dsl.ir.ranges import Ranges
 from akg.dsl.ir.statements import Names, cannot_fault, define, reads, reduction_of
 from akg.dsl.ir.traversal import loads
 from akg.dsl.polyhedra import Polyhedra
 from akg.dsl.sema.bounds import extreme, not_negative
+from akg.dsl.transforms.arithmetic import LARGEST_UNROLLED_WINDOW
 from akg.dsl.transforms.normalise import simplify
 
 
@@ -43,10 +45,29 @@ def pad_windows(program: Program) -> Program:
 
 def _padded(statement: Assign, names: Names) -> list[Statement]:
     reduction = reduction_of(statement)
-    if not (reduction and reduction.kind == "sum") or statement.combine or statement.target.tensor in reads(statement):
+    if not reduction or statement.combine or statement.target.tensor in reads(statement):
         return []
-    if not (isinstance(product := reduction.value, Apply) and product.operation == "mul"):
+    match reduction:
+        case Reduction("sum", _, Apply("mul") as product):
+            return _padded_product(statement, reduction, product, names)
+        case Reduction("sum" | "max" | "min", _, Load() as load, where) if where is not TRUE:
+            return _padded_pooling(statement, reduction, load, names)
+    return []
+
+
+def _padded_pooling(statement: Assign, reduction: Reduction, load: Load, names: Names) -> list[Statement]:
+    axes, points = statement.axes + reduction.axes, volume(axis.extent for axis in reduction.axes).known or 0
+    if points <= LARGEST_UNROLLED_WINDOW or not _is_window(load, reduction.where, axes):
         return []
+    for axis in axes:  # a long stride or a diagonal would make the copy larger than the work
+        steps = [at.slope(axis.symbol) for at in load.subscripts if axis.symbol in at.symbols]
+        if len(steps) > 1 or any(step is None or abs(step) > points for step in steps):
+            return []
+    copy, element = _padded_copy(load, identity(reduction.kind, load.type), axes, names, statement)
+    return [copy, replace(statement, value=Reduction(reduction.kind, reduction.axes, element, TRUE))]
+
+
+def _padded_product(statement: Assign, reduction: Reduction, product: Apply, names: Names) -> list[Statement]:
     axes = statement.axes + reduction.axes
     for window, other in (product.operands, product.operands[::-1]):
         match window:
@@ -58,7 +79,7 @@ def _padded(statement: Assign, names: Names) -> list[Statement]:
                 continue
         if not (_is_window(load, condition, axes) and cannot_fault(other, Ranges(axes))):
             continue
-        copy, element = _padded_copy(load, axes, names, statement)
+        copy, element = _padded_copy(load, constant(0, load.type), axes, names, statement)
         plain = Reduction("sum", reduction.axes, apply("mul", element, other), TRUE)
         if any(contractions_in(statement.axes, plain)):
             is_exact = reduction.where is TRUE or not other.type.is_float
@@ -95,7 +116,9 @@ def _is_window(load: Load, condition: Expression, axes: tuple[Axis, ...]) -> boo
     return answer(are_equal, False)
 
 
-def _padded_copy(load: Load, axes: tuple[Axis, ...], names: Names, statement: Assign) -> tuple[Assign, Load]:
+def _padded_copy(
+    load: Load, fill: Constant, axes: tuple[Axis, ...], names: Names, statement: Assign
+) -> tuple[Assign, Load]:
     """The copy covers all that the load reaches. Also gives the element of it that stands for the load."""
     own, lows = [], []
     for position, at in enumerate(load.subscripts):
@@ -104,7 +127,7 @@ def _padded_copy(load: Load, axes: tuple[Axis, ...], names: Names, statement: As
         own.append(Axis(Symbol(f"@{position}"), not_negative(high - low + 1)))
         lows.append(low)
     source = Load(load.tensor, tuple(axis.index + low for axis, low in zip(own, lows, strict=True)))
-    value = select(_inside(source), source, constant(0, load.type))
+    value = select(_inside(source), source, fill)
     copy = simplify(define(names.fresh(f"{load.tensor.name}.padded"), own, value, statement.origin), Ranges())
     return copy, Load(copy.target.tensor, tuple(at - low for at, low in zip(load.subscripts, lows, strict=True)))
 

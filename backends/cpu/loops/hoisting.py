@@ -51,11 +51,13 @@ def hoist_filters(folding: Folding, place: Place) -> Folding:
     is_storing = any(isinstance(each, Accumulate) and each.stores for each in statements_in(folding.body))
     if where is TRUE or others or loads(where) or is_storing or folding.across in where.symbols:
         return folding
-    deciding = next((axis for axis in reversed(folding.reduced) if axis.symbol in where.symbols), folding.reduced[-1])
+    deciding = next((axis for axis in reversed(folding.reduced) if axis.symbol in where.symbols), None)
 
     def guard(statement: Statement, _: Place) -> Block | None:
         if isinstance(statement, Loop) and statement.axis is deciding:
             return (replace(statement, body=(When(where, statement.body),)),)
+        if isinstance(statement, Loop) and statement.axis is folding.reduced[0] and deciding is None:
+            return (When(where, (statement,)),)
         return None
 
     return folding if deciding is folding.reduced[-1] else rewrite_body(folding, place, guard)

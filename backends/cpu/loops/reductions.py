@@ -22,6 +22,7 @@ from akg.backends.cpu.loops.ir import (
 )
 from akg.backends.cpu.loops.place import Place
 from akg.backends.cpu.loops.unrolling import LIGHT, SIDE_BY_SIDE, jam_rows
+from akg.backends.cpu.loops.windows import lower_window
 from akg.dsl.ir.expression import COMBINE, Axis, Expression, Reduction
 from akg.dsl.ir.index import ZERO, Symbol, least
 from akg.dsl.ir.kernel import Fold, Reduce
@@ -55,6 +56,8 @@ def lower_reduce(place: Place, operation: Reduce) -> Block:
     reduced = sorted(axes.by_locality(operation.reduced, roots), key=lambda axis: axis is cheapest)
     ordered = Reduce(operation.axes, tuple(reduced), operation.folds, operation.stores)
 
+    if across and across in operation.axes and (window := lower_window(place, ordered, kept, across)):
+        return window
     if across and across in operation.reduced:
         kept.sort(key=lambda axis: _shares_strided_load(place, axis, across, roots))
     if kept and across and (height := _rows_side_by_side(place, ordered, kept[-1], across)) > 1:

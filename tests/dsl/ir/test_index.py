@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from akg.dsl.ir.expression import TRUE, Axis, Reduction, constant, value_of
 from akg.dsl.ir.index import Symbol, evaluate, greatest, index, least, symbol
-from akg.dsl.ir.ranges import Ranges, Simplifier
+from akg.dsl.ir.ranges import Ranges, Simplifier, without_remainders
 from akg.dsl.ir.traversal import substitute
 from akg.dsl.ir.types import Type
 
@@ -64,3 +64,9 @@ def test_signed_zeros_are_different_constants():
 def test_substitution_does_not_capture_a_reduced_axis():
     total = Reduction("sum", (Axis(Symbol("j"), n),), value_of(i + j), TRUE)
     assert substitute(total, {i.atom: j}).symbols == {j.atom, n.atom}
+
+
+def test_a_position_that_is_cut_into_three_adds_up_again():
+    """Even where a block's start is a multiple of the innermost size, and so has left one of the quotients."""
+    position = i + 20 * n
+    assert without_remainders(position // 35 * 35 + position // 5 % 7 * 5 + position % 5) is position

@@ -27,3 +27,21 @@ def test_a_term_that_the_guard_leaves_out_never_counts(first):
     got, want = (akg.loads(SOURCE.format(first), target=target).f(X, weight) for target in ("cpu", "reference"))
     assert np.isfinite(got[:, 3, 0]).all()
     np.testing.assert_allclose(got, want, atol=1e-5)
+
+
+POOLING = """op f[T: number](x: T[C, W]) -> (y: T[C, W + 12]) {{
+  y[c, i] = {0}(x[c, {1} * i + r - 11] for r in range(11) if 0 <= {1} * i + r - 11 < W)
+}}"""
+
+
+@pytest.mark.parametrize("kind", ["max", "min", "sum"])
+@pytest.mark.parametrize("dtype", [np.float32, np.int32])
+def test_a_large_pooling_is_padded_with_what_an_empty_window_gives(kind, dtype):
+    x = (X[0] * 9).round().astype(dtype)
+    f, reference = (akg.loads(POOLING.format(kind, 1), target=target).f for target in ("cpu", "reference"))
+    np.testing.assert_array_equal(f(x), reference(x))
+    assert "x.padded" in f.explain(x).stage("padding")
+
+
+def test_no_copy_is_made_for_windows_that_lie_far_apart():
+    assert "padded" not in akg.loads(POOLING.format("max", 10**6)).f.explain(X[0]).stage("padding")

@@ -91,3 +91,11 @@ SUM = (ir.Term("sum", ELEMENT, TRUE),)
 def test_illegal_loops_are_refused(statement, rule):
     with pytest.raises(InternalError, match=rule):
         verify_loops((statement,), Place(find_target(AVX2), ()))
+
+
+def test_a_filter_that_no_reduced_axis_decides_is_tested_once():
+    source = "op f(x: f32[M, K, N]) -> (y: f32[M, N]) { y[i, j] = sum(x[i, k, j] for k if i % 3 == 0) }"
+    x = normal(7, 40, 300)
+    lines = loops_of(source, x)
+    assert lines[next(n for n, line in enumerate(lines) if line.startswith("for k")) - 1].startswith("if ")
+    assert_close(akg.loads(source).f(x), x.sum(1) * (np.arange(7) % 3 == 0)[:, None])
