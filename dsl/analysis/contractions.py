@@ -181,10 +181,9 @@ def _in_own_order(operand: Expression, axes: tuple[Axis, ...]) -> tuple[Axis, ..
 
 
 def _is_plain(load: Load, moving: set[Symbol]) -> bool:
-    """Whether its subscripts are linear, but for bounds on what stays the same in the innermost loops."""
+    """Whether its subscripts are linear, but for what stays the same in the innermost loops."""
     return all(
-        isinstance(atom, Symbol)
-        or (isinstance(atom, Least) and index(atom).is_pure and moving.isdisjoint(index(atom).symbols))
+        isinstance(atom, Symbol) or (index(atom).is_pure and moving.isdisjoint(index(atom).symbols))
         for subscript in load.subscripts
         for atom in subscript.atoms
     )
@@ -232,7 +231,8 @@ def _right_in_place(option: Contraction, axes: tuple[Axis, ...], reduction: Redu
     right, symbols = option.right, {axis.symbol for axis in axes}
     if isinstance(right, Load) and _is_in_panels(right, option.columns):
         return True
-    if not (isinstance(right, Load) and _is_plain(right, symbols) and _runs_along(right, option.columns)):
+    moving = {axis.symbol for axis in (option.columns, *reduction.axes)}
+    if not (isinstance(right, Load) and _is_plain(right, moving) and _runs_along(right, option.columns)):
         return False
     windowed = any(len(subscript.symbols & symbols) > 1 for subscript in right.subscripts)
     return windowed or _is_narrow(right, reduction) or option.rows.extent.known in range(2 * unit.rows + 1)

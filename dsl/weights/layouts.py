@@ -21,6 +21,8 @@ from akg.dsl.weights.products import WeightedProduct, dimension_along, is_innerm
 from akg.dsl.weights.recipes import Layout
 
 _TRANSPOSE = 24  # multiply-adds that take as long as transposing one element
+# A window over this many channel planes outgrows the first-level cache, which slows the product by about this factor.
+_MANY_PLANES, _SCATTERED = 64, 1.15
 
 
 def choose_layouts(program: Program, constants: Collection[Tensor], unit: MatrixUnit) -> dict[Tensor, Layout]:
@@ -94,10 +96,12 @@ def _gains_by_channels_last(
     if not (row and row.extent.known and channels and depth and data.subscripts[-1].slope(row.symbol) == 1):
         return True
     # In multiply-adds, for each element of the result.
-    reading = _TRANSPOSE * max(axis.extent.constant for axis in product.reduced) / channels
+    planes = max(axis.extent.constant for axis in product.reduced)
+    reading = _TRANSPOSE * planes / channels
     with_channels = depth * lanes(channels) + reading * is_first + _TRANSPOSE * is_last
     pixels = row.extent.known * joined_runs(statement, data, row, product.weight)
-    return with_channels < depth * lanes(pixels) + reading * (not is_first) + _TRANSPOSE * (not is_last)
+    slowdown = _SCATTERED if depth > planes >= _MANY_PLANES else 1
+    return with_channels < depth * lanes(pixels) * slowdown + reading * (not is_first) + _TRANSPOSE * (not is_last)
 
 
 def _wishes(statement: Assign, product: WeightedProduct, unit: MatrixUnit) -> Iterator[tuple[Tensor, int]]:
