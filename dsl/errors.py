@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import re
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -31,8 +32,11 @@ class Span:
 
     @property
     def source(self) -> str:
-        """The text under this span."""
-        return self.text[self.column - 1 :][: self.length]
+        """The text under this span. If an expression goes on in the next line, an ellipsis stands for the rest."""
+        text, closers = self.text[self.column - 1 :][: self.length], ""
+        for bracket in re.findall(r"[][()]", re.sub(r'"[^"]*"|#.*', "", text)) if self.length > 1 else ():
+            closers = {"(": ")", "[": "]"}[bracket] + closers if bracket in "([" else closers[1:]
+        return f"{text}…{closers}" if closers else text
 
     def excerpt(self) -> str:
         """The line, with carets under this span."""

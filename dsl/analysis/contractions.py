@@ -9,7 +9,7 @@ from itertools import permutations
 from akg.dsl.analysis.panels import panels_of
 from akg.dsl.analysis.work import Sizes
 from akg.dsl.ir.expression import COMBINE, TRUE, Apply, Axis, Cast, Expression, Load, Reduction
-from akg.dsl.ir.index import Least, Symbol, index, volume
+from akg.dsl.ir.index import Symbol, index, volume
 from akg.dsl.ir.program import Assign
 from akg.dsl.ir.ranges import Ranges
 from akg.dsl.ir.statements import cannot_fault, define, iteration_axes, reduction_of

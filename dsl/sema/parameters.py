@@ -63,7 +63,13 @@ class DeclaredParameter:
 
 def declared_parameter(parameter: nodes.Parameter) -> DeclaredParameter:
     kind: Literal["tensor", "attribute"] = "attribute" if is_attribute(parameter) else "tensor"
-    text = "inout " * parameter.inout + nodes.text_of(parameter)
+    text = nodes.text_of(parameter)
+    if (annotation := parameter.annotation) and any(
+        size.span.line > parameter.span.line for size in annotation.shape or ()
+    ):
+        text = f"{parameter.name}: {annotation.name}[{', '.join(map(nodes.text_of, annotation.shape or ()))}]"
+        text += f" = {nodes.text_of(parameter.default)}" if parameter.default else ""
+    text = "inout " * parameter.inout + text
     return DeclaredParameter(parameter.name, kind, parameter.inout, parameter.default is not None, text)
 
 

@@ -28,7 +28,7 @@ from akg.dsl.transforms.values import Usage, drop_dead_code
 
 _MOST_POINTS = 1 << 28  # of one folded statement; the reference takes some seconds for this many
 _SMALL_TABLE = 256 << 10  # bytes; a result this small is stored even if its weights are smaller
-_LARGEST_TRANSFORM = 4  # times the size of its weight
+_LARGEST_TRANSFORM = 8  # times the size of its weight
 _MANY_USES = 16  # of one element of a weight
 _LARGEST_OPERAND = 40  # nodes of an expression that is moved into a product
 

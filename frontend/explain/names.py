@@ -66,8 +66,6 @@ def _name(statement: Assign, readers: list[Assign]) -> str:
 
 def _shortened(text: str) -> str:
     """An expression needs no brackets around it, and a long one loses its calls' arguments first."""
-    if unclosed := text.count("(") - text.count(")"):  # it goes on in the next line
-        text += "..." + ")" * unclosed
     if text.startswith("("):
         depths = list(accumulate((character == "(") - (character == ")") for character in text))
         text = text[1:-1] if 0 not in depths[:-1] else text

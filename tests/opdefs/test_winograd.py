@@ -8,10 +8,10 @@ import akg
 LAYER = "op f(x: f32[N, C, H, W], w: f32[F, C, 3, 3], b: f32[F]) -> (y) { y = conv2d(x, w, b, padding = 1) }"
 
 
-def error_of(got, x, w, b, padding, name="conv2d"):
+def error_of(got, x, w, b, padding, name="conv2d", stride=1):
     """The greatest, over the typical size of a result."""
     operands = (torch.from_numpy(a).double() for a in (x, w, b))
-    want = getattr(torch.nn.functional, name)(*operands, padding=padding).numpy()
+    want = getattr(torch.nn.functional, name)(*operands, padding=padding, stride=stride).numpy()
     return abs(got - want).max() / want.std()
 
 
@@ -70,6 +70,26 @@ def test_other_ranks_and_windows(name, image, window, chosen):
     layer = akg.loads(source).f.bind(w=w, b=b)
     assert rewrites(layer, x) == chosen
     assert error_of(layer(x), x, w, b, 1, name) < 3e-5
+
+
+@pytest.mark.parametrize(
+    ("name", "image", "window", "stride", "chosen"),
+    [
+        ("conv1d", (1001,), (11,), 3, ["split_phases", "winograd_2d"]),
+        ("conv2d", (61, 50), (5, 5), 2, ["split_phases", "winograd_2d"]),
+        ("conv2d", (61, 50), (3, 3), 2, []),
+        ("conv_transpose1d", (301,), (12,), 4, ["split_transposed_phases", "winograd_2d"]),
+        ("conv_transpose2d", (21, 30), (4, 4), 2, ["split_transposed_phases", "winograd_2d"]),
+    ],
+)
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_a_stride_is_split_into_its_phases(name, image, window, stride, chosen, dynamic):
+    x, w, b = normal(2, 96, *image), normal(96, 96, *window), normal(96)
+    inputs = f"x: f32[N, 96, {', '.join('HW'[: len(image)])}], w: f32{list(w.shape)}, b: f32[F]"
+    source = f"op f({inputs}) -> (y) {{ y = {name}(x, w, b, {stride}, 1) }}"
+    layer = akg.loads(source, dynamic=dynamic).f.bind(w=w, b=b)
+    assert rewrites(layer, x) == chosen
+    assert error_of(layer(x), x, w, b, 1, name, stride) < 3e-5
 
 
 def test_one_instance_serves_every_size_of_image():

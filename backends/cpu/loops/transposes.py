@@ -41,7 +41,7 @@ def loads_to_transpose(place: Place, operation: Map, down: Axis, across: Axis) -
     inside = place.inside(*operation.axes)
     certain = frozenset[object]().union(*map(certainly_evaluated, values))
 
-    def is_column(load: Load, steps: tuple[int, ...] = (1, -1)) -> bool:
+    def is_column(load: Load, steps: tuple[int, ...] = (1, -1, 2)) -> bool:
         [offset] = load.subscripts
         is_far = across.symbol in load.symbols and abs(step_along(load, across) or math.inf) > LARGEST_SHUFFLED_STRIDE
         in_panels = any(isinstance(atom, Quotient) and down.symbol in atom.left.symbols for atom in offset.atoms)
@@ -60,9 +60,17 @@ def loads_to_transpose(place: Place, operation: Map, down: Axis, across: Axis) -
                 node in certain and (first := word_start(node)) and is_column(first, (len(fields),))
             ):
                 found.append(node)
-            case Select(test, Load() as load, Constant()) if node in certain and not loads(test) and is_column(load):
+            case Select() if node in certain and (load := _padded_load(node)) and is_column(load):
                 found += [node] * (load not in found)
     return found
+
+
+def _padded_load(node: Expression) -> Load | None:
+    """The load that this gives, if it gives constants wherever some conditions on indices fail."""
+    match node:
+        case Select(test, inner, Constant()) if not loads(test):
+            return _padded_load(inner)
+    return node if isinstance(node, Load) else None
 
 
 def lower_transposed(

@@ -233,3 +233,16 @@ def test_a_call_without_memory_names_the_operator(rest, target):
     with pytest.raises(MemoryError, match=r"^cube: ") as raised:
         cube(np.ones(100_000, np.float32))
     assert isinstance(raised.value, akg.Error)
+
+
+def test_text_that_spans_lines_is_not_cut_off():
+    source = """op f(x: f32[M, N]) -> (y: f32[M,
+                                      N]) {
+      require max(M,
+                  N) < 3
+      y = x
+    }"""
+    f = akg.loads(source).f
+    assert f.signature == "f(x: f32[M, N]) -> (y: f32[M, N])"
+    with pytest.raises(akg.CallError, match=r"`max\(M,…\)` must hold"):
+        f(np.ones((3, 3), np.float32))

@@ -52,6 +52,11 @@ CONVOLUTIONS = [
     row("winograd_cost", lambda *_: np.int64(TILED), *LAYER, 6),
     row("winograd_points", lambda *_: np.int64(6), *LAYER),
     row("winograd_saving", lambda *_: np.int64(100 - 100 * TILED // PLAIN), *LAYER),
+    row("conv2d_by_phases", F.conv2d, IMAGES, normal(5, 9, 5, 4), normal(5), (2, 3), (2, 1)),
+    row(
+        "conv_transpose2d_by_phases", F.conv_transpose2d, IMAGES, normal(9, 5, 5, 4), normal(5), (2, 3), (2, 0), (1, 2)
+    ),
+    row("phases_saving", lambda *_: np.int64(100 - 100 * TILED // PLAIN * 36 // 25), (1, 56, 56), 64, 64, 5, 2),
     same(F, "unfold", IMAGES, (3, 2), (1, 2), (1, 0), (2, 3)),
     row("zero_pad2d", lambda x, *_: F.pad(x, (2, 0, 1, 3)), X, (1, 2), (3, 0)),
     row("zero_pad3d", lambda x, _: F.pad(x, (0, 0, 2, 2, 1, 1)), X, (1, 2, 0)),

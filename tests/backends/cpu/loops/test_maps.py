@@ -66,3 +66,12 @@ def test_a_reversed_axis_is_transposed_in_registers_too():
     operator = akg.loads(source).f
     assert "transposing x[" in operator.explain(x).stage("loops")
     np.testing.assert_array_equal(operator(x), x.T[::-1])
+
+
+def test_every_second_element_of_a_padded_image_is_transposed_in_registers():
+    source = """op f(x: f32[C, W]) -> (y: f32[W // 2 + 3, C]) {
+      y[j, c] = (x[c, 2 * j - 1] if 0 <= 2 * j - 1 < W else 0) if j <= W // 2 + 1 else 7
+    }"""
+    f, x = akg.loads(source).f, normal(37, 90)
+    np.testing.assert_array_equal(f(x), np.vstack([np.zeros(37), x[:, 1::2].T, np.zeros(37), np.full(37, 7)]))
+    assert "block of " in f.explain(x).stage("loops")
