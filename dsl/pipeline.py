@@ -20,6 +20,7 @@ from akg.dsl.target import Target
 from akg.dsl.trace import Trace
 from akg.dsl.transforms.arithmetic import form_fmas, unroll_windows, use_reciprocals
 from akg.dsl.transforms.boxes import box_row_groups, box_triangles
+from akg.dsl.transforms.channel_groups import split_channel_groups
 from akg.dsl.transforms.extensions import choose_for_target, lower_extensions
 from akg.dsl.transforms.inlining import inline_producers
 from akg.dsl.transforms.normalise import canonicalise, read_before_writing, separate_reductions
@@ -55,6 +56,7 @@ def compile_program(program: Program, target: Target, options: Options, trace: T
         if (narrowed := narrow_products(program, target.matrix)) is not program:
             program = trace("dot-products", normalise(narrowed))
         if target.matrix and target.matrix.filters:
+            program = trace("channel-groups", split_channel_groups(program))
             program = trace("padding", pad_windows(program))
             program = trace("pivots", program if options.round_each else block_pivot_steps(program))
         program = trace("scatters", program if options.round_each else parallelise_scatters(program, target))
@@ -98,6 +100,7 @@ def prepare_weights(program: Program, names: Collection[str], target: Target) ->
     with LOCK:
         program = normalise(choose_for_target(program, target))
     program = narrow_products(program, unit, find_constants(program, weights))
+    program = split_channel_groups(program) if unit and unit.filters else program
     program = merge_epilogues(program, weights)
     program = hoist_constants(program, weights)
     program, constants = fold_constants(program, weights)

@@ -86,9 +86,9 @@ def _gains_by_channels_last(
         return True
 
     def lanes(points: int) -> float:
-        """For each point, in vectors whose last is partly empty."""
+        """For each point, in vectors whose last is partly empty. A tile of one vector waits for its own sums."""
         step = unit.columns // 2
-        return -(-points // step) * step / points
+        return max(-(-points // step), 1.5) * step / points
 
     data = max(loads(product.data), key=lambda load: len(load.symbols))
     row = next((axis for axis in statement.axes if axis.index is statement.target.subscripts[-1]), None)
