@@ -14,6 +14,7 @@ from torch import Tensor
 from torch._decomp import core_aten_decompositions, get_decompositions
 from torch._prims_common import suggest_memory_format
 
+from akg.importers.pytorch import resizing  # noqa: F401 (it replaces decompositions of PyTorch's)
 from akg.importers.pytorch.aten import LOWERINGS
 from akg.importers.pytorch.nodes import aten
 from akg.importers.pytorch.sizes import inverse, order_of

@@ -1,26 +1,21 @@
 """Makes `nn.LSTM`, `nn.GRU` and `nn.RNN` trace as one node for each layer and direction, whatever the length.
 
-PyTorch unrolls these layers while it traces, already in Dynamo, before a backend sees the graph. So we replace those
-decompositions with ones that call our own operator. They defer to PyTorch's when it traces for another backend.
+PyTorch unrolls these layers while it traces, already in Dynamo. So we replace those decompositions with ones that call
+our own operator.
 """
 
 from __future__ import annotations
 
-import contextlib
-import contextvars
 import functools
-import inspect
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch._C import DispatchKey
-from torch._dynamo import symbolic_convert
+
+from akg.importers.pytorch.early_decompositions import replace_decomposition
 
 _CELLS = ("lstm", "gru", "rnn_tanh", "rnn_relu")
-
-_is_requested = contextvars.ContextVar("whole_layers", default=False)
 
 
 def _in_pytorch(cell: str, reverse: bool, x: Tensor, weights: list[Tensor], states: list[Tensor]) -> list[Tensor]:
@@ -94,32 +89,14 @@ def _stack_of_layers(cell: str, x: Tensor, initial: list[Tensor], parameters: li
     return x.transpose(0, 1) if batch_first else x, *map(torch.stack, zip(*finals, strict=True))
 
 
-@contextlib.contextmanager
-def whole_layers() -> Iterator[None]:
-    """For a trace of ours that Dynamo has no part in."""
-    token = _is_requested.set(True)
-    try:
-        yield
-    finally:
-        _is_requested.reset(token)
-
-
-def _is_tracing_for_akg() -> bool:
-    tracer = getattr(symbolic_convert.tls, "current_tx", None)
-    wrapper = tracer and inspect.unwrap(tracer.output.compiler_fn)
-    return _is_requested.get() or getattr(getattr(wrapper, "compiler_fn", wrapper), "__module__", "").startswith("akg.")
-
-
-def _decompose(cell: str, unrolled: Callable[..., Any], x: Tensor, hidden: Any, *rest: Any) -> Any:
+def _decompose(cell: str, x: Tensor, hidden: Any, *rest: Any) -> Any:
     initial = list(hidden) if cell == "lstm" else [hidden]
     is_uniform = all(each.dtype == x.dtype for each in (*initial, *rest[0])) and not torch.is_autocast_enabled("cpu")
     is_projected = initial[0].shape[2] != initial[-1].shape[2]
-    if _is_tracing_for_akg() and x.is_cpu and x.is_floating_point() and is_uniform and not is_projected:
+    if x.is_cpu and x.is_floating_point() and is_uniform and not is_projected:
         return _stack_of_layers(cell, x, initial, *rest)
-    return unrolled(x, hidden, *rest)
+    return NotImplemented
 
 
 for _cell in _CELLS:
-    _operator = getattr(torch.ops.aten, _cell).input
-    for _key in (DispatchKey.Autograd, DispatchKey.CompositeImplicitAutograd):
-        _operator.py_impl(_key)(functools.partial(_decompose, _cell, _operator.py_kernels.pop(_key)))
+    replace_decomposition(getattr(torch.ops.aten, _cell).input, functools.partial(_decompose, _cell))

@@ -15,10 +15,10 @@ from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
 from akg.dsl.errors import CompileError, Span
 from akg.importers.pytorch.decompositions import decompositions
+from akg.importers.pytorch.early_decompositions import tracing_for_akg
 from akg.importers.pytorch.exported.archive import Archive, tagged
 from akg.importers.pytorch.exported.examples import fake_inputs
 from akg.importers.pytorch.exported.replay import Replay
-from akg.importers.pytorch.recurrent import whole_layers
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ def trace(archive: Archive, file: str) -> Trace:
 
     examples = list(fake_inputs(archive.program, names, environment).values())
     # Choosing among PyTorch's own convolutions would put guards on the sizes.
-    with torch.no_grad(), _ignore_backend_decomps(), whole_layers(), traceback.preserve_node_meta():
+    with torch.no_grad(), _ignore_backend_decomps(), tracing_for_akg(), traceback.preserve_node_meta():
         module, signature = aot_export_module(Model(), examples, trace_joint=False, decompositions=decompositions())
     by_placeholder = dict(zip(signature.user_inputs, names, strict=True))
     updated = [by_placeholder[placeholder] for placeholder in signature.user_inputs_to_mutate.values()]
