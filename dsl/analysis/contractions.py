@@ -9,7 +9,7 @@ from itertools import permutations
 from akg.dsl.analysis.panels import panels_of
 from akg.dsl.analysis.work import Sizes
 from akg.dsl.ir.expression import COMBINE, TRUE, Apply, Axis, Cast, Expression, Load, Reduction
-from akg.dsl.ir.index import Symbol, index, volume
+from akg.dsl.ir.index import Symbol, index, total, volume
 from akg.dsl.ir.program import Assign
 from akg.dsl.ir.ranges import Ranges
 from akg.dsl.ir.statements import cannot_fault, define, iteration_axes, reduction_of
@@ -18,6 +18,7 @@ from akg.dsl.ir.words import dots_in
 from akg.dsl.target import MatrixUnit
 
 _FEW_COLUMNS = 48  # transposing a strided left operand pays off only above this many columns
+_SHARED_LINE = 8  # elements; rows that lie closer than this share cache lines
 _NARROW_ROW = 128  # elements; an operand with rows this short already lies much as it would in panels
 
 
@@ -151,6 +152,9 @@ def _cost(statement: Assign, reduction: Reduction, option: Contraction, unit: Ma
     if not _right_in_place(option, axes, reduction, unit):
         straight = all(_runs_along(load, option.columns) for load in loads(option.right))
         cost += sizes.points(_axes_of(option.right, axes)) * (8 if straight else 24)
+    elif isinstance(option.right, Load) and len(reduction.axes) > 1:
+        # A window that crosses all the planes for each of its taps finds none of them in the first-level cache.
+        cost *= 1.3 if _step(option.right, reduction.axes[-1]) > _NARROW_ROW else 1
     if not _left_in_place(option, reduction):
         cost += sizes.points(_axes_of(option.left, axes)) * (8 if _is_gathered(option.left, reduction) else 24)
     if not _runs_along(statement.target, option.columns):
@@ -208,7 +212,15 @@ def _left_in_place(option: Contraction, reduction: Reduction) -> bool:
     left = option.left
     if not (isinstance(left, Load) and _is_plain(left, {option.rows.symbol, reduction.axes[-1].symbol})):
         return False
+    if _step(left, reduction.axes[-1]) > _NARROW_ROW and _step(left, option.rows) >= _SHARED_LINE:
+        return False  # every element that it reads would take a cache line of its own
     return _is_gathered(left, reduction) or option.columns.extent.known in range(_FEW_COLUMNS + 1)
+
+
+def _step(load: Load, axis: Axis) -> int:
+    """The elements between neighbouring points of the axis, or 0 if that is no constant."""
+    offset = total(at * volume(load.tensor.shape[n + 1 :]) for n, at in enumerate(load.subscripts))
+    return abs(offset.slope(axis.symbol) or 0)
 
 
 def _is_gathered(left: Expression, reduction: Reduction) -> bool:

@@ -6,7 +6,7 @@ import math
 from functools import partial
 
 from akg.backends.cpu.loops import axes
-from akg.backends.cpu.loops.interleaving import interleaved_plane, lower_interleaved
+from akg.backends.cpu.loops.interleaving import interleaved_plane, lower_interleaved, split_into_phases
 from akg.backends.cpu.loops.ir import Block, Stores, loop, nest, parts_of_stores
 from akg.backends.cpu.loops.place import Place
 from akg.backends.cpu.loops.transposes import loads_to_transpose, lower_transposed
@@ -21,6 +21,8 @@ def lower_map(place: Place, operation: Map, transposing: bool = True) -> Block:
         axis: axes.vector_cost(place, axis, roots) + axes.vector_cost(place, axis, targets) for axis in operation.axes
     }
     across = min(reversed(costs), key=costs.__getitem__, default=None)
+    if across and (parts := split_into_phases(place, operation, across)):
+        return tuple(statement for part in parts for statement in lower_map(place, part, transposing))
     if across and (pixels := interleaved_plane(place, operation, costs[across])):
         others = axes.by_locality([axis for axis in operation.axes if axis not in pixels.axes], roots)
         return nest(others, lower_interleaved(place.inside(*others), pixels))

@@ -20,6 +20,7 @@ from akg.importers.pytorch.early_decompositions import replace_decomposition
 
 Taps = Callable[[Tensor], tuple[Tensor, dict[int, Tensor]]]  # from positions, whole ones and each neighbour's weight
 
+_EXACT_FACTORS = (1, 2, 4, 8, 16, 32)
 _STEEPNESS = -0.75  # of PyTorch's cubic kernel
 
 
@@ -67,6 +68,19 @@ def _resize(taps: Taps, x: Tensor, sizes: Any, align_corners: bool, scales: Sequ
     return y.to(x.dtype).clone(memory_format=suggest_memory_format(x))
 
 
+def _repeat(x: Tensor, sizes: Any, scales: Sequence[float] | None = None) -> Any:
+    """The nearest element needs no table of positions if the factors are powers of two, which PyTorch inverts exactly."""
+    y = x
+    for axis, size in enumerate(upsample_compute_output_size(x.shape, sizes, scales), 2):
+        factor = next((n for n in _EXACT_FACTORS if statically_known_true(size == n * x.shape[axis])), None)
+        if not factor or (scales and scales[axis - 2] != factor):
+            return NotImplemented
+        y = y.unsqueeze(axis + 1).expand(*y.shape[: axis + 1], factor, *y.shape[axis + 1 :]).flatten(axis, axis + 1)
+    return y.clone(memory_format=suggest_memory_format(x))
+
+
+for _rank in (1, 2, 3):
+    replace_decomposition(getattr(torch.ops.aten, f"upsample_nearest{_rank}d").vec, _repeat)
 for _name in ("upsample_bilinear2d", "upsample_trilinear3d", "upsample_bicubic2d"):
     _taps = _cubic if "cubic" in _name else _linear
     replace_decomposition(getattr(torch.ops.aten, _name).vec, functools.partial(_resize, _taps))

@@ -75,3 +75,13 @@ def test_every_second_element_of_a_padded_image_is_transposed_in_registers():
     f, x = akg.loads(source).f, normal(37, 90)
     np.testing.assert_array_equal(f(x), np.vstack([np.zeros(37), x[:, 1::2].T, np.zeros(37), np.full(37, 7)]))
     assert "block of " in f.explain(x).stage("loops")
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize("period", [2, 3])
+def test_a_row_that_repeats_elements_is_stored_phase_by_phase(period, dynamic):
+    source = f"op f(x: f32[M, N]) -> (y: f32[M, {period} * N - 1]) {{ y[i, j] = x[i, (j + 1) // {period}] * 2 }}"
+    f = akg.loads(source, dynamic=dynamic).f
+    for x in (normal(3, 1), normal(3, 5), normal(3, 75)):
+        np.testing.assert_array_equal(f(x), x.repeat(period, 1)[:, 1:] * 2)
+    assert "interleave" in f.explain(x).stage("loops")

@@ -16,6 +16,9 @@ from akg.pytorch import Report
         ("bilinear", (2, 3, 7, 9), {"size": (1, 9), "align_corners": True}),
         ("bicubic", (2, 3, 7, 9), {"size": (16, 4)}),
         ("bicubic", (2, 3, 1, 9), {"size": (3, 20), "align_corners": True}),
+        ("nearest", (2, 3, 7, 9), {"scale_factor": 2.0}),
+        ("nearest", (2, 3, 7), {"scale_factor": 2.5}),
+        ("nearest", (2, 3, 4, 5, 6), {"size": (4, 20, 12)}),
         ("trilinear", (2, 3, 4, 5, 6), {"size": (9, 3, 11)}),
     ],
 )
