@@ -74,7 +74,10 @@ def test_most_results_are_pinned_down():
 
 
 def whole_tiles_only(tiled, size, *others, divide=tiling.TileSplit.of):
+    """The blocks of a reduction stay as they are. With one too few, it would read past its operands and crash."""
     tile_split = divide(tiled, size, *others)
+    if tile_split.counter.symbol.name.startswith("block."):
+        return tile_split
     return replace(tile_split, counter=Axis(tile_split.counter.symbol, tiled.axis.extent // size))
 
 

@@ -69,7 +69,7 @@ def _resize(taps: Taps, x: Tensor, sizes: Any, align_corners: bool, scales: Sequ
 
 
 def _repeat(x: Tensor, sizes: Any, scales: Sequence[float] | None = None) -> Any:
-    """The nearest element needs no table of positions if the factors are powers of two, which PyTorch inverts exactly."""
+    """Nearest elements need no table of positions if the factors are powers of two, whose inverses are exact."""
     y = x
     for axis, size in enumerate(upsample_compute_output_size(x.shape, sizes, scales), 2):
         factor = next((n for n in _EXACT_FACTORS if statically_known_true(size == n * x.shape[axis])), None)
