@@ -72,6 +72,7 @@ def _convolution_backward(gradient: Tensor, x: Tensor, weight: Tensor, _: Any, *
     if wanted[0]:
         sides = zip(x.shape[2:], gradient.shape[2:], taps, stride, padding, dilation, strict=True)
         extra = zeros if transposed else [n + 2 * p - (m - 1) * s - d * (k - 1) - 1 for n, m, k, s, p, d in sides]
+        extra = [n if isinstance(n, int) else s - 1 for n, s in zip(extra, stride, strict=True)]  # the rest is cropped
         of_x = aten.convolution(gradient, weight, None, stride, padding, dilation, not transposed, extra, groups)
         of_x = _cropped(of_x, x.shape[2:])
     if wanted[1]:

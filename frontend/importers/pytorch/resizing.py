@@ -51,7 +51,10 @@ def _resize(taps: Taps, x: Tensor, sizes: Any, align_corners: bool, scales: Sequ
     y = x.to(torch.promote_types(x.dtype, torch.float32))
     for axis in [*shrinking, *(axis for axis in reversed(sizes) if axis not in shrinking)]:
         old, new = x.shape[axis], sizes[axis]
-        if taps is _linear and statically_known_true(old == new):
+        # PyTorch ignores a factor that is too small to add an element.
+        if taps is _linear and (
+            old == new if scales and 1 <= scales[axis - 2] < 2 else statically_known_true(old == new)
+        ):
             continue
         counted = torch.arange(new, device=x.device).to(y.dtype)
         if align_corners:
@@ -81,6 +84,6 @@ def _repeat(x: Tensor, sizes: Any, scales: Sequence[float] | None = None) -> Any
 
 for _rank in (1, 2, 3):
     replace_decomposition(getattr(torch.ops.aten, f"upsample_nearest{_rank}d").vec, _repeat)
-for _name in ("upsample_bilinear2d", "upsample_trilinear3d", "upsample_bicubic2d"):
+for _name in ("upsample_linear1d", "upsample_bilinear2d", "upsample_trilinear3d", "upsample_bicubic2d"):
     _taps = _cubic if "cubic" in _name else _linear
     replace_decomposition(getattr(torch.ops.aten, _name).vec, functools.partial(_resize, _taps))

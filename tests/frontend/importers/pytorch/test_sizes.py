@@ -44,3 +44,8 @@ def test_empty_tensors_are_ours():
 def test_an_index_is_checked_against_the_view(function, position):
     with pytest.raises(IndexError, match=f"index {position} is out of range"):
         compiled(function, target="reference")[0](normal(8), torch.tensor([position]))
+
+
+@pytest.mark.parametrize("image", [(13, 17), (14, 12)])
+def test_the_gradient_of_a_strided_convolution_takes_symbolic_sizes(image):
+    assert agrees(torch.nn.Conv2d(3, 4, 4, 2, 1).double(), [normal(2, 3, *image, grad=True)], dynamic=True).share == 1
