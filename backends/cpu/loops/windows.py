@@ -30,7 +30,7 @@ def lower_window(place: Place, operation: Reduce, kept: Sequence[Axis], across: 
     if others or operation.stores or fold.kind not in COMBINE or fold.where is not TRUE:
         return None
     sides = {axis: side for axis in kept for side in operation.reduced if _slides(fold.value, axis, side)}
-    if not sides or axes.weight([fold.value]) > LIGHT:
+    if not (sides and place.target.matrix) or axes.weight([fold.value]) > LIGHT:
         return None
     *other_sliding, rows = sides
     side, lanes = sides[rows], axes.vector_width(place, across, [fold.value], registers=1)
