@@ -59,7 +59,9 @@ def _k_block_depth(place: Place, operation: Contract) -> int | None:
     if any(traffic.has_long_stride(place, load, steps) for load in loads(value)):
         depth = _STREAMS
     else:
-        row = axes.length(place, operation.columns) * value.type.bytes
+        # An operand that is read in place brings whole rows into the cache, however few of their elements are wanted.
+        strides = sum(abs(step_along(load, steps) or 0) for load in loads(value))
+        row = max(axes.length(place, operation.columns), strides) * value.type.bytes
         depth = max(_SHORTEST_K_BLOCK, power_of_two(traffic.near_bytes(place) / 2 / row))
     depth = max(depth, power_of_two(length / _MOST_K_BLOCKS))
     return depth if length >= 2 * depth else None
