@@ -67,7 +67,9 @@ def _would_spill(folding: Folding, axis: Axis, place: Place) -> bool:
 
 
 def _copies(folding: Folding, place: Place) -> int:
-    if has_several_words(folding.terms[0].value):
+    value = folding.terms[0].value
+    # A step that is more than one multiply-add needs the last free register, and its copies would spill.
+    if has_several_words(value) or (not folding.sums_dots and axes.weight([value]) > 1):
         return 1
     return min(4, power_of_two(_SHORTEST_BODY / _registers(folding, place)))
 

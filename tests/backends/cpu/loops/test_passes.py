@@ -99,3 +99,10 @@ def test_a_filter_that_no_reduced_axis_decides_is_tested_once():
     lines = loops_of(source, x)
     assert lines[next(n for n, line in enumerate(lines) if line.startswith("for k")) - 1].startswith("if ")
     assert_close(akg.loads(source).f(x), x.sum(1) * (np.arange(7) % 3 == 0)[:, None])
+
+
+def test_a_step_that_needs_a_spare_register_is_not_repeated():
+    source = "op f(a: f32[M, K], b: f32[N, K]) -> (y) {{ y[i, j] = sum({} for k) }}"
+    a, b = normal(48, 64), normal(64, 64)
+    assert loops_of(source.format("a[i, k] * b[j, k]"), a, b).count("accumulate") == 2
+    assert loops_of(source.format("(a[i, k] - b[j, k]) ** 2"), a, b).count("accumulate") == 1
