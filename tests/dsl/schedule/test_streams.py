@@ -138,3 +138,9 @@ def test_a_masked_sum_may_use_the_maximum_of_the_whole_row(mask, stored):
     counts = eval(f"({mask.replace(' and ', ') & (')})", {"i": i, "j": j})
     want = (np.exp(s - s.max(1, keepdims=True)) * counts) @ v
     np.testing.assert_allclose(akg.loads(source, dynamic=True).f(q, k, v), want, atol=1e-4)
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 32768, 128), (5, 2, 1024, 128)])
+def test_unmasked_attention_with_wide_heads_needs_no_workspace_on_a_small_cache(shape):
+    q = np.zeros(shape, np.float32)
+    assert akg.ops(target="cpu:x86-64-v3").scaled_dot_product_attention.explain(q, q, q).facts.fused.workspace == 0
