@@ -8,11 +8,21 @@ from dataclasses import replace
 
 from akg.backends.cpu.loops import axes, prefetching, traffic
 from akg.backends.cpu.loops.addresses import step_along
-from akg.backends.cpu.loops.ir import Accumulate, Block, Finish, Folding, Hoist, PrefetchNext, Stores, loop, nest
+from akg.backends.cpu.loops.ir import (
+    Accumulate,
+    Block,
+    Finish,
+    Folding,
+    Hoist,
+    PrefetchNext,
+    Stores,
+    loop,
+    nest,
+    terms_of,
+)
 from akg.backends.cpu.loops.maps import lower_map
 from akg.backends.cpu.loops.place import Place
-from akg.backends.cpu.loops.reductions import terms_of
-from akg.backends.cpu.loops.unrolling import jam_rows
+from akg.backends.cpu.loops.unrolling import even_height, jam_rows
 from akg.backends.layout import power_of_two
 from akg.dsl.ir.expression import FALSE, Axis, Expression, compare
 from akg.dsl.ir.index import Symbol, ceiling, greatest, least
@@ -42,12 +52,12 @@ def lower_contract(place: Place, operation: Contract) -> Block:
 
 
 def _block_height(place: Place, operation: Contract) -> int:
-    """The rows of a register tile. A few blocks of equal height waste less than full ones and a thin remainder."""
+    """The rows of a register tile."""
     most, tallest = axes.length(place, operation.rows), most_rows(operation.fold.value, place.unit.rows)
     steps = [(step_along(load, operation.rows) or 1) * load.type.bytes for load in loads(operation.left)]
     if any(step % _SET_PERIOD == 0 for step in steps):
         tallest = min(tallest, _ALIASED_ROWS)
-    return tallest if most > 8 * tallest else -(-most // -(-most // tallest))
+    return tallest if most > 8 * tallest else even_height(most, tallest)
 
 
 def _k_block_depth(place: Place, operation: Contract) -> int | None:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from akg.dsl.ir.expression import FALSE, TRUE, Axis, Expression, Kind, Load
 from akg.dsl.ir.index import ZERO, Index, Symbol
-from akg.dsl.ir.kernel import Store
+from akg.dsl.ir.kernel import Fold, Store
 from akg.dsl.ir.words import dots_in
 
 
@@ -233,6 +233,10 @@ def statements_in(block: Block) -> Iterator[Statement]:
         yield statement
         if isinstance(statement, Compound):
             yield from statements_in(statement.body)
+
+
+def terms_of(folds: Iterable[Fold]) -> tuple[Term, ...]:
+    return tuple(Term(fold.kind, fold.value, fold.where) for fold in folds)
 
 
 def parts_of_stores(stores: Iterable[Store]) -> list[Expression]:

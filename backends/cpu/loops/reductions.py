@@ -19,13 +19,14 @@ from akg.backends.cpu.loops.ir import (
     loop,
     nest,
     parts_of_stores,
+    terms_of,
 )
 from akg.backends.cpu.loops.place import Place
-from akg.backends.cpu.loops.unrolling import LIGHT, SIDE_BY_SIDE, jam_rows
+from akg.backends.cpu.loops.unrolling import LIGHT, SIDE_BY_SIDE, even_height, jam_rows
 from akg.backends.cpu.loops.windows import lower_window
 from akg.dsl.ir.expression import COMBINE, Axis, Expression, Reduction
 from akg.dsl.ir.index import ZERO, Symbol, least
-from akg.dsl.ir.kernel import Fold, Reduce
+from akg.dsl.ir.kernel import Reduce
 from akg.dsl.ir.operations import rewrite_fold
 from akg.dsl.ir.traversal import Substitution, loads
 from akg.dsl.ir.words import dots_in, most_rows
@@ -33,10 +34,6 @@ from akg.dsl.ir.words import dots_in, most_rows
 _STRIP = 2048  # columns whose accumulators stay in the first-level cache while whole rows stream past
 _FEW_ROWS = 8  # that a reduction across rows reads at once, with its accumulators in registers
 _FOLDING_LANES = 12  # instructions, to fold the lanes of a vector together
-
-
-def terms_of(folds: Sequence[Fold]) -> tuple[Term, ...]:
-    return tuple(Term(fold.kind, fold.value, fold.where) for fold in folds)
 
 
 def own_terms(terms: Sequence[Term]) -> list[Term]:
@@ -111,7 +108,7 @@ def _rows_side_by_side(place: Place, operation: Reduce, rows: Axis, across: Axis
         return SIDE_BY_SIDE
     if traffic.streams_panels(place, operation, rows, across):
         tallest = min(SIDE_BY_SIDE, most_rows(operation.folds[0].value, place.unit.rows))
-        return -(-count // -(-count // tallest))
+        return even_height(count, tallest)
     return 1
 
 

@@ -107,6 +107,11 @@ def _in_groups(loop: Loop, place: Place, size: int, body: Callable[[Callable[[Bl
     return groups, replace(loop, start=loop.stop - Simplifier(place.ranges)(greatest(loop.stop, 0)) % size)
 
 
+def even_height(count: int, tallest: int) -> int:
+    """Of the fewest blocks that hold this many rows. Equal ones waste less than full ones and a thin remainder."""
+    return -(-count // -(-count // tallest))
+
+
 def jam_rows(
     place: Place,
     rows: Axis,

@@ -10,10 +10,10 @@ from collections.abc import Sequence
 
 from akg.backends.cpu.loops import axes
 from akg.backends.cpu.loops.addresses import step_along
-from akg.backends.cpu.loops.ir import Accumulate, Block, Finish, Folding, Loop, Point, Term, counter, loop, nest
+from akg.backends.cpu.loops.ir import Accumulate, Block, Finish, Folding, Loop, Point, counter, loop, nest, terms_of
 from akg.backends.cpu.loops.place import Place
 from akg.backends.cpu.loops.rows import is_repeatable, quotients_along
-from akg.backends.cpu.loops.unrolling import LIGHT, jam_rows
+from akg.backends.cpu.loops.unrolling import LIGHT, even_height, jam_rows
 from akg.dsl.ir.expression import COMBINE, TRUE, Axis, Expression
 from akg.dsl.ir.index import ZERO, index, least
 from akg.dsl.ir.kernel import Reduce, Store
@@ -40,14 +40,12 @@ def lower_window(place: Place, operation: Reduce, kept: Sequence[Axis], across: 
         folds = [rewrite_fold(fold, pick) for pick in picks]
         steps = tuple(Point(side, index(n), (Accumulate(),)) for n in range(side.extent.constant))
         body = *nest(reduced, steps), Finish(tuple(each.target for each in folds))
-        terms = tuple(Term(each.kind, each.value, TRUE) for each in folds)
         # Innermost, the window moves on through what the first-level cache holds.
-        tiles = nest(other_sliding, (Folding((*reduced, side), terms, body, across.symbol, lanes),))
+        tiles = nest(other_sliding, (Folding((*reduced, side), terms_of(folds), body, across.symbol, lanes),))
         return _vectors(place, across, tiles, lanes, Store(fold.target, fold.value))
 
     # A row takes one register for its result and one for what it reads, as a row of a product's tile takes two.
-    count, tallest = axes.length(place, rows), place.unit.rows + 1
-    height = -(-count // -(-count // tallest))
+    height = even_height(axes.length(place, rows), place.unit.rows + 1)
     outer = [axis for axis in kept if axis not in sides]
     return nest(outer, jam_rows(place.inside(*outer), rows, height, block_of_rows, _TAIL_ROWS))
 
